@@ -1,0 +1,200 @@
+package proc
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// spareDelay keeps a spare's start-up from competing with that of the task that took the last one.
+	spareDelay = 50 * time.Millisecond
+	// surplusAge is how long a Pool is quiet before it dismisses all idle supervisors but one.
+	surplusAge = 10 * time.Second
+	// retryDelay spaces the tries at an attempt whose supervisors keep dying.
+	retryDelay = time.Second
+)
+
+// A link is a Pool's connection to one supervisor. Only listen closes it.
+type link struct {
+	pid     int
+	fd      int
+	socket  *os.File // fd, on the poller
+	attempt *attempt // nil while it is idle
+	trouble string   // why it gave the attempt back
+	lingers bool     // it stays for a task's leftovers, and exits when their claims end
+}
+
+// connect starts a supervisor. Orders can be sent at once; they wait in the socket.
+func (p *Pool) connect() (*link, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("socketpair", err)
+	}
+	defer unix.Close(pair[1])
+	l := &link{fd: pair[0]}
+	if err = unix.SetNonblock(l.fd, true); err == nil {
+		l.pid, err = spawn(p.environ, pair[1])
+	}
+	if err != nil {
+		unix.Close(l.fd)
+		return nil, err
+	}
+	l.socket = os.NewFile(uintptr(l.fd), "supervisor")
+	go p.listen(l)
+	return l, nil
+}
+
+// hangUp makes the supervisor exit once it is idle.
+func (l *link) hangUp() { _ = unix.Shutdown(l.fd, unix.SHUT_WR) }
+
+// launch hands an attempt to an idle supervisor, or to a new one.
+func (p *Pool) launch(a *attempt) {
+	a.tries++
+	var l *link
+	var err error
+	if n := len(p.idle); n > 0 {
+		l, p.idle = p.idle[n-1], p.idle[:n-1]
+	} else if l, err = p.connect(); err != nil {
+		p.retry(a, err.Error())
+		return
+	}
+	if err := sendOrder(l.fd, a.spec, a.record); err != nil {
+		l.hangUp()
+		p.retry(a, "reach a supervisor: "+err.Error())
+		return
+	}
+	l.attempt, a.handed = a, true
+	p.tidyLater()
+}
+
+// retry launches an attempt again that has certainly not begun. It never gives
+// up: the cause is not the task's, and failing it would fail the next one too.
+func (p *Pool) retry(a *attempt, reason string) {
+	a.handed = false
+	switch {
+	case stopRequested(a.record):
+		p.refuse(a, Status{Phase: Cancelled})
+	case a.tries < 3 || len(p.idle) > 0:
+		p.launch(a)
+	default:
+		p.report(a, Status{Phase: Pending, Reason: reason + "; trying again"})
+		time.AfterFunc(retryDelay, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			if p.tracks(a) && stopRequested(a.record) {
+				p.refuse(a, Status{Phase: Cancelled})
+			} else if p.tracks(a) {
+				p.launch(a)
+			}
+		})
+	}
+}
+
+// listen passes on a supervisor's news until it exits.
+func (p *Pool) listen(l *link) {
+	buf := make([]byte, recordSize)
+	for {
+		n, err := l.socket.Read(buf)
+		if err != nil {
+			break
+		}
+		if r, err := decodeRecord(buf[:n]); err == nil {
+			p.heard(l, r)
+		}
+	}
+	code := wait(l.pid)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l.socket.Close()
+	p.idle = slices.DeleteFunc(p.idle, func(other *link) bool { return other == l })
+	if l.trouble == "" {
+		l.trouble = fmt.Sprintf("its supervisor exited with status %d before it began", code)
+	}
+	if p.tracks(l.attempt) {
+		p.orphaned(l.attempt, l.trouble)
+	} else if l.lingers {
+		p.notify()
+	}
+}
+
+func (p *Pool) heard(l *link, r record) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r.Phase == Pending {
+		l.trouble = r.Reason
+		return
+	}
+	if p.tracks(l.attempt) {
+		p.report(l.attempt, r.Status)
+	}
+	if !r.Phase.final() {
+		return
+	}
+	l.attempt = nil
+	if p.closed || !p.warm {
+		l.hangUp()
+	} else if !r.Leftovers {
+		p.idle = append(p.idle, l)
+		p.tidyLater()
+	}
+	l.lingers = r.Leftovers
+}
+
+// orphaned takes up an attempt whose supervisor has died.
+func (p *Pool) orphaned(a *attempt, reason string) {
+	r, err := readRecord(a.record)
+	if err == nil && r.Phase == Pending {
+		p.retry(a, reason)
+		return
+	}
+	stopped := stopRequested(a.record)
+	a.record.Close()
+	a.record = nil
+	if stopped {
+		_ = p.Stop(a.spec.Token) // the request stands, and another Stop would report the same fault
+	}
+	// Leftovers keep the claims by their own descriptors. Nobody else needs them after a result.
+	a.handed = !r.Phase.final() || r.Leftovers
+	p.follow(a)
+}
+
+// tidyLater sees to it that, in time, exactly one supervisor is idle.
+func (p *Pool) tidyLater() {
+	delay := surplusAge
+	switch {
+	case !p.warm:
+		return
+	case len(p.idle) == 0:
+		delay = spareDelay
+	}
+	if p.tidying == nil {
+		p.tidying = time.AfterFunc(delay, p.tidy)
+	} else {
+		p.tidying.Reset(delay)
+	}
+}
+
+func (p *Pool) tidy() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.dismiss(1)
+	if len(p.idle) == 0 && !p.closed {
+		if l, err := p.connect(); err == nil { // else the next start tries, and says why not
+			p.idle = append(p.idle, l)
+		}
+	}
+}
+
+// dismiss sends away all idle supervisors but the most recently used.
+func (p *Pool) dismiss(keep int) {
+	surplus := max(len(p.idle)-keep, 0)
+	for _, l := range p.idle[:surplus] {
+		l.hangUp()
+	}
+	p.idle = slices.Delete(p.idle, 0, surplus)
+}

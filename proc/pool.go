@@ -1,0 +1,266 @@
+package proc
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// glance is how often a record is read where no event would tell of a change.
+const glance = 100 * time.Millisecond
+
+// A Pool starts, follows and stops the attempts whose records are in one
+// directory. Its methods are safe for concurrent use, and none waits for a task.
+type Pool struct {
+	dir     string
+	warm    bool
+	environ []string
+	changed chan struct{}
+
+	mu       sync.Mutex
+	attempts map[string]*attempt // those that have not ended
+	news     []Status
+	idle     []*link // the most recently used last
+	tidying  *time.Timer
+	closed   bool
+}
+
+// An attempt is the Pool's side of a Spec. The Pool shares its record and
+// claims, so that it can turn to another supervisor if one dies before it begins.
+type attempt struct {
+	spec   Spec
+	record *os.File // nil once it is followed through its record alone
+	hold   hold
+	last   Status
+	handed bool // a supervisor or a task may be using the claims
+	tries  int
+}
+
+// NewPool returns a Pool over dir, whose supervisors get environ. A warm Pool
+// creates dir and keeps a supervisor ready. One that is not suits a short
+// command: it starts nothing ahead, and looks at adopted attempts ten times a second.
+func NewPool(dir string, warm bool, environ []string) (*Pool, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	p := &Pool{dir: dir, warm: warm, environ: environ, changed: make(chan struct{}, 1), attempts: map[string]*attempt{}}
+	if warm {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+		p.tidy()
+	}
+	return p, nil
+}
+
+func (p *Pool) path(token string) string { return filepath.Join(p.dir, token) }
+
+func validToken(token string) bool {
+	return token != "" && token[0] != '.' && !strings.ContainsAny(token, "/\x00")
+}
+
+// Reserve creates an attempt's record, so that a full disk shows before the
+// caller commits to the start. On success the Pool owns the claims and the
+// markers. Start or Forget must follow.
+func (p *Pool) Reserve(token string, claims []*os.File, markers []string) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.reserve(token, claims, markers)
+}
+
+func (p *Pool) reserve(token string, claims []*os.File, markers []string) error {
+	if !validToken(token) {
+		return fmt.Errorf("the token %q is not a plain file name", token)
+	}
+	record, err := createRecord(p.path(token))
+	if err != nil {
+		return err
+	}
+	p.attempts[token] = &attempt{
+		spec:   Spec{Token: token},
+		record: record,
+		hold:   hold{claims: slices.Clone(claims), markers: slices.Clone(markers)},
+	}
+	return nil
+}
+
+// Start begins an attempt, at most once for each token. What becomes of it, a
+// refusal too, comes from Poll. The Spec's Claims and Markers count only if
+// Reserve has not been called.
+func (p *Pool) Start(spec Spec) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.attempts[spec.Token] == nil {
+		if err := p.reserve(spec.Token, spec.Claims, spec.Markers); err != nil {
+			(&hold{claims: spec.Claims, markers: spec.Markers}).release()
+			p.publish(Status{Token: spec.Token, Phase: Failed, Reason: err.Error(), Ended: time.Now()})
+			return
+		}
+	}
+	a := p.attempts[spec.Token]
+	if a.record == nil || a.tries > 0 {
+		return
+	}
+	spec.Claims, spec.Markers, spec.Env = a.hold.claims, a.hold.markers, spec.environment()
+	a.spec = spec
+	if err := spec.check(); err != nil {
+		p.refuse(a, Status{Phase: Failed, Reason: err.Error()})
+		return
+	}
+	p.launch(a)
+}
+
+// refuse ends an attempt that no supervisor has begun.
+func (p *Pool) refuse(a *attempt, s Status) {
+	s.Ended = time.Now()
+	_ = writeRecord(a.record, record{Status: s}) // else it reads as unbegun, which is as true
+	p.report(a, s)
+}
+
+// Adopt follows an attempt that another Pool started. The next Poll tells where it stands.
+func (p *Pool) Adopt(token string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !validToken(token) {
+		p.publish(Status{Token: token, Phase: Lost, Reason: "it has no record"})
+	} else if p.attempts[token] == nil {
+		a := &attempt{spec: Spec{Token: token}, handed: true}
+		p.attempts[token] = a
+		p.follow(a)
+	}
+}
+
+// follow reports an attempt from its record, now and whenever that may have changed.
+func (p *Pool) follow(a *attempt) {
+	path := p.path(a.spec.Token)
+	s := inspect(path)
+	if s.Phase.final() && s.ExitCode == nil {
+		a.handed = false // no process is left to use the claims
+	}
+	if p.report(a, s); s.Phase.final() {
+		return
+	}
+	go func() {
+		// The wait for a lock cannot be called off, so a Pool that comes and goes does without.
+		if !p.warm || s.Phase == Pending || s.Reason != "" || awaitUnlock(path) != nil {
+			time.Sleep(glance)
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.tracks(a) {
+			p.follow(a)
+		}
+	}()
+}
+
+func (p *Pool) tracks(a *attempt) bool { return a != nil && p.attempts[a.spec.Token] == a }
+
+// report queues what is new about an attempt, and lets go of one that has ended.
+func (p *Pool) report(a *attempt, s Status) {
+	if s.Phase == a.last.Phase && s.Reason == a.last.Reason {
+		return
+	}
+	s.Token = a.spec.Token
+	if a.last = s; s.Phase.final() {
+		p.abandon(a)
+	}
+	p.publish(s)
+}
+
+// abandon closes the Pool's share of an attempt, and ends claims that are nobody else's.
+func (p *Pool) abandon(a *attempt) {
+	if a.handed {
+		a.hold.drop()
+	} else {
+		a.hold.release()
+	}
+	if a.record != nil {
+		if !a.handed {
+			unlock(a.record)
+		}
+		a.record.Close()
+	}
+	delete(p.attempts, a.spec.Token)
+}
+
+func (p *Pool) publish(s Status) {
+	p.news = append(p.news, s)
+	p.notify()
+}
+
+func (p *Pool) notify() {
+	select {
+	case p.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Poll returns, in order, what has happened since the last call.
+func (p *Pool) Poll() []Status {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	news := p.news
+	p.news = nil
+	return news
+}
+
+// Changed is signalled when Poll has news, and when leftovers have given up their claims.
+func (p *Pool) Changed() <-chan struct{} { return p.changed }
+
+// Stop asks for the end of an attempt on this host, whichever Pool started it.
+// The request is carried out even if the caller exits at once.
+func (p *Pool) Stop(token string) error {
+	if !validToken(token) {
+		return nil
+	}
+	return requestStop(p.path(token), p.environ)
+}
+
+// Forget removes the record of an attempt that has ended, or undoes Reserve.
+func (p *Pool) Forget(token string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if a := p.attempts[token]; a != nil {
+		p.abandon(a)
+	}
+	p.news = slices.DeleteFunc(p.news, func(s Status) bool { return s.Token == token })
+	if validToken(token) {
+		os.Remove(p.path(token)) // Sweep gets what this misses
+	}
+}
+
+// Sweep removes the records of attempts that have ended, except those in keep.
+func (p *Pool) Sweep(keep map[string]bool) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	entries, err := os.ReadDir(p.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, e := range entries {
+		token := e.Name()
+		if validToken(token) && e.Type().IsRegular() && !keep[token] && p.attempts[token] == nil && inspect(p.path(token)).Phase.final() {
+			err = errors.Join(err, os.Remove(p.path(token)))
+		}
+	}
+	return err
+}
+
+// Close dismisses the idle supervisors and lets go of all attempts. Those that
+// have reached a supervisor go on; the others become Unbegun.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	for _, a := range p.attempts {
+		p.abandon(a)
+	}
+	p.dismiss(0)
+}

@@ -1,0 +1,101 @@
+package proc
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// wakeSignal makes a supervisor look at its record. To any other process it is harmless.
+const wakeSignal = unix.SIGWINCH
+
+// requestStop asks for the end of the attempt with this record, and returns without waiting for it.
+func requestStop(path string, environ []string) error {
+	f, err := open(path, unix.O_RDWR, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer f.Close()
+	held, err := locked(f)
+	if err != nil {
+		return err
+	}
+	r, err := readRecord(f)
+	if errors.Is(err, errNewer) {
+		return err
+	}
+	if r.Phase.final() || !held && r.Phase != Pending {
+		return nil // it has ended, and not by this request
+	}
+	if _, err := f.WriteAt([]byte{stopByte}, stopOffset); err != nil {
+		return err
+	}
+	// A supervisor that is caught writing the record has yet to read the request, or has finished.
+	if r, _ = readRecord(f); r.Phase != Running || r.Supervisor.signal(wakeSignal) {
+		return nil
+	}
+	pid, err := spawn(environ, -1, path)
+	if err == nil {
+		go wait(pid)
+	}
+	return err
+}
+
+// stopOrphans ends a task whose supervisor was killed. Its processes are those
+// that inherited the record, all in their sessions, and their descendants.
+func stopOrphans(path string) {
+	f, err := open(path, unix.O_RDONLY, 0)
+	if err != nil {
+		return
+	}
+	defer f.Close()
+	r, err := readRecord(f)
+	if err != nil || r.Phase != Running || !stopRequested(f) {
+		return
+	}
+	name, err := os.Readlink(fdPath(f))
+	if err != nil {
+		return
+	}
+	known := map[identity]bool{} // a process stays the task's when its parent has gone
+	terminate(func() []process {
+		all, sessions := allProcesses(), map[int]bool{}
+		for _, p := range all {
+			if known[p.identity] || inherited(p.PID, name) {
+				sessions[p.session] = true
+			}
+		}
+		members := family(all, func(p process) bool { return sessions[p.session] })
+		for _, p := range members {
+			known[p.identity] = true
+		}
+		return members
+	}, r.Grace, nil)
+}
+
+// inherited reports whether a process has the file open as a task does: with
+// the flags of createRecord, and across exec. A runner or a pager has not.
+func inherited(pid int, name string) bool {
+	dir := "/proc/" + strconv.Itoa(pid)
+	entries, _ := os.ReadDir(dir + "/fd")
+	for _, e := range entries {
+		if target, _ := os.Readlink(filepath.Join(dir, "fd", e.Name())); target != name {
+			continue
+		}
+		info, _ := os.ReadFile(filepath.Join(dir, "fdinfo", e.Name()))
+		_, rest, _ := strings.Cut(string(info), "flags:\t")
+		octal, _, _ := strings.Cut(rest, "\n")
+		flags, _ := strconv.ParseInt(octal, 8, 64)
+		if flags&(unix.O_ACCMODE|unix.O_CLOEXEC|unix.O_NOFOLLOW) == unix.O_RDWR|unix.O_NOFOLLOW {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,257 @@
+package proc
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gpuqueue/internal/crash"
+	"gpuqueue/internal/text"
+)
+
+const (
+	// upkeep is how often a running task's claims are looked after.
+	upkeep = time.Second
+	// stragglers is how long the likes of tee in >(tee log) may outlast the shell without counting as leftovers.
+	stragglers = 50 * time.Millisecond
+)
+
+// loader makes bash run the script on a descriptor. As an argument, a script
+// could not exceed 128 KiB, and ps would show its secrets to every user.
+const loader = `IFS= read -rd '' -u %[1]d __gq_script || :; exec %[1]d<&-; eval "unset -v __gq_script; $__gq_script"`
+
+// A task is an order that a supervisor is serving.
+type task struct {
+	order
+	hold  hold
+	state record
+	gone  <-chan struct{} // closed when all its processes have ended
+}
+
+// serve sees one attempt through, and reports whether the supervisor can take another.
+func (s *supervisor) serve(o order) (again bool, err error) {
+	t := &task{order: o, hold: newHold(o.Claims, o.Markers)}
+	t.state = record{Status: Status{Phase: Running, Began: time.Now()}, Supervisor: s.self, Grace: o.Grace}
+	// The mark comes first: a crash then leaves a task lost, where the other order could run it twice.
+	if err := writeRecord(t.record, t.state); err != nil {
+		s.tell(record{Status: Status{Phase: Pending, Reason: err.Error()}})
+		return false, err
+	}
+	crash.At("supervisor-marked")
+	s.run(t)
+	t.script.Close()
+	t.state.Ended = time.Now()
+	crash.At("supervisor-ended")
+
+	unsaved := writeRecord(t.record, t.state)
+	crash.At("supervisor-saved")
+	if !t.state.Leftovers {
+		t.hold.release()
+	}
+	crash.At("supervisor-released")
+	if unsaved == nil {
+		unlock(t.record)
+		t.record.Close()
+		s.tell(t.state)
+	} else {
+		t.state.Leftovers = true
+		s.tell(t.state)
+	}
+	crash.At("supervisor-told")
+	if !t.state.Leftovers {
+		return true, nil
+	}
+
+	saved := make(chan struct{})
+	go func() {
+		defer close(saved)
+		if unsaved != nil {
+			t.insist()
+		}
+		syncRecord(t.record.Name())
+	}()
+	s.linger(t)
+	<-saved
+	return false, nil
+}
+
+// insist saves a result that the disk refused, as a full one that copies on
+// write does. It gives up only when the record has been forgotten.
+func (t *task) insist() {
+	defer unlock(t.record)
+	for writeRecord(t.record, t.state) != nil {
+		if _, err := os.Stat(t.record.Name()); errors.Is(err, fs.ErrNotExist) {
+			return
+		}
+		time.Sleep(upkeep)
+	}
+}
+
+// run starts the shell and returns when the task is over, with the outcome in t.state.
+func (s *supervisor) run(t *task) {
+	if stopRequested(t.record) {
+		t.state.Status = Status{Phase: Cancelled}
+		return
+	}
+	pid, err := t.startShell()
+	if err != nil {
+		t.state.Status = Status{Phase: Failed, Reason: err.Error()}
+		return
+	}
+	crash.At("supervisor-started")
+	s.tell(t.state)
+
+	var exit <-chan int
+	exit, t.gone = reap(pid)
+	s.await(t, exit)
+	if t.state.Phase == Exited {
+		select {
+		case <-t.gone:
+			return
+		case <-time.After(stragglers):
+		}
+		if t.state.Leftovers = *t.state.ExitCode == 0; t.state.Leftovers {
+			return
+		}
+	}
+	t.hold.during(func() { terminate(descendants, t.Grace, t.gone) })
+	if t.state.ExitCode == nil {
+		t.state.ExitCode = new(<-exit)
+	}
+}
+
+// await returns when the shell has exited or must be stopped, and sets the phase that says which.
+func (s *supervisor) await(t *task, exit <-chan int) {
+	tick := time.NewTicker(upkeep)
+	defer tick.Stop()
+	limit := after(t.Limit)
+	for t.state.Phase == Running {
+		select {
+		case code := <-exit:
+			t.state.Phase, t.state.ExitCode = Exited, &code
+			return
+		case <-limit:
+			t.state.Phase, t.state.Reason = Failed, timedOut(t.Limit)
+			return
+		case <-tick.C:
+			t.hold.restore()
+		case <-s.wake:
+		}
+		if stopRequested(t.record) {
+			t.state.Phase = Cancelled
+		}
+	}
+}
+
+// after is time.After, except that a limit of 0 never comes.
+func after(limit time.Duration) <-chan time.Time {
+	if limit <= 0 {
+		return nil
+	}
+	return time.After(limit)
+}
+
+func timedOut(limit time.Duration) string {
+	return "timed out: it reached its time limit of " + text.Duration(limit)
+}
+
+func (t *task) startShell() (int, error) {
+	if err := checkDir(t.Dir); err != nil {
+		return 0, err
+	}
+	stdout, err := openLog(t.Log)
+	if err != nil {
+		return 0, err
+	}
+	defer stdout.Close()
+	stderr := stdout
+	if t.ErrLog != "" {
+		if stderr, err = openLog(t.ErrLog); err != nil {
+			return 0, err
+		}
+		defer stderr.Close()
+	}
+	fds, err := bequeath(append([]*os.File{t.script, t.record}, t.Claims...)...)
+	defer closeAll(fds)
+	if err != nil {
+		return 0, err
+	}
+	bash, err := exec.LookPath("bash")
+	if err != nil {
+		bash = "/bin/bash"
+	}
+	// Without --norc, bash reads ~/.bashrc when it believes that sshd started it.
+	pid, err := syscall.ForkExec(bash, []string{"bash", "--norc", "-c", fmt.Sprintf(loader, fds[0])}, &syscall.ProcAttr{
+		Dir:   t.Dir,
+		Env:   t.Env,
+		Files: []uintptr{0, stdout.Fd(), stderr.Fd()},
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	})
+	if errors.Is(err, unix.E2BIG) {
+		return 0, errors.New("cannot start bash: the task's variables are too large; pass the data in a file")
+	} else if err != nil {
+		return 0, fmt.Errorf("cannot start %s: %w; tasks need bash on the runner's PATH", bash, err)
+	}
+	return pid, nil
+}
+
+// checkDir tells a bad directory from a missing program, which ForkExec reports alike.
+func checkDir(dir string) error {
+	if err := unix.Access(dir+"/.", unix.X_OK); err != nil {
+		return fmt.Errorf("cannot enter the directory %s: %w; create it or change dir", dir, err)
+	}
+	return nil
+}
+
+func openLog(path string) (*os.File, error) {
+	if path == "" {
+		path = os.DevNull
+	}
+	// O_NONBLOCK is for the open alone, which a FIFO with no reader would hang.
+	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND | unix.O_NONBLOCK
+	f, err := open(path, flags, 0o666)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = os.MkdirAll(filepath.Dir(path), 0o777); err == nil {
+			f, err = open(path, flags, 0o666)
+		}
+	}
+	if err == nil {
+		if err = unix.SetNonblock(int(f.Fd()), false); err == nil {
+			return f, nil
+		}
+		f.Close()
+	}
+	return nil, fmt.Errorf("cannot write the log: %w; choose another with log or --log-dir", err)
+}
+
+// environment is what the task's first process gets. PWD keeps the directory's name where that is a symlink.
+func (s Spec) environment() []string {
+	if !filepath.IsAbs(s.Dir) {
+		return overlay(s.Env)
+	}
+	return overlay(slices.Concat(s.Env, []string{"PWD=" + s.Dir}))
+}
+
+// overlay keeps the last value of each variable.
+func overlay(env []string) []string {
+	place := make(map[string]int, len(env))
+	kept := make([]string, 0, len(env))
+	for _, v := range env {
+		name, _, _ := strings.Cut(v, "=")
+		if i, seen := place[name]; seen {
+			kept[i] = v
+		} else {
+			place[name], kept = len(kept), append(kept, v)
+		}
+	}
+	return kept
+}

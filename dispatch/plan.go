@@ -59,7 +59,8 @@ type Input struct {
 type Decision struct {
 	Starts []Start
 	// Next is the first task that waits for GPUs, Reason says why, and Wanted
-	// lists the GPUs it could use, for the caller's place in line.
+	// lists the GPUs it could use, for the caller's place in line. A task that
+	// outside work blocks is Next only if none close behind it has better hopes.
 	Next   *Candidate
 	Reason string
 	Wanted []string
@@ -77,19 +78,115 @@ type Start struct {
 
 // Plan says which tasks start now and why the others wait. It does no I/O,
 // reads no clock and changes nothing that it is given.
-func Plan(in Input) Decision { return Decision{} }
+func Plan(in Input) Decision {
+	t := newTally(&in)
+	t.startLight(len(in.Light), "")
+	if in.Survey.Problem != "" {
+		t.refuseRest(in.Survey.Problem)
+	} else if len(in.Waiting) > 0 {
+		p := newPlanner(t)
+		p.walk()
+		p.explain()
+	}
+	return t.Decision
+}
 
-// impossible says why a task can never run on these GPUs under these limits, or "".
-func impossible(c *Candidate, gpus []gpustate.GPU, limits Limits) string { return "" }
+// lookahead bounds the search for a Next that outside work does not block,
+// so that a full machine costs the same however long the queue is.
+const lookahead = 32
 
-// kindOf groups tasks that should take about as long.
-func kindOf(name, command string) uint64 { return 0 }
+// walk offers the GPUs to each task in turn.
+func (p *planner) walk() {
+	hopeful, refused := false, 0
+	for _, c := range p.in.Waiting {
+		if c.Held || p.groupFull(c) {
+			continue
+		}
+		pool := p.poolFor(c)
+		if p.open && p.tryStart(c, pool) {
+			continue
+		}
+		if refused++; p.Next == nil || !hopeful && p.attainable(c, pool) {
+			p.Next, hopeful = c, p.attainable(c, pool)
+		}
+		if p.in.Limits.Patience == 0 {
+			p.Next = c
+			return
+		}
+		if p.open {
+			p.reserve(c, pool)
+		} else if hopeful || refused >= lookahead {
+			return
+		}
+	}
+}
 
-// History remembers how long finished tasks took. The zero value is empty.
-type History struct{}
+// A tally is a Decision in the making, with the counts that hold on any backend.
+type tally struct {
+	Decision
+	in      *Input
+	groups  map[string]int // running tasks of each limited group
+	started map[*Candidate]bool
+}
 
-// Add records a task that succeeded.
-func (h *History) Add(kind uint64, gpus int, took time.Duration) {}
+func newTally(in *Input) *tally {
+	t := &tally{in: in, groups: map[string]int{}, started: map[*Candidate]bool{}}
+	if in.Explain {
+		t.Reasons = make(map[int64]string, len(in.Waiting)+len(in.Light))
+	}
+	for _, o := range in.Running {
+		if o.Group != "" {
+			t.groups[o.Group]++
+		}
+	}
+	return t
+}
 
-// timeLeft estimates how long the running and waiting tasks will take; 0 if nothing is known.
-func timeLeft(in Input) time.Duration { return 0 }
+func (t *tally) groupFull(c *Candidate) bool {
+	return c.GroupLimit > 0 && t.groups[c.Group] >= c.GroupLimit
+}
+
+func (t *tally) add(s Start) {
+	t.Starts = append(t.Starts, s)
+	t.started[s.Task] = true
+	if s.Task.Group != "" {
+		t.groups[s.Task.Group]++
+	}
+}
+
+// startLight starts up to most tasks that need no GPU; beyond says why no more.
+func (t *tally) startLight(most int, beyond string) {
+	if len(t.in.Light) == 0 {
+		return
+	}
+	free := t.in.LightSlots
+	for _, o := range t.in.Running {
+		if o.Need == 0 {
+			free--
+		}
+	}
+	if free <= most {
+		most, beyond = free, lightReason(t.in.LightSlots)
+	}
+	for _, c := range t.in.Light {
+		if most <= 0 {
+			break
+		}
+		if !c.Held && !t.groupFull(c) {
+			t.add(Start{Task: c})
+			most--
+		}
+	}
+	t.giveReasons(t.in.Light, func(*Candidate) string { return beyond })
+}
+
+// refuseRest gives every task that still waits for GPUs the same reason.
+func (t *tally) refuseRest(reason string) {
+	for _, c := range t.in.Waiting {
+		if !c.Held && !t.started[c] && !t.groupFull(c) {
+			t.Next, t.Reason = c, reason
+			break
+		}
+	}
+	t.giveReasons(t.in.Waiting, func(*Candidate) string { return reason })
+}

@@ -1,0 +1,111 @@
+package dispatch
+
+import (
+	"slices"
+	"time"
+
+	"gpuqueue/gpustate"
+)
+
+// timeLeft estimates how long the running and waiting tasks will take; 0 if nothing is known.
+// It deals the tasks out in order to the GPUs that the user can expect, and ignores dependencies.
+func timeLeft(in Input) time.Duration {
+	usual := usualDuration(&in)
+	if usual == 0 {
+		return 0
+	}
+	// Seconds, since a million long tasks would overflow a Duration.
+	took := func(c *Candidate) float64 {
+		if e := expect(c, in.History); e.basis != unknown {
+			return e.in.Seconds()
+		}
+		return usual
+	}
+	count, size := capacity(&in)
+	gpus, light := make(lanes, count), make(lanes, min(max(in.LightSlots, 1), len(in.Light)+len(in.Running)+1))
+	longest := 0.0
+	deal := func(c *Candidate, need int, seconds float64) {
+		longest = max(longest, seconds)
+		if need == 0 {
+			light.add(1, seconds)
+		} else {
+			gpus.add(need, seconds/float64(perCard(c, size, in.Limits)))
+		}
+	}
+	for _, o := range in.Running {
+		deal(o.Candidate, max(o.Need, len(o.UUIDs)), expectEnd(o, &in).in.Seconds())
+	}
+	for _, list := range [][]*Candidate{in.Waiting, in.Light} {
+		for _, c := range list {
+			deal(c, c.Need, took(c))
+		}
+	}
+	const century = 100 * 365 * 24 * 3600
+	return time.Duration(min(max(longest, slices.Max(gpus), slices.Max(light)), century) * float64(time.Second))
+}
+
+// usualDuration is the mean in seconds of the expectations there are, for tasks without one.
+func usualDuration(in *Input) float64 {
+	sum, count := 0.0, 0
+	note := func(c *Candidate) {
+		if e := expect(c, in.History); e.basis != unknown {
+			sum, count = sum+e.in.Seconds(), count+1
+		}
+	}
+	for _, o := range in.Running {
+		note(o.Candidate)
+	}
+	for _, c := range slices.Concat(in.Waiting, in.Light) {
+		note(c)
+	}
+	return sum / float64(max(count, 1))
+}
+
+// capacity says how many GPUs the queue can expect to use, and the largest one's memory.
+func capacity(in *Input) (count int, size int64) {
+	for _, g := range in.Survey.GPUs {
+		if g.State == gpustate.Quiet && (len(g.Claims) == 0 || g.Claims[0].Mine) {
+			count, size = count+1, max(size, g.Usable)
+		}
+	}
+	count -= in.Limits.LeaveFree
+	if limit := min(in.Limits.MaxPerUser, 4096); limit > 0 && (count > limit || len(in.Survey.GPUs) == 0) {
+		count = limit
+	}
+	if len(in.Survey.GPUs) == 0 && in.Limits.MaxPerUser == 0 {
+		count = 0
+		for _, o := range in.Running {
+			count += o.Need
+		}
+	}
+	return max(count, 1), size
+}
+
+// perCard says how many tasks like c run side by side on a card of this size.
+func perCard(c *Candidate, size int64, limits Limits) int {
+	if c.NoShare || c.Alone || size == 0 {
+		return 1
+	}
+	if c.VRAM == 0 {
+		return max(limits.PerGPU, 1)
+	}
+	fit := max(int(size/c.VRAM), 1)
+	if limits.PerGPU > 1 {
+		return min(fit, limits.PerGPU)
+	}
+	return fit
+}
+
+// lanes holds, in ascending order, when each GPU or slot will be free.
+type lanes []float64
+
+// add puts a task on the first lanes to be free.
+func (l lanes) add(need int, seconds float64) {
+	need = min(need, len(l))
+	end := l[need-1] + seconds
+	at, _ := slices.BinarySearch(l[need:], end)
+	copy(l, l[need:need+at])
+	for i := range need {
+		l[at+i] = end
+	}
+}

@@ -1,0 +1,157 @@
+package dispatch
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"gpuqueue/gpustate"
+)
+
+// A line is the caller's place among those who wait for GPUs.
+//
+// Every runner sorts the same places by the same total order and yields only
+// to those strictly ahead, so the first in line never yields.
+type line struct {
+	holds  int
+	since  time.Time
+	behind []*gpustate.Waiter // not yet given their turn, in order
+}
+
+func newLine(in *Input) line {
+	l := line{since: in.Since}
+	if l.since.IsZero() {
+		l.since = in.Now
+	}
+	// Only claims count here, since they look the same to every user.
+	for i := range in.Survey.GPUs {
+		if slices.ContainsFunc(in.Survey.GPUs[i].Claims, func(c gpustate.Claim) bool { return c.Mine }) {
+			l.holds++
+		}
+	}
+	for i := range in.Survey.Waiters {
+		l.behind = append(l.behind, &in.Survey.Waiters[i])
+	}
+	slices.SortStableFunc(l.behind, func(a, b *gpustate.Waiter) int { return l.compare(a, b, in) })
+	return l
+}
+
+// compare puts first the waiter who holds fewer, then the one who has waited longer.
+func (l *line) compare(a, b *gpustate.Waiter, in *Input) int {
+	holds := func(w *gpustate.Waiter) int {
+		if w.Mine {
+			return l.holds
+		}
+		return w.Holds
+	}
+	queue := func(w *gpustate.Waiter) int {
+		if w.Foreground {
+			return 0
+		}
+		return 1
+	}
+	return cmp.Or(holds(a)-holds(b), l.waitingSince(a, in).Compare(l.waitingSince(b, in)), queue(a)-queue(b), a.Since.Compare(b.Since))
+}
+
+// waitingSince moves a queue back to its user's last foreground command.
+// Swapping just those two could make three waiters yield in a circle.
+func (l *line) waitingSince(w *gpustate.Waiter, in *Input) time.Time {
+	since := w.Since
+	if w.Foreground {
+		return since
+	}
+	if w.Mine && in.Foreground && l.since.After(since) {
+		since = l.since
+	}
+	for _, other := range in.Survey.Waiters {
+		if other.Foreground && other.Mine == w.Mine && (w.Mine || other.User == w.User) && other.Since.After(since) {
+			since = other.Since
+		}
+	}
+	return since
+}
+
+// giveTurns makes way for the waiters who are ahead. Each start can put more of them ahead.
+func (p *planner) giveTurns() {
+	if len(p.line.behind) == 0 {
+		return
+	}
+	me := &gpustate.Waiter{Mine: true, Foreground: p.in.Foreground, Since: p.line.since}
+	p.line.behind = slices.DeleteFunc(p.line.behind, func(w *gpustate.Waiter) bool {
+		ahead := p.line.compare(w, me, p.in) < 0
+		if ahead {
+			p.yield(w)
+		}
+		return ahead
+	})
+}
+
+// yield leaves a waiter the idle GPUs that it needs. If there are too few it
+// gets a reservation, as one of this queue's tasks would.
+func (p *planner) yield(w *gpustate.Waiter) {
+	need := max(w.Need, 1)
+	var wanted, idle []int
+	for i := range p.slots {
+		if s := &p.slots[i]; s.turn == nil && slices.Contains(w.UUIDs, s.UUID) {
+			if wanted = append(wanted, i); s.idle {
+				idle = append(idle, i)
+			}
+		}
+	}
+	if len(idle) >= need {
+		for _, i := range idle[:need] {
+			s := &p.slots[i]
+			s.idle, s.joinable, s.turn, s.free = false, false, w, expectation{basis: unknown}
+			p.setBudget(idleBudget, p.left[idleBudget]-1)
+		}
+		return
+	}
+	if wanted = p.bySoonest(wanted); len(wanted) < need {
+		return // outside work blocks it
+	}
+	at := p.slots[wanted[need-1]].free.in
+	if need == 1 || p.staysAhead(w, at) {
+		overdue := p.in.Now.Sub(w.Since) >= p.in.Limits.Patience
+		p.hold(reservation{waiter: w, at: at, overdue: overdue}, need, wanted, unlimited)
+	}
+}
+
+// staysAhead reports whether a waiter should still hold no more than the
+// caller when its GPUs are free. If not, gathering them would be in vain.
+func (p *planner) staysAhead(w *gpustate.Waiter, at time.Duration) bool {
+	mine, theirs := p.line.holds, w.Holds
+	for i := range p.slots {
+		s := &p.slots[i]
+		switch {
+		case s.tasks == 0 || s.free.in > at:
+		case s.tasks > len(s.Claims) || s.Claims[0].Mine:
+			mine--
+		case s.Claims[0].User == w.User:
+			theirs--
+		}
+	}
+	return w.Mine || theirs <= mine
+}
+
+// wanted lists the GPUs that c could use, or none if a turn would not let it start.
+func (p *planner) wanted(c *Candidate, pool *pool) []string {
+	d := p.demandOf(c, nil)
+	var uuids []string
+	idle, joinable := 0, 0
+	for _, i := range pool.gpus {
+		s := &p.slots[i]
+		if s.State != gpustate.Unavailable {
+			uuids = append(uuids, s.UUID)
+		}
+		if s.idle {
+			idle++
+		} else if s.mine && p.admits(s, d) {
+			joinable++
+		}
+	}
+	lacks := d.need - joinable
+	if p.left[capBudget] < lacks || len(uuids) < d.need || idle >= lacks && p.left[idleBudget] < lacks {
+		return nil
+	}
+	return uuids
+}

@@ -1,0 +1,305 @@
+// Package slurm runs jobs on a Slurm cluster, through sbatch, squeue and scancel.
+//
+// Slurm may accept a job without saying so, and soon forgets one that has ended.
+// So the truth about a job is kept in a folder that the nodes share, named after
+// its token. Before a job runs its task it takes the folder's mark, which can be
+// taken once; afterwards it writes a result. Before the backend reports that a
+// job never began, it takes the mark itself. Whatever Slurm does with that job
+// later, the task does not run. squeue only tells when to stop waiting, and why.
+package slurm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"gpuqueue/dispatch"
+	"gpuqueue/internal/text"
+)
+
+// Config is what New needs. Only Dir is required.
+type Config struct {
+	Dir        string        // in the queue's state; the nodes must see it under the same path
+	Args       []string      // the site's options for sbatch
+	Interval   time.Duration // the least time between calls of squeue; default 10 s
+	MaxPending int           // jobs submitted but not yet running; default 20
+	Environ    []string      // for Slurm's commands; default the process's own
+	Warn       func(string)  // may be called from any goroutine, and must not call back
+}
+
+const (
+	pollEvery    = 200 * time.Millisecond // how often the jobs' folders are read
+	closeTimeout = 15 * time.Second
+)
+
+type cluster struct {
+	Config
+	programs   map[string]string
+	cacheDelay time.Duration
+
+	ctx                          context.Context // ends at Close
+	cancel                       context.CancelFunc
+	asking                       chan struct{} // held while squeue or scancel runs
+	changed, wakeSubmit, wakeAsk chan struct{}
+
+	mu      sync.Mutex
+	jobs    []*job // the unfinished ones, oldest first
+	updates []dispatch.Update
+	ended   map[string]bool // tokens of finished jobs that squeue may still show
+	warned  map[string]bool
+
+	rows              []*row
+	strays            []string  // ids of pending jobs that have been given up
+	listing           time.Time // when the squeue that gave rows was started
+	listed, asked     time.Time // when it ended, and when the last squeue of any outcome did
+	listErr           error     // of the last squeue
+	wanted            bool      // Room has been called since
+	obstacle          string    // what the last sbatch ran into
+	backoff           time.Duration
+	retryAt, cancelAt time.Time // no sbatch, and no scancel, before these
+}
+
+type job struct {
+	dispatch.Job
+	folder
+	stage   stage
+	settled time.Time // a listing made before this may lack it
+	id      string
+	fresh   bool // id came from our own sbatch, and no listing has been made since
+	refusal string
+	row     *row
+
+	stopped          bool
+	told             time.Time // when scancel succeeded
+	mark             *mark
+	resultAt, overAt time.Time // when these were first seen
+	last             dispatch.Update
+}
+
+// New returns a backend for the cluster that Slurm's commands reach.
+func New(cfg Config) (dispatch.Cluster, error) {
+	if err := checkArgs(cfg.Args); err != nil {
+		return nil, fmt.Errorf("--sbatch-args: %w", err)
+	}
+	if name := findOption(cfg.Args, gpuOptions...); name != "" {
+		return nil, fmt.Errorf("--sbatch-args: %s would overrule every task's GPU count; use gpuqueue's --gpus, and --gres=gpu:TYPE for a type", name)
+	}
+	if cfg.Environ == nil {
+		cfg.Environ = os.Environ()
+	}
+	cfg.Environ = slurmEnviron(cfg.Environ)
+	cfg.Interval, cfg.MaxPending = cmp.Or(cfg.Interval, 10*time.Second), cmp.Or(cfg.MaxPending, 20)
+	c := &cluster{
+		Config: cfg, programs: map[string]string{}, ended: map[string]bool{}, warned: map[string]bool{},
+		asking: make(chan struct{}, 1), changed: make(chan struct{}, 1),
+		wakeSubmit: make(chan struct{}, 1), wakeAsk: make(chan struct{}, 1),
+	}
+	var err error
+	for _, name := range []string{"sbatch", "squeue", "scancel"} {
+		if c.programs[name], err = findProgram(name, cfg.Environ); err != nil {
+			return nil, err
+		}
+	}
+	if c.Dir, err = filepath.Abs(cfg.Dir); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	c.cacheDelay = cacheDelay(c.Dir)
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	go c.submitLoop()
+	go c.askLoop()
+	go c.watchLoop()
+	return c, nil
+}
+
+func (c *cluster) folder(token string) folder { return folder(filepath.Join(c.Dir, token)) }
+
+func (c *cluster) Start(spec dispatch.Job) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if spec.Options.VRAM > 0 || len(spec.Options.Devices) > 0 {
+		c.warn("Slurm picks the GPUs, so vram and device are ignored; ask for a model with sbatch=--gres=gpu:TYPE:COUNT or sbatch=--constraint=FEATURE")
+	}
+	j := &job{Job: spec, folder: c.folder(spec.Token)}
+	c.jobs = append(c.jobs, j)
+	c.review(j)
+	signal(c.wakeSubmit)
+}
+
+func (c *cluster) Adopt(spec dispatch.Job) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.find(spec.Token) != nil {
+		return
+	}
+	j := &job{Job: spec, folder: c.folder(spec.Token), stage: inherited}
+	j.refresh()
+	j.stopped = !j.lacks(stopFile)
+	if j.lacks(idFile) {
+		j.stage = unsent
+	}
+	c.jobs = append(c.jobs, j)
+	c.review(j)
+}
+
+func (c *cluster) find(token string) *job {
+	if i := slices.IndexFunc(c.jobs, func(j *job) bool { return j.Token == token }); i >= 0 {
+		return c.jobs[i]
+	}
+	return nil
+}
+
+func (c *cluster) Poll() []dispatch.Update {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	updates := c.updates
+	c.updates = nil
+	return updates
+}
+
+// Stop leaves the request in the job's folder, where the next runner finds it if Slurm cannot be reached.
+func (c *cluster) Stop(token string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	j := c.find(token)
+	if j == nil || j.stopped {
+		return
+	}
+	j.stopped = true
+	if err := cmp.Or(os.MkdirAll(string(j.folder), 0o700), j.write(stopFile, "")); err != nil {
+		c.warn(err.Error())
+	}
+	c.review(j)
+	signal(c.wakeAsk)
+}
+
+func (c *cluster) Forget(token string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if token == "" {
+		return
+	}
+	c.jobs = slices.DeleteFunc(c.jobs, func(j *job) bool { return j.Token == token })
+	if err := c.folder(token).remove(); err != nil {
+		c.warn(err.Error())
+	}
+}
+
+func (c *cluster) Changed() <-chan struct{} { return c.changed }
+
+// Room also asks for the next listing, which signals Changed. So squeue is
+// called for as long as the caller keeps asking.
+func (c *cluster) Room() dispatch.Room {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.wanted = true
+	signal(c.wakeAsk)
+
+	var room dispatch.Room
+	pending, mine := 0, map[*row]bool{}
+	for _, j := range c.jobs {
+		gpus := j.GPUs
+		if j.row != nil {
+			gpus, mine[j.row] = max(gpus, j.row.gpus), true
+		}
+		room.Held += gpus
+		if j.mark == nil {
+			pending++
+		}
+	}
+	for _, r := range c.rows {
+		if !mine[r] && !r.finished() && (!c.ended[r.token()] || !c.ours(r)) {
+			room.Held += r.gpus
+		}
+	}
+	switch {
+	case c.listErr != nil:
+		room.Reason = c.delay()
+	case time.Since(c.listed) > c.Interval+max(c.Interval, 2*time.Second):
+		room.Reason = "waiting for Slurm to answer squeue"
+	case c.obstacle != "" && (time.Now().Before(c.retryAt) || c.anyAt(queued) || c.anyAt(sending)):
+		room.Reason = c.delay()
+	case pending >= c.MaxPending:
+		room.Reason = text.Count(pending, "job") + " already pending in Slurm"
+	default:
+		room.Jobs = c.MaxPending - pending
+	}
+	room.Reason = text.Line(room.Reason)
+	return room
+}
+
+// delay says why a job that waits for its turn is not submitted, or "".
+func (c *cluster) delay() string {
+	switch {
+	case c.listErr != nil:
+		return "Slurm does not answer: " + c.listErr.Error()
+	case c.obstacle != "":
+		return "Slurm takes no job now: " + c.obstacle
+	}
+	return ""
+}
+
+func (c *cluster) Sync(ctx context.Context) error {
+	if err := c.list(ctx); err != nil {
+		return err
+	}
+	return c.scancel(ctx)
+}
+
+// Close leaves unsubmitted jobs as they are: whoever adopts them finds them unbegun.
+func (c *cluster) Close() error {
+	c.cancel()
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	untold := func(stages ...stage) bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.reviewAll()
+		c.cancelAt = time.Time{}
+		return slices.ContainsFunc(c.jobs, func(j *job) bool {
+			return j.stopped && j.told.IsZero() && j.overAt.IsZero() && slices.Contains(stages, j.stage)
+		})
+	}
+	for untold(sending, inherited) && ctx.Err() == nil {
+		time.Sleep(pollEvery / 10)
+	}
+	err := c.scancel(ctx)
+	if err == nil && untold(sending, inherited, sent) {
+		err = c.Sync(ctx)
+	}
+	if err != nil && untold(sending, inherited, sent) {
+		return fmt.Errorf("Slurm has not been told to cancel (%w); the next runner will tell it", err)
+	}
+	return nil
+}
+
+func (c *cluster) warn(message string) {
+	if c.Warn != nil && !c.warned[message] {
+		c.warned[message] = true
+		c.Warn(text.Line(message))
+	}
+}
+
+// sleep waits for a wake-up or for d, and reports whether the backend is still open.
+func (c *cluster) sleep(wake <-chan struct{}, d time.Duration) bool {
+	select {
+	case <-c.ctx.Done():
+	case <-wake:
+	case <-time.After(d):
+	}
+	return c.ctx.Err() == nil
+}
+
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}

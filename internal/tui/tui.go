@@ -1,0 +1,115 @@
+// Package tui is `gpuqueue top`: the GPUs, the tasks and a log on one screen.
+package tui
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/colorprofile"
+	"golang.org/x/term"
+
+	"gpuqueue/dispatch"
+	"gpuqueue/gpustate"
+)
+
+// A Source is the queue that the screen shows and steers. Its calls may be
+// slow: they come one at a time, and never hold up the keys.
+type Source interface {
+	Status() (dispatch.Status, error)
+	GPUs() ([]gpustate.GPU, error)
+	Cancel(id int64) error
+	Retry(id int64) error
+	Bump(id int64) error
+	Pause(on bool) error
+}
+
+const (
+	refresh  = time.Second
+	quitWait = 10 * time.Second
+)
+
+// Run shows src on the terminal until the user quits, and finishes what they asked for.
+func Run(src Source) error {
+	if !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stdout.Fd())) {
+		return errors.New("top needs a terminal; in a script or a pipe, use gpuqueue status or gpuqueue gpus")
+	}
+	options := []tea.ProgramOption{tea.WithFPS(30)}
+	if os.Getenv("NO_COLOR") != "" { // bubbletea heeds only values such as 1 and true
+		options = append(options, tea.WithColorProfile(colorprofile.ASCII))
+	}
+	return run(src, options...)
+}
+
+func run(src Source, options ...tea.ProgramOption) error {
+	actions := make(chan action, 64)
+	program := tea.NewProgram(&model{actions: actions}, options...)
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		serve(src, actions, program.Send)
+	}()
+	final, err := program.Run()
+	close(actions)
+	if err != nil && !errors.Is(err, tea.ErrInterrupted) {
+		return fmt.Errorf("top: %w", err)
+	}
+	select {
+	case <-served:
+	case <-time.After(quitWait):
+		if m, ok := final.(*model); ok && m.unanswered > 0 {
+			return errors.New("the queue has not answered your last key; see gpuqueue status for whether it took effect")
+		}
+	}
+	return nil
+}
+
+// An action is what a key asks of the Source.
+type action struct {
+	do   func(Source) error
+	done string // what to say if it works
+}
+
+type (
+	statusMsg struct {
+		status dispatch.Status
+		rows   []*dispatch.TaskStatus
+		err    error
+	}
+	gpusMsg struct {
+		gpus []gpustate.GPU
+		err  error
+	}
+	answerMsg struct {
+		done string
+		err  error
+	}
+)
+
+// serve is the only caller of src. It ends once actions is closed and empty.
+func serve(src Source, actions <-chan action, send func(tea.Msg)) {
+	due := time.NewTimer(0)
+	defer due.Stop()
+	for {
+		select {
+		case a, open := <-actions:
+			if !open {
+				return
+			}
+			send(answerMsg{a.done, a.do(src)})
+			if len(actions) == 0 {
+				due.Reset(0)
+			}
+		case <-due.C:
+			status, err := src.Status()
+			send(statusMsg{status, arrange(status.Tasks), err})
+			if len(actions) == 0 {
+				gpus, err := src.GPUs()
+				send(gpusMsg{gpus, err})
+			}
+			due.Reset(refresh)
+		}
+	}
+}

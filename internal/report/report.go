@@ -1,0 +1,244 @@
+// Package report writes a queue's history as one HTML page that needs no network.
+package report
+
+import (
+	"bufio"
+	"cmp"
+	_ "embed"
+	"fmt"
+	"html/template"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"gpuqueue/dispatch"
+	"gpuqueue/internal/text"
+)
+
+//go:embed page.html
+var pageTemplate string
+
+// The lists are cut so that a browser can open the page; the sums count everything.
+const (
+	mostFailures = 50
+	mostGroups   = 15
+	mostTasks    = 1000
+	tailLines    = 15
+)
+
+type page struct {
+	Name, File, Written, Paused string
+
+	Hours, Wasted string
+	Counts        []count
+	Timeline      timeline
+	Groups        []group
+	Failures      []task
+	Tasks         []task
+
+	AllFailures, AllTasks int
+}
+
+type count struct {
+	State dispatch.State
+	N     int
+}
+
+// Write writes the page, with times in now's zone. It reads the ends of failed tasks' logs.
+func Write(w io.Writer, s dispatch.Status, attempts []dispatch.Attempt, now time.Time) error {
+	// Parsed here, so that no other command pays for it at start-up.
+	t, err := template.New("report").Parse(pageTemplate)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriter(w)
+	if err := t.Execute(out, newPage(s, attempts, now)); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+func newPage(s dispatch.Status, attempts []dispatch.Attempt, now time.Time) page {
+	p := page{
+		Name: plain(filepath.Base(s.File), 100), File: plain(s.File, 300), Paused: plain(s.Paused, 300),
+		Written: now.Format("2006-01-02 15:04 MST"), AllTasks: len(s.Tasks),
+	}
+	byID, counts := map[int64]*dispatch.TaskStatus{}, map[dispatch.State]int{}
+	var failures []*dispatch.TaskStatus
+	for i := range s.Tasks {
+		t := &s.Tasks[i]
+		if counts[t.State]++; t.ID != nil {
+			byID[*t.ID] = t
+		}
+		if bad(t.State) {
+			failures = append(failures, t)
+		}
+	}
+	for _, state := range []dispatch.State{
+		dispatch.Done, dispatch.Failed, dispatch.Lost, dispatch.Invalid, dispatch.Running,
+		dispatch.Waiting, dispatch.Skipped, dispatch.Cancelled, dispatch.Removed,
+	} {
+		if counts[state] > 0 {
+			p.Counts = append(p.Counts, count{state, counts[state]})
+		}
+	}
+	runs := finish(attempts, now)
+	p.Timeline = newTimeline(runs, byID)
+	p.account(runs, byID)
+
+	p.AllFailures = len(failures)
+	slices.SortStableFunc(failures, func(a, b *dispatch.TaskStatus) int {
+		return cmp.Or(b.Ended, &now).Compare(*cmp.Or(a.Ended, &now))
+	})
+	for _, t := range failures[:min(len(failures), mostFailures)] {
+		p.Failures = append(p.Failures, newFailure(t, now))
+	}
+	// The newest that have started, and as many of those still to come as then fit.
+	last := len(s.Tasks)
+	for last > 0 && s.Tasks[last-1].Started == nil {
+		last--
+	}
+	first := max(0, last-mostTasks)
+	for i := range s.Tasks[first:min(len(s.Tasks), first+mostTasks)] {
+		p.Tasks = append(p.Tasks, newTask(&s.Tasks[first+i], now))
+	}
+	return p
+}
+
+func bad(s dispatch.State) bool {
+	return s == dispatch.Failed || s == dispatch.Lost || s == dispatch.Invalid
+}
+
+// finish gives each attempt that began an end and a GPU count, and sorts them by start.
+func finish(attempts []dispatch.Attempt, now time.Time) []dispatch.Attempt {
+	runs := make([]dispatch.Attempt, 0, len(attempts))
+	for _, a := range attempts {
+		if a.Started.IsZero() {
+			continue
+		}
+		if a.Ended.IsZero() && a.State == dispatch.Running {
+			a.Ended = now
+		}
+		if a.Ended.Before(a.Started) { // nobody saw it end, or the clock was set back
+			a.Ended = a.Started
+		}
+		a.Started, a.Ended, a.Count = a.Started.In(now.Location()), a.Ended.In(now.Location()), max(a.Count, len(a.GPUs))
+		runs = append(runs, a)
+	}
+	slices.SortStableFunc(runs, func(a, b dispatch.Attempt) int { return a.Started.Compare(b.Started) })
+	return runs
+}
+
+// A group is the attempts of the tasks that share a name or, without one, a program.
+type group struct {
+	Name, Hours      string
+	Attempts, Failed int
+	Percent          float64
+	hours            float64
+}
+
+func (p *page) account(runs []dispatch.Attempt, byID map[int64]*dispatch.TaskStatus) {
+	groups := map[string]group{}
+	var total, wasted float64
+	for _, a := range runs {
+		name := "(no longer listed)"
+		if t := byID[a.Task]; t != nil {
+			name = cmp.Or(t.Name, program(t.Command))
+		}
+		g, h := groups[name], a.Ended.Sub(a.Started).Hours()*float64(a.Count)
+		g.Name, g.Attempts, g.hours, total = name, g.Attempts+1, g.hours+h, total+h
+		if bad(a.State) {
+			g.Failed, wasted = g.Failed+1, wasted+h
+		}
+		groups[name] = g
+	}
+	p.Hours, p.Wasted = hours(total), hours(wasted)
+	p.Groups = slices.SortedFunc(maps.Values(groups), func(a, b group) int {
+		return cmp.Or(cmp.Compare(b.hours, a.hours), cmp.Compare(a.Name, b.Name))
+	})
+	if len(p.Groups) > mostGroups+1 {
+		rest := group{Name: fmt.Sprintf("(%d others)", len(p.Groups)-mostGroups)}
+		for _, g := range p.Groups[mostGroups:] {
+			rest.Attempts, rest.Failed, rest.hours = rest.Attempts+g.Attempts, rest.Failed+g.Failed, rest.hours+g.hours
+		}
+		p.Groups = append(p.Groups[:mostGroups], rest)
+	}
+	for i := range p.Groups {
+		g := &p.Groups[i]
+		g.Name, g.Hours, g.Percent = plain(g.Name, 80), hours(g.hours), percent(g.hours, total)
+	}
+}
+
+// program is a command's first two words, or only the first where an option follows.
+func program(command string) string {
+	words := strings.Fields(text.Clip(command, 200))
+	if len(words) > 2 && words[1] == "-m" {
+		return strings.Join(words[:3], " ")
+	}
+	if len(words) > 1 && strings.HasPrefix(words[1], "-") {
+		return words[0]
+	}
+	return strings.Join(words[:min(len(words), 2)], " ")
+}
+
+func hours(h float64) string {
+	switch {
+	case h > 0 && h < 0.01:
+		return "<0.01"
+	case h > 0 && h < 10:
+		return fmt.Sprintf("%.2f", h)
+	case h > 0 && h < 1000:
+		return fmt.Sprintf("%.1f", h)
+	}
+	return fmt.Sprintf("%.0f", h)
+}
+
+// A task is a row of the list, or a failure.
+type task struct {
+	ID, Name, Command, Reason, Exit, GPUs, Started, Took, Peak, Log, Tail string
+
+	State dispatch.State
+}
+
+func newTask(t *dispatch.TaskStatus, now time.Time) task {
+	row := task{
+		ID: fmt.Sprintf("line %d", t.Line), Name: plain(t.Name, 60), Command: plain(t.Command, 300),
+		State: t.State, Reason: plain(t.Reason, 300), GPUs: text.Ints(t.GPUs),
+	}
+	if t.ID != nil {
+		row.ID = strconv.FormatInt(*t.ID, 10)
+	}
+	if t.ExitCode != nil {
+		row.Exit = strconv.Itoa(*t.ExitCode)
+	}
+	if row.Reason == "exit status "+row.Exit {
+		row.Reason = ""
+	}
+	if t.Started != nil {
+		row.Started = t.Started.In(now.Location()).Format("Jan 2 15:04")
+		if t.Ended != nil || t.State == dispatch.Running {
+			row.Took = text.Duration(cmp.Or(t.Ended, &now).Sub(*t.Started))
+		}
+	}
+	if t.PeakVRAMMiB != nil {
+		row.Peak = text.Size(*t.PeakVRAMMiB * text.MiB)
+	}
+	return row
+}
+
+func newFailure(t *dispatch.TaskStatus, now time.Time) task {
+	f := newTask(t, now)
+	lines := text.Tail(t.Log, tailLines)
+	for i := range lines {
+		lines[i] = text.Clip(lines[i], 500)
+	}
+	f.Command, f.Log, f.Tail = plain(t.Command, 2000), plain(t.Log, 300), strings.Join(lines, "\n")
+	return f
+}
+
+// plain shows control characters; the template does the escaping.
+func plain(s string, most int) string { return text.Line(text.Clip(s, most)) }

@@ -12,7 +12,7 @@ import (
 const (
 	// spareDelay keeps a spare's start-up from competing with that of the task that took the last one.
 	spareDelay = 50 * time.Millisecond
-	// surplusAge is how long a Pool is quiet before it dismisses all idle supervisors but one.
+	// surplusAge is how long a supervisor may stay idle, unless it is the only one.
 	surplusAge = 10 * time.Second
 	// retryDelay spaces the tries at an attempt whose supervisors keep dying.
 	retryDelay = time.Second
@@ -22,10 +22,11 @@ const (
 type link struct {
 	pid     int
 	fd      int
-	socket  *os.File // fd, on the poller
-	attempt *attempt // nil while it is idle
-	trouble string   // why it gave the attempt back
-	lingers bool     // it stays for a task's leftovers, and exits when their claims end
+	socket  *os.File  // fd, on the poller
+	attempt *attempt  // nil while it is idle
+	trouble string    // why it gave the attempt back
+	since   time.Time // when it last became idle
+	lingers bool      // it stays for a task's leftovers, and exits when their claims end
 }
 
 // connect starts a supervisor. Orders can be sent at once; they wait in the socket.
@@ -139,7 +140,7 @@ func (p *Pool) heard(l *link, r record) {
 	if p.closed || !p.warm {
 		l.hangUp()
 	} else if !r.Leftovers {
-		p.idle = append(p.idle, l)
+		p.idle, l.since = append(p.idle, l), time.Now()
 		p.tidyLater()
 	}
 	l.lingers = r.Leftovers
@@ -165,36 +166,30 @@ func (p *Pool) orphaned(a *attempt, reason string) {
 
 // tidyLater sees to it that, in time, exactly one supervisor is idle.
 func (p *Pool) tidyLater() {
-	delay := surplusAge
 	switch {
-	case !p.warm:
-		return
+	case !p.warm || p.closed:
 	case len(p.idle) == 0:
-		delay = spareDelay
-	}
-	if p.tidying == nil {
-		p.tidying = time.AfterFunc(delay, p.tidy)
-	} else {
-		p.tidying.Reset(delay)
+		p.tidying.Reset(spareDelay)
+	case len(p.idle) > 1:
+		p.tidying.Reset(surplusAge - time.Since(p.idle[0].since))
+	default:
+		p.tidying.Stop()
 	}
 }
 
 func (p *Pool) tidy() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.dismiss(1)
+	for len(p.idle) > 1 && time.Since(p.idle[0].since) >= surplusAge {
+		p.idle[0].hangUp()
+		p.idle = p.idle[1:]
+	}
 	if len(p.idle) == 0 && !p.closed {
-		if l, err := p.connect(); err == nil { // else the next start tries, and says why not
-			p.idle = append(p.idle, l)
+		l, err := p.connect()
+		if err != nil {
+			return // the next start tries, and says why not
 		}
+		p.idle, l.since = append(p.idle, l), time.Now()
 	}
-}
-
-// dismiss sends away all idle supervisors but the most recently used.
-func (p *Pool) dismiss(keep int) {
-	surplus := max(len(p.idle)-keep, 0)
-	for _, l := range p.idle[:surplus] {
-		l.hangUp()
-	}
-	p.idle = slices.Delete(p.idle, 0, surplus)
+	p.tidyLater()
 }

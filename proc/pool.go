@@ -55,6 +55,7 @@ func NewPool(dir string, warm bool, environ []string) (*Pool, error) {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err
 		}
+		p.tidying = time.AfterFunc(surplusAge, p.tidy)
 		p.tidy()
 	}
 	return p, nil
@@ -262,5 +263,8 @@ func (p *Pool) Close() {
 	for _, a := range p.attempts {
 		p.abandon(a)
 	}
-	p.dismiss(0)
+	for _, l := range p.idle {
+		l.hangUp()
+	}
+	p.idle = nil
 }

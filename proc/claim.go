@@ -16,10 +16,14 @@ type hold struct {
 	claims   []*os.File
 	markers  []string
 	dirModes []fs.FileMode // of each claim's directory, in case that vanishes too
+	contents []string      // of each marker, to tell it from a stranger's that has taken its place
 }
 
 func newHold(claims []*os.File, markers []string) hold {
-	h := hold{slices.Clone(claims), slices.Clone(markers), make([]fs.FileMode, len(claims))}
+	h := hold{slices.Clone(claims), slices.Clone(markers), make([]fs.FileMode, len(claims)), nil}
+	for _, m := range markers {
+		h.contents = append(h.contents, readMarker(m))
+	}
 	for i, c := range claims {
 		h.dirModes[i] = fs.ModeSticky | fs.ModePerm
 		if dir, err := os.Stat(filepath.Dir(c.Name())); err == nil {
@@ -29,10 +33,24 @@ func newHold(claims []*os.File, markers []string) hold {
 	return h
 }
 
+// readMarker returns how a file starts, or "". Anyone may have made it, so it follows no link and never blocks.
+func readMarker(path string) string {
+	f, err := open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	data := make([]byte, unix.PathMax)
+	n, _ := f.ReadAt(data, 0)
+	return string(data[:n])
+}
+
 // release ends the claims for all who share them. Markers go first, since the next claimant makes its own.
 func (h *hold) release() {
-	for _, m := range h.markers {
-		_ = unix.Unlink(m)
+	for i, m := range h.markers {
+		if readMarker(m) == h.contents[i] {
+			_ = unix.Unlink(m)
+		}
 	}
 	for _, c := range h.claims {
 		mine, err1 := c.Stat()

@@ -143,7 +143,7 @@ func (b *bench) spec(token, script string) Spec {
 func (b *bench) reserveClaim(token string) {
 	claim := postClaim(b.file("locks/claim"))
 	check(os.Link(claim.Name(), b.file("link")))
-	b.write("marker", "")
+	b.write("marker", "ours")
 	check(b.Reserve(token, []*os.File{claim}, []string{b.file("marker")}))
 }
 

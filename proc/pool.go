@@ -84,11 +84,7 @@ func (p *Pool) reserve(token string, claims []*os.File, markers []string) error 
 	if err != nil {
 		return err
 	}
-	p.attempts[token] = &attempt{
-		spec:   Spec{Token: token},
-		record: record,
-		hold:   hold{claims: slices.Clone(claims), markers: slices.Clone(markers)},
-	}
+	p.attempts[token] = &attempt{spec: Spec{Token: token}, record: record, hold: newHold(claims, markers)}
 	return nil
 }
 
@@ -100,7 +96,7 @@ func (p *Pool) Start(spec Spec) {
 	defer p.mu.Unlock()
 	if p.attempts[spec.Token] == nil {
 		if err := p.reserve(spec.Token, spec.Claims, spec.Markers); err != nil {
-			(&hold{claims: spec.Claims, markers: spec.Markers}).release()
+			new(newHold(spec.Claims, spec.Markers)).release()
 			p.publish(Status{Token: spec.Token, Phase: Failed, Reason: err.Error(), Ended: time.Now()})
 			return
 		}

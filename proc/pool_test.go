@@ -166,7 +166,9 @@ func TestStopFindsTheTaskOfAKilledSupervisor(t *testing.T) {
 	left, unmarked := b.process("stubborn"), b.process("unmarked")
 
 	reader := b.command("", "sleep", "60")
-	reader.Stdin = must(os.OpenFile(b.file("results/t"), os.O_RDWR, 0))
+	record := must(os.OpenFile(b.file("results/t"), os.O_RDWR, 0))
+	defer record.Close()
+	reader.Stdin = record
 	reader.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	check(reader.Start())
 	check(b.Stop("t"))

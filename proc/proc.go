@@ -59,7 +59,7 @@ type Spec struct {
 	// Claims are files with an OFD write lock, named by their absolute paths.
 	// They are put back if they vanish, and unlocked and removed at the end.
 	Claims []*os.File
-	// Markers are the absolute paths of further files to remove at the end.
+	// Markers are the absolute paths of further files to remove at the end, unless their content has changed.
 	Markers []string
 }
 

@@ -200,3 +200,11 @@ func TestAVanishedClaimIsPutBack(t *testing.T) {
 	b.exits("t", 0)
 	b.expect(!b.exists("locks/claim"), "the new claim stayed")
 }
+
+func TestAStrangersMarkerStays(t *testing.T) {
+	b := newBench(t)
+	b.reserveClaim("t")
+	b.Start(b.spec("t", "rm marker; touch marker"))
+	b.exits("t", 0)
+	b.expect(b.exists("marker") && !b.exists("locks/claim"), "the wrong files were removed")
+}

@@ -96,7 +96,7 @@ type sample struct {
 	typical time.Duration
 }
 
-var sampleSize = 32
+const sampleSize = 32
 
 func (s *sample) add(took time.Duration) {
 	s.recent = append(s.recent[max(len(s.recent)+1-sampleSize, 0):], took)

@@ -22,6 +22,7 @@ type planner struct {
 	order []int // positions in slots, as --order prefers them
 	open  bool  // some task could still start
 	held  int   // GPUs that count toward the cap
+	reach int   // the most GPUs that the limits allow once all claims have ended
 
 	left  [64]int // what remains of each budget
 	spent budgets // those with nothing left
@@ -132,7 +133,7 @@ func (p *planner) setBudget(b, left int) {
 // refresh brings up to date what depends on the starts so far.
 func (p *planner) refresh() {
 	p.giveTurns()
-	p.open = false
+	p.open, p.reach = false, p.allowedAt(forever)
 	for i := range p.slots {
 		s := &p.slots[i]
 		if s.draws&ownLimits&p.spent == 0 && (s.idle || p.admits(s, demand{shares: true, vram: 1})) {

@@ -15,7 +15,7 @@ type pool struct {
 	gpus       []int    // in the preferred order
 	attainable int      // those that no outside work blocks
 	refused    []demand // what it could not meet
-	unreserved int      // the least need that was found to get no reservation; 0 if none
+	fronted    bool     // its first waiting task has had its chance of a reservation
 }
 
 // pools finds a task's pool without a look at each GPU.

@@ -28,6 +28,9 @@ type Candidate struct {
 	// Held marks a task that something other than GPUs keeps back, such as a
 	// dependency. Plan passes over it and gives it no reason.
 	Held bool
+	// Front is when Decision.Fronts listed it, and zero until then. Patience runs
+	// from here: from Since, a day-old queue would allow no guess at all.
+	Front time.Time
 }
 
 // An Occupant is a running task of this queue.
@@ -64,6 +67,9 @@ type Decision struct {
 	Next   *Candidate
 	Reason string
 	Wanted []string
+	// Fronts lists the tasks that have just reached the front of the queue and
+	// must wait there. The caller sets their Front to Now.
+	Fronts []*Candidate
 	// Reasons has, under Explain, every task that is neither held nor started.
 	Reasons map[int64]string
 }
@@ -110,7 +116,6 @@ func (p *planner) walk() {
 			p.Next, hopeful = c, p.attainable(c, pool)
 		}
 		if p.in.Limits.Patience == 0 {
-			p.Next = c
 			return
 		}
 		if p.open {
@@ -144,6 +149,15 @@ func newTally(in *Input) *tally {
 
 func (t *tally) groupFull(c *Candidate) bool {
 	return c.GroupLimit > 0 && t.groups[c.Group] >= c.GroupLimit
+}
+
+// overdue reports whether a task at the front has waited there beyond the user's patience.
+func (t *tally) overdue(c *Candidate) bool {
+	if c.Front.IsZero() {
+		t.Fronts = append(t.Fronts, c)
+		return false
+	}
+	return t.in.Now.Sub(c.Front) >= t.in.Limits.Patience
 }
 
 func (t *tally) add(s Start) {

@@ -15,7 +15,7 @@ func planCluster(in Input, room Room) Decision {
 	t.startLight(room.Jobs, full)
 	room.Jobs -= len(t.Starts)
 
-	q := quota{in: &in, left: unlimited}
+	q := quota{tally: t, left: unlimited}
 	if in.Limits.MaxPerUser > 0 {
 		q.left = in.Limits.MaxPerUser - room.Held
 	}
@@ -62,7 +62,7 @@ func planCluster(in Input, room Room) Decision {
 
 // A quota is what the cap leaves on a cluster, with one reservation against it.
 type quota struct {
-	in       *Input
+	*tally
 	left     int
 	ends     []release
 	reserved *reservation
@@ -103,7 +103,7 @@ func (q *quota) reserve(c *Candidate) {
 	left = q.left
 	for _, r := range q.ends {
 		if left += r.gpus; left >= c.Need {
-			q.reserved = &reservation{task: c, at: r.in, overdue: q.in.Now.Sub(c.Since) >= q.in.Limits.Patience}
+			q.reserved = &reservation{task: c, at: r.in, overdue: q.overdue(c)}
 			return
 		}
 	}

@@ -106,8 +106,9 @@ func (p *planner) reason(c *Candidate, pool *pool, d demand) string {
 			}
 		}
 	}
-	if p.left[capBudget] < d.need-paid && (usable >= d.need || p.left[capBudget] <= 0 && usable > paid) {
-		return capReason(d.need, p.held, p.in.Limits.MaxPerUser)
+	limit := p.in.Limits.MaxPerUser
+	if limit > 0 && limit-p.held < d.need-paid && (usable >= d.need || p.held >= limit && usable > paid) {
+		return capReason(d.need, p.held, limit)
 	}
 	var parts []string
 	for _, state := range states {
@@ -120,6 +121,9 @@ func (p *planner) reason(c *Candidate, pool *pool, d demand) string {
 	reason := needs(c) + "; " + cmp.Or(strings.Join(parts, ", "), "no such GPU is in sight")
 	if keep := p.in.Limits.LeaveFree; keep > 0 && idle > 0 && p.left[idleBudget] < d.need-(usable-idle) {
 		reason += fmt.Sprintf("; --leave-free keeps %d idle", keep)
+	}
+	if limit > 0 && limit-p.held >= d.need-paid && p.left[capBudget] < d.need-paid {
+		reason += "; what --max-per-user leaves goes to a waiter of yours that is ahead"
 	}
 	return reason
 }

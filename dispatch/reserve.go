@@ -31,60 +31,46 @@ func (s *slot) attainable() bool { return s.State == gpustate.Quiet || s.State =
 
 // attainable reports whether c could start once all claims have ended.
 func (p *planner) attainable(c *Candidate, pool *pool) bool {
-	if pool.attainable < c.Need {
-		return false
-	}
-	capLeft, idleLeft := p.limitsAt(forever)
-	return min(capLeft, idleLeft) >= c.Need
+	return c.Need <= min(pool.attainable, p.reach)
 }
 
-// limitsAt says how many GPUs the cap and --leave-free should allow after a while.
-func (p *planner) limitsAt(at time.Duration) (capLeft, idleLeft int) {
-	capLeft, idleLeft = p.left[capBudget], p.left[idleBudget]
+// allowedAt says how many GPUs the cap and --leave-free should allow after a while.
+func (p *planner) allowedAt(at time.Duration) int {
+	capLeft, idleLeft := p.left[capBudget], p.left[idleBudget]
 	for i := range p.slots {
-		s := &p.slots[i]
-		if s.free.in > at {
-			continue
-		}
 		// Hand-started work, which may never end, keeps its place under the cap.
-		if s.mine && s.attainable() {
-			capLeft++
-		}
-		if !s.idle && s.attainable() {
-			idleLeft++
+		if s := &p.slots[i]; s.attainable() && s.free.in <= at {
+			if s.mine {
+				capLeft++
+			}
+			if !s.idle {
+				idleLeft++
+			}
 		}
 	}
-	return capLeft, idleLeft
+	return min(capLeft, idleLeft)
 }
 
 // reserve gives a task that cannot start a reservation, if it is the first to
 // wait for some of its GPUs. A task for one GPU takes the next that is free,
 // so it needs one only when sharing tasks have passed it for too long.
 func (p *planner) reserve(c *Candidate, pool *pool) {
-	if pool.unreserved > 0 && c.Need >= pool.unreserved {
+	if pool.fronted || !p.attainable(c, pool) {
 		return
 	}
-	overdue := p.in.Now.Sub(c.Since) >= p.in.Limits.Patience
-	if c.Need <= 1 && !overdue {
-		return
-	}
+	pool.fronted = true
 	if !slices.ContainsFunc(pool.gpus, func(i int) bool { return !p.slots[i].covered && p.slots[i].attainable() }) {
-		pool.unreserved = 1
+		return
+	}
+	r := reservation{task: c, overdue: p.overdue(c)}
+	if c.Need <= 1 && !r.overdue {
 		return
 	}
 	gpus := p.bySoonest(pool.gpus)
-	at, slack, ok := p.earliest(c.Need, gpus)
-	if !ok {
-		pool.unreserved = c.Need
-		return
-	}
 	for _, i := range gpus {
 		p.slots[i].covered = true
 	}
-	if overdue && c.Need > 1 && !p.certainBy(at, p.order) {
-		slack = min(slack, min(p.left[capBudget], p.left[idleBudget])-c.Need)
-	}
-	p.hold(reservation{task: c, at: at, overdue: overdue}, c.Need, gpus, slack)
+	p.hold(r, c.Need, gpus)
 }
 
 // bySoonest returns the attainable GPUs among these, in the order they should become free.
@@ -94,31 +80,25 @@ func (p *planner) bySoonest(gpus []int) []int {
 	return gpus
 }
 
-// earliest finds when need of the GPUs should be free and allowed, and how
-// many more the limits would allow then.
-func (p *planner) earliest(need int, gpus []int) (at time.Duration, slack int, ok bool) {
-	if len(gpus) < need {
-		return 0, 0, false
-	}
+// earliest finds the first time, from a given one on, when the limits should allow need GPUs.
+func (p *planner) earliest(need int, from time.Duration) time.Duration {
+	at := from
 	for _, i := range p.bySoonest(p.order) {
-		if at = p.slots[i].free.in; at < p.slots[gpus[need-1]].free.in {
-			continue
+		if p.allowedAt(at) >= need {
+			break
 		}
-		capLeft, idleLeft := p.limitsAt(at)
-		if slack = min(capLeft, idleLeft) - need; slack >= 0 {
-			return at, slack, true
-		}
+		at = max(at, p.slots[i].free.in)
 	}
-	return 0, 0, false
+	return at
 }
 
 // certainBy reports whether time limits ensure that the GPUs expected by then will be free.
-func (p *planner) certainBy(at time.Duration, gpus []int) bool {
-	return !slices.ContainsFunc(gpus, func(i int) bool { return p.slots[i].free.in <= at && p.slots[i].free.basis != certain })
+func (p *planner) certainBy(at time.Duration) bool {
+	return !slices.ContainsFunc(p.slots, func(s slot) bool { return s.free.in <= at && s.free.basis != certain })
 }
 
-// hold records a reservation for need of the GPUs, and opens its budgets.
-func (p *planner) hold(r reservation, need int, gpus []int, slack int) {
+// hold records a reservation for need of the GPUs, given soonest first, and opens its budgets.
+func (p *planner) hold(r reservation, need int, gpus []int) {
 	if len(p.reservations) == maxReservations {
 		return
 	}
@@ -126,9 +106,23 @@ func (p *planner) hold(r reservation, need int, gpus []int, slack int) {
 	slackBudget := spareBudget + 1
 	r.budgets = 1<<spareBudget | 1<<slackBudget
 
+	r.at = p.slots[gpus[need-1]].free.in
+	// The caller's limits bind its own tasks and its user's other waiters.
+	slack := unlimited
+	if r.waiter == nil || r.waiter.Mine && need <= p.allowedAt(forever) {
+		r.at = p.earliest(need, r.at)
+		slack = p.allowedAt(r.at) - need
+	}
+
 	// Guesses change as tasks run, so each new one could give away a GPU that
 	// the last had kept. A firm reservation counts on idle GPUs alone.
-	firm := (r.overdue || r.waiter != nil) && !p.certainBy(r.at, gpus)
+	firm := (r.overdue || r.waiter != nil) && !p.certainBy(r.at)
+	if firm && slack != unlimited {
+		slack = min(slack, p.left[capBudget]-need)
+		if p.in.Limits.LeaveFree > 0 {
+			slack = min(slack, p.left[idleBudget]-need)
+		}
+	}
 	spare := -need
 	for _, i := range gpus {
 		s := &p.slots[i]
@@ -140,7 +134,7 @@ func (p *planner) hold(r reservation, need int, gpus []int, slack int) {
 		}
 	}
 	for i := range p.slots {
-		if s := &p.slots[i]; s.free.in <= r.at {
+		if s := &p.slots[i]; firm || s.free.in <= r.at {
 			s.draws |= 1 << slackBudget
 		}
 	}

@@ -3,9 +3,11 @@ package dispatch
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/text"
 )
 
 // A line is the caller's place among those who wait for GPUs.
@@ -92,27 +94,30 @@ func (p *planner) yield(w *gpustate.Waiter) {
 	need := max(w.Need, 1)
 	var wanted, idle []int
 	for i := range p.slots {
-		if s := &p.slots[i]; s.turn == nil && slices.Contains(w.UUIDs, s.UUID) {
+		s := &p.slots[i]
+		asked := slices.Contains(w.UUIDs, s.UUID) || w.Mine && slices.Contains(w.UUIDs, p.capMark()+s.UUID)
+		// With --ignore-processes a GPU can be idle here and busy for the waiter.
+		if asked && s.turn == nil && !(s.idle && computing(s.GPU)) {
 			if wanted = append(wanted, i); s.idle {
 				idle = append(idle, i)
 			}
 		}
 	}
-	if len(idle) >= need {
+	if len(idle) >= need && (!w.Mine || p.left[capBudget] >= need) {
 		for _, i := range idle[:need] {
 			s := &p.slots[i]
-			s.idle, s.joinable, s.turn, s.free = false, false, w, expectation{basis: unknown}
+			s.idle, s.joinable, s.turn, s.free = false, false, w, expectation{}
 			p.setBudget(idleBudget, p.left[idleBudget]-1)
+			if w.Mine {
+				s.mine = true
+				p.setBudget(capBudget, p.left[capBudget]-1)
+			}
 		}
 		return
 	}
-	if wanted = p.bySoonest(wanted); len(wanted) < need {
-		return // outside work blocks it
-	}
-	at := p.slots[wanted[need-1]].free.in
-	if need == 1 || p.staysAhead(w, at) {
-		overdue := p.in.Now.Sub(w.Since) >= p.in.Limits.Patience
-		p.hold(reservation{waiter: w, at: at, overdue: overdue}, need, wanted, unlimited)
+	// No GPU is held for a waiter that outside work blocks.
+	if wanted = p.bySoonest(wanted); len(wanted) >= need && (need == 1 || p.staysAhead(w, p.slots[wanted[need-1]].free.in)) {
+		p.hold(reservation{waiter: w, overdue: p.in.Now.Sub(w.Since) >= p.in.Limits.Patience}, need, wanted)
 	}
 }
 
@@ -137,21 +142,42 @@ func (p *planner) staysAhead(w *gpustate.Waiter, at time.Duration) bool {
 func (p *planner) wanted(c *Candidate, pool *pool) []string {
 	d := p.demandOf(c, nil)
 	var uuids []string
-	idle, joinable := 0, 0
+	idle, lacks := 0, d.need
 	for _, i := range pool.gpus {
 		s := &p.slots[i]
-		if s.State != gpustate.Unavailable {
+		// A GPU that only this user's thresholds or locks rule out may be idle for
+		// others, who would leave it to this user for ever.
+		if s.attainable() || s.State == gpustate.Occupied && computing(s.GPU) {
 			uuids = append(uuids, s.UUID)
 		}
 		if s.idle {
 			idle++
 		} else if s.mine && p.admits(s, d) {
-			joinable++
+			lacks--
 		}
 	}
-	lacks := d.need - joinable
-	if p.left[capBudget] < lacks || len(uuids) < d.need || idle >= lacks && p.left[idleBudget] < lacks {
+	if len(uuids) < d.need || idle >= lacks && p.left[idleBudget] < lacks {
 		return nil
 	}
+	if limit := p.in.Limits.MaxPerUser; limit > 0 && limit-p.held < lacks {
+		if !p.in.Foreground && len(p.in.Running) > 0 || d.need > p.reach {
+			return nil
+		}
+		for i := range uuids {
+			uuids[i] = p.capMark() + uuids[i]
+		}
+	}
 	return uuids
+}
+
+// capMark goes before the UUIDs in the place of a waiter whose user's other
+// queues fill the cap. They must make way, and other users, to whom the entries
+// name no GPU, must not.
+func (p *planner) capMark() string { return "cap" + strconv.Itoa(p.in.Limits.MaxPerUser) + "-" }
+
+// computing reports whether a GPU has outside work that any runner would see by default.
+func computing(g *gpustate.GPU) bool {
+	return g.Outside >= 100*text.MiB && slices.ContainsFunc(g.Processes, func(p gpustate.Process) bool {
+		return !p.Graphics && p.Queue == "" && (p.Memory < 0 || p.Memory >= 100*text.MiB)
+	})
 }

@@ -52,7 +52,11 @@ func replay(jobs []job, gpus int, p policy) (outcome, error) {
 		for ; next < len(jobs) && !epoch.Add(jobs[next].submit).After(m.Now); next++ {
 			m.Waiting = append(m.Waiting, p.task(next, jobs[next]))
 		}
-		for _, s := range dispatch.Plan(m.Input).Starts {
+		decision := dispatch.Plan(m.Input)
+		for _, c := range decision.Fronts {
+			c.Front = m.Now
+		}
+		for _, s := range decision.Starts {
 			m.start(s)
 			wait := m.Now.Sub(s.Task.Since)
 			waited += float64(wait)

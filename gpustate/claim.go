@@ -1,0 +1,233 @@
+package gpustate
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"gpuqueue/internal/text"
+)
+
+// ErrConflict means that someone else was first, or that the cap would be passed.
+var ErrConflict = errors.New("claim withdrawn")
+
+// A Request asks for GPUs for one task.
+type Request struct {
+	Task   int64
+	UUIDs  []string
+	VRAM   int64     // on each GPU; 0 if not declared
+	Shared bool      // it may join, and be joined by, this user's other shared tasks
+	Until  time.Time // when its time limit ends
+
+	MaxPerUser int // 0 for no cap
+	PerGPU     int // the most tasks on a GPU where one declares no VRAM
+}
+
+// A Hold is a claim that was won. It lasts until it is released, or until the
+// last process that has its files open closes them.
+type Hold struct {
+	Files   []*os.File // locked; each one's Name is its path
+	Markers []string   // the gpuR lock files that it created
+}
+
+// Close closes this process's files, once they have been handed over.
+func (h *Hold) Close() {
+	for _, f := range h.Files {
+		f.Close()
+	}
+	h.Files, h.Markers = nil, nil
+}
+
+// Release ends the claim. After Close it does nothing.
+func (h *Hold) Release() {
+	// Markers go first: once the claim has gone, they may be the next task's.
+	for _, path := range h.Markers {
+		_ = os.Remove(path) // one that stays is swept later
+	}
+	for _, f := range h.Files {
+		withdraw(f)
+	}
+	h.Files, h.Markers = nil, nil
+}
+
+// A record is the content of a claim or a place in line.
+type record struct {
+	Version int       `json:"v"`
+	Since   time.Time `json:"since"`
+
+	Queue  string    `json:"queue,omitzero"`
+	Task   int64     `json:"task,omitzero"`
+	VRAM   int64     `json:"vram,omitzero"`
+	Shared bool      `json:"shared,omitzero"`
+	Until  time.Time `json:"until,omitzero"`
+	Marker string    `json:"marker,omitzero"`
+
+	Foreground bool     `json:"foreground,omitzero"`
+	Need       int      `json:"need,omitzero"`
+	UUIDs      []string `json:"uuids,omitzero"`
+}
+
+func readRecord(content []byte) (r record, understood bool) {
+	if json.Unmarshal(content, &r) != nil || r.Version != formatVersion || r.VRAM < 0 {
+		return record{}, false
+	}
+	return r, true
+}
+
+// A claim is a Claim with its place in the lock directory.
+type claim struct {
+	Claim
+	name, uuid string
+	uid        int
+}
+
+func readClaim(name string, p *posting, me int) (claim, bool) {
+	escaped, _, _ := strings.Cut(name, ".")
+	uuid, err := url.PathUnescape(escaped)
+	if err != nil || uuid == "" {
+		return claim{}, false
+	}
+	r, understood := readRecord(p.content)
+	if !understood {
+		r.Since = p.modified
+	}
+	return claim{name: name, uuid: uuid, uid: p.uid, Claim: Claim{
+		User: userName(p.uid), Mine: p.uid == me, Queue: text.Line(r.Queue), Task: r.Task,
+		VRAM: r.VRAM, Shared: r.Shared, Since: r.Since, Until: r.Until,
+	}}, true
+}
+
+// Claim takes all of the GPUs or none. It weighs other claims and the cap;
+// whether outside work is in the way is for the caller to see in a Survey.
+func (m *Machine) Claim(r Request) (*Hold, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return nil, errClosed
+	}
+	if m.latest == nil {
+		m.survey()
+	}
+	for i, uuid := range r.UUIDs {
+		if _, ok := m.latest[uuid]; !ok || uuid == "" || slices.Contains(r.UUIDs[:i], uuid) {
+			return nil, fmt.Errorf("claim GPU %q: it is unknown or named twice", uuid)
+		}
+	}
+	for try := 1; ; try++ {
+		h, err := m.post(r)
+		if err != nil {
+			return nil, err
+		}
+		if err = m.contest(r, h); err == nil {
+			return m.confirm(r, h)
+		}
+		h.Release()
+		if !errors.Is(err, ErrConflict) || try == 5 {
+			return nil, err
+		}
+		// The rival may have seen us and withdrawn too, which would leave the GPU to nobody.
+		time.Sleep(rand.N(time.Duration(try) * time.Millisecond))
+		if err := m.contest(r, &Hold{}); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (m *Machine) post(r Request) (*Hold, error) {
+	h := &Hold{}
+	for _, uuid := range r.UUIDs {
+		content, err := json.Marshal(record{
+			Version: formatVersion, Since: time.Now(), Queue: m.config.Queue, Task: r.Task, VRAM: r.VRAM,
+			Shared: r.Shared, Until: r.Until, Marker: markerPath(m.config.LockFiles, m.latest[uuid].Index),
+		})
+		var f *os.File
+		if err == nil {
+			f, err = m.dir.post(fileName(uuid), claimSuffix, content)
+		}
+		if err != nil {
+			h.Release()
+			return nil, err
+		}
+		h.Files = append(h.Files, f)
+	}
+	return h, nil
+}
+
+// contest weighs a request against every claim but those of h.
+func (m *Machine) contest(r Request, h *Hold) error {
+	b, err := m.dir.scan()
+	if err != nil {
+		return err
+	}
+	b.claims = slices.DeleteFunc(b.claims, func(c claim) bool {
+		return slices.ContainsFunc(h.Files, func(f *os.File) bool { return f.Name() == m.dir.join(c.name) })
+	})
+	for _, uuid := range r.UUIDs {
+		if rivals := b.on(uuid); !fits(r, m.latest[uuid], rivals) {
+			return fmt.Errorf("%w: %s has claimed GPU %d", ErrConflict, rivals[0].User, m.latest[uuid].Index)
+		}
+	}
+	if overCap(r, b.claims, m.working, m.dir.token) {
+		return fmt.Errorf("%w: it would pass --max-per-user %d", ErrConflict, r.MaxPerUser)
+	}
+	return nil
+}
+
+// fits reports whether a request may stand beside the other claims on a GPU.
+func fits(r Request, g GPU, rivals []claim) bool {
+	if len(rivals) == 0 {
+		return true
+	}
+	if !r.Shared || g.Exclusive || !joinable(rivals) {
+		return false
+	}
+	room, declared := g.Usable-r.VRAM, r.VRAM > 0 && g.Usable > 0
+	for _, c := range rivals {
+		room, declared = max(room, -1)-c.VRAM, declared && c.VRAM > 0
+	}
+	return (room >= 0 || g.Usable == 0) && (declared || len(rivals) < r.PerGPU)
+}
+
+// overCap reports whether a request adds a GPU and leaves the user with too many.
+// Only a claim with this token is surely won: another may be about to withdraw.
+func overCap(r Request, claims []claim, working map[string]bool, token string) bool {
+	surely := map[string]bool{}
+	maps.Copy(surely, working)
+	for _, c := range claims {
+		if c.Mine {
+			surely[c.uuid] = surely[c.uuid] || strings.Contains(c.name, token)
+		}
+	}
+	adds := false
+	for _, uuid := range r.UUIDs {
+		adds = adds || !surely[uuid]
+		surely[uuid] = true
+	}
+	return r.MaxPerUser > 0 && adds && len(surely) > r.MaxPerUser
+}
+
+// confirm adds the markers and stamps of a claim that has won.
+func (m *Machine) confirm(r Request, h *Hold) (*Hold, error) {
+	for i, uuid := range r.UUIDs {
+		path := markerPath(m.config.LockFiles, m.latest[uuid].Index)
+		created, err := m.dir.mark(path, h.Files[i].Name())
+		if err != nil {
+			h.Release()
+			return nil, err
+		}
+		if created {
+			h.Markers = append(h.Markers, path)
+		}
+	}
+	for i, uuid := range r.UUIDs {
+		m.dir.stamp(uuid, h.Files[i])
+	}
+	return h, nil
+}

@@ -1,0 +1,280 @@
+package gpustate
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"gpuqueue/internal/text"
+)
+
+const (
+	smallMemory  = 100 << 20        // less than this is no work
+	desktopShare = 2 << 30          // what graphics processes may hold for free
+	loadLasts    = 2 * time.Second  // load is an average, so it outlasts a task
+	memoryLasts  = 10 * time.Second // as do its memory and its dying processes
+	peakLasts    = time.Minute      // or Settle, if that is longer
+)
+
+// A reading is one GPU at one moment, as the driver tells it.
+type reading struct {
+	uuid, name          string
+	slice, exclusive    bool
+	forbids             string // why it takes no work
+	total, usable, used int64
+	guessed             bool // the driver did not tell its reserve
+	inUse               bool // it holds, or may hold, smallMemory or more
+	load                float64
+	processes           []process
+}
+
+// rules are the user's part of the idle rule.
+type rules struct {
+	maxLoad, maxMemory float64
+	ignoreProcesses    bool
+	settle             time.Duration
+	accounts           []int // whose processes are this user's
+}
+
+func newRules(c Config) (rules, error) {
+	r := rules{c.MaxLoad, c.MaxMemory, c.IgnoreProcesses, c.Settle, []int{os.Geteuid()}}
+	for _, name := range c.Users {
+		uid, err := userID(name)
+		if err != nil {
+			return r, err
+		}
+		r.accounts = append(r.accounts, uid)
+	}
+	return r, nil
+}
+
+// evidence is all that one look found out about one GPU.
+type evidence struct {
+	reading
+	now, at time.Time // at is when it was read
+	old     bool      // it was read in an earlier look
+	claims  []claim   // on this GPU
+	all     []claim   // on any GPU
+	endings []ending  // from the lock directory
+}
+
+// An ending is the end of a user's claim on a GPU.
+type ending struct {
+	uid int
+	at  time.Time
+}
+
+// history is what earlier looks at a GPU left for later ones.
+type history struct {
+	looked    time.Time
+	owners    []int     // whose claims the last look saw
+	endings   []ending  // that looks have seen
+	emptyAt   time.Time // when it last had no claim and no work
+	workAt    time.Time // when it last had outside work
+	strangers []int     // processes that belonged to no claim, and so cannot belong to a later one
+	unlisted  int64     // memory that belonged to no claim and no listed process
+	peaks     []peak    // falling in size, rising in time
+}
+
+type peak struct {
+	bytes int64
+	at    time.Time
+}
+
+// judge is the idle rule. Beside the GPU and its new history, it reports
+// whether this user has a process at work there.
+func (r rules) judge(e evidence, h history) (GPU, history, bool) {
+	h = h.noteClaims(e)
+	if e.old {
+		e.reading = h.withoutEnded(e)
+	}
+	g := GPU{
+		UUID: e.uuid, Name: e.name, Slice: e.slice, Exclusive: e.exclusive,
+		Total: e.total, Usable: e.usable, Used: e.used, Load: e.load,
+	}
+	ended, leaving := h.lastEnding(e)
+	strangers, unlisted := r.attribute(&g, e, h, leaving)
+
+	// What a task does, or leaves behind, is taken out; the rest is outside work.
+	whole := e.reading
+	if len(e.claims) > 0 || !e.inUse || e.at.Sub(ended) < loadLasts {
+		whole.load = -1
+	}
+	outside := whole
+	if len(e.claims) > 0 || leaving != nil {
+		unlisted = min(unlisted, h.unlisted)
+		outside.processes, outside.used, outside.load = strangers, memoryOf(strangers)+unlisted, -1
+	}
+	work := r.work(outside)
+	left := work == "" && len(e.claims) == 0 && r.work(whole) != ""
+	if !e.old {
+		h = h.noteUse(e, outside, unlisted, work != "", left)
+	}
+
+	switch settles := h.workAt.Add(r.settle).Sub(e.now); {
+	case e.forbids != "":
+		g.State, g.Reason = Unavailable, e.forbids
+	case work != "":
+		g.State, g.Reason = Occupied, work
+	case left:
+		g.State, g.Reason = Occupied, "still held by a task that has just ended"
+	case settles > 0:
+		g.State, g.Settles = Settling, settles
+		g.Reason = "settling for " + text.Duration((settles + time.Second - 1).Truncate(time.Second))
+	default:
+		h.peaks = nil
+	}
+	g.Outside, h.peaks = r.peak(e, outside, h.peaks)
+	if left {
+		g.Outside = max(g.Outside, e.used)
+	}
+	working := slices.ContainsFunc(e.processes, func(p process) bool { return e.isWork(p) && r.owns(p) })
+	g.Mine = working || slices.ContainsFunc(e.claims, func(c claim) bool { return c.Mine })
+	return g, h, working
+}
+
+func (r rules) owns(p process) bool { return slices.Contains(r.accounts, p.uid) }
+
+// isWork allows small processes, except on a card that has room for only one.
+func (u reading) isWork(p process) bool {
+	return !p.Graphics && (p.Memory < 0 || p.Memory >= smallMemory || u.exclusive)
+}
+
+// work says what keeps a GPU with this use from being idle, or "".
+func (r rules) work(u reading) string {
+	var desktop int64
+	for _, p := range u.processes {
+		switch {
+		case p.Graphics:
+			desktop += max(p.Memory, 0)
+		case r.ignoreProcesses || !u.isWork(p):
+		case r.owns(p):
+			return fmt.Sprintf("used by your own process (pid %d)", p.PID)
+		case p.uid == nobody:
+			return fmt.Sprintf("used by an unknown process (pid %d)", p.PID)
+		default:
+			return fmt.Sprintf("used by another user (pid %d)", p.PID)
+		}
+	}
+	if u.total > 0 && float64(u.used-min(desktop, desktopShare)) > r.maxMemory*float64(u.total) {
+		return fmt.Sprintf("with %s of memory in use (over --max-memory)", text.Size(u.used))
+	}
+	if u.load > r.maxLoad {
+		return fmt.Sprintf("at %.0f%% load (over --max-load)", 100*u.load)
+	}
+	return ""
+}
+
+// attribute fills in g's processes and claims. It returns the processes that
+// belong to no task, and the memory that belongs to no listed process.
+func (r rules) attribute(g *GPU, e evidence, h history, leaving []int) (strangers []process, unlisted int64) {
+	var owners []int
+	for _, c := range e.claims {
+		g.Claims, owners = append(g.Claims, c.Claim), append(owners, c.uid)
+	}
+	for _, p := range e.processes {
+		runs := func(c claim) bool { return c.Mine && p.Queue != "" && c.Queue == p.Queue && c.Task == p.Task }
+		tagged := slices.ContainsFunc(e.all, runs)
+		seen := slices.Contains(h.strangers, p.PID)
+		switch i := slices.IndexFunc(e.claims, runs); {
+		case i >= 0:
+			g.Claims[i].Used += max(p.Memory, 0)
+		case !seen && r.mayBelong(p, owners):
+			if len(e.claims) == 1 && !tagged {
+				g.Claims[0].Used += max(p.Memory, 0)
+			}
+		case !seen && !p.byHand && r.mayBelong(p, leaving):
+		default:
+			strangers = append(strangers, p)
+		}
+		if !tagged {
+			p.Queue, p.Task = "", 0
+		}
+		g.Processes = append(g.Processes, p.Process)
+	}
+	unlisted = max(e.used-memoryOf(e.processes), 0)
+	if rest := unlisted - h.unlisted; len(e.claims) == 1 && g.Claims[0].Used == 0 && rest >= smallMemory {
+		g.Claims[0].Used = rest // the driver lists no processes, as in some containers
+	}
+	return strangers, unlisted
+}
+
+// mayBelong reports whether p could be part of a task of one of these users.
+func (r rules) mayBelong(p process, owners []int) bool {
+	return slices.ContainsFunc(owners, func(uid int) bool {
+		return p.uid == uid || p.uid == nobody || uid == r.accounts[0] && r.owns(p)
+	})
+}
+
+func memoryOf(processes []process) (sum int64) {
+	for _, p := range processes {
+		sum += max(p.Memory, 0)
+	}
+	return sum
+}
+
+// peak returns the most memory that outside work has held of late.
+func (r rules) peak(e evidence, outside reading, before []peak) (int64, []peak) {
+	now := peak{outside.used, e.at}
+	if slices.ContainsFunc(outside.processes, func(p process) bool { return p.Memory < 0 && !p.Graphics }) {
+		now.bytes = max(now.bytes, e.usable)
+	}
+	peaks := append(slices.DeleteFunc(slices.Clone(before), func(p peak) bool {
+		return p.bytes <= now.bytes || e.now.Sub(p.at) > max(r.settle, peakLasts)
+	}), now)
+	return peaks[0].bytes, peaks
+}
+
+// noteClaims records the ends of claims that the last look saw. After a long
+// gap between looks, they may have ended at any time, and so are left to the lock directory.
+func (h history) noteClaims(e evidence) history {
+	var owners []int
+	for _, c := range e.claims {
+		owners = append(owners, c.uid)
+	}
+	h.endings = slices.DeleteFunc(slices.Clone(h.endings), func(x ending) bool { return e.now.Sub(x.at) > memoryLasts })
+	for _, uid := range h.owners {
+		if !slices.Contains(owners, uid) && e.now.Sub(h.looked) < memoryLasts/2 {
+			h.endings = append(slices.DeleteFunc(h.endings, func(x ending) bool { return x.uid == uid }), ending{uid, e.now})
+		}
+	}
+	h.looked, h.owners = e.now, owners
+	return h
+}
+
+// lastEnding returns when a claim last ended, and the users whose tasks may still be leaving.
+func (h history) lastEnding(e evidence) (last time.Time, leaving []int) {
+	for _, x := range slices.Concat(h.endings, e.endings) {
+		if x.at.After(last) {
+			last = x.at
+		}
+		if e.at.Sub(x.at) < memoryLasts && !h.emptyAt.After(x.at) {
+			leaving = append(leaving, x.uid)
+		}
+	}
+	return last, leaving
+}
+
+func (h history) noteUse(e evidence, outside reading, unlisted int64, work, left bool) history {
+	h.unlisted, h.strangers = unlisted, nil
+	for _, p := range outside.processes {
+		h.strangers = append(h.strangers, p.PID)
+	}
+	if work {
+		h.workAt = e.at
+	} else if !left && len(e.claims) == 0 {
+		h.emptyAt = e.at
+	}
+	return h
+}
+
+// withoutEnded takes out of an old reading the processes whose claim has ended since.
+func (h history) withoutEnded(e evidence) reading {
+	r := e.reading
+	if !slices.ContainsFunc(e.claims, func(c claim) bool { return c.Since.Before(e.at) }) {
+		r.processes = slices.DeleteFunc(slices.Clone(r.processes), func(p process) bool { return !slices.Contains(h.strangers, p.PID) })
+		r.used = min(r.used, memoryOf(r.processes)+h.unlisted)
+	}
+	return r
+}

@@ -1,0 +1,136 @@
+package gpustate
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	lapseAfter = 5 * time.Second
+	renewAfter = 500 * time.Millisecond
+)
+
+// A place is a Waiter with its owner.
+type place struct {
+	Waiter
+	uid int
+}
+
+func readPlace(p *posting, me int) (place, bool) {
+	r, understood := readRecord(p.content)
+	w := Waiter{User: userName(p.uid), Mine: p.uid == me, Foreground: r.Foreground, Since: r.Since, Need: r.Need, UUIDs: r.UUIDs}
+	return place{w, p.uid}, understood && r.Need >= 0 && time.Since(p.modified).Abs() < lapseAfter
+}
+
+// A line is this Machine's place in line, and its watch on those ahead.
+type line struct {
+	file    *os.File // nil when not in line
+	posted  record
+	size    int
+	renewed time.Time
+
+	events *os.File // inotify; kept between waits, since closing it takes milliseconds
+	fd     int      // of events, whose Fd method would make it blocking
+	watch  int
+}
+
+// Wait posts or renews the caller's place in line, from w's Foreground, Since,
+// Need and UUIDs. A place lapses after five seconds without a call. Nil leaves the line.
+func (m *Machine) Wait(w *Waiter) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	l := &m.line
+	if w == nil || m.closed {
+		l.leave()
+		return
+	}
+	same := w.Foreground == l.posted.Foreground && w.Need == l.posted.Need &&
+		w.Since.Equal(l.posted.Since) && slices.Equal(w.UUIDs, l.posted.UUIDs)
+	if l.file != nil && same && time.Since(l.renewed) < renewAfter {
+		return
+	}
+	l.posted = record{Version: formatVersion, Foreground: w.Foreground, Since: w.Since, Need: w.Need, UUIDs: slices.Clone(w.UUIDs)}
+	content, err := json.Marshal(l.posted)
+	if err != nil {
+		return
+	}
+	l.renewed = time.Now()
+	if l.file != nil && l.rewrite(content) {
+		return
+	}
+	l.leave()
+	// Without a place the caller only loses its turn; Claim reports what is wrong with the directory.
+	if l.file, err = m.dir.post("", placeSuffix, content); err == nil {
+		l.size = len(content)
+		l.listen(m.dir, m.signal)
+	}
+}
+
+// rewrite pads where it could truncate, so that no reader finds the file empty.
+func (l *line) rewrite(content []byte) bool {
+	var st unix.Stat_t
+	if unix.Fstat(int(l.file.Fd()), &st) != nil || st.Nlink == 0 {
+		return false
+	}
+	l.size = max(l.size, len(content))
+	_, err := l.file.WriteAt(append(content, bytes.Repeat([]byte{' '}, l.size-len(content))...), 0)
+	return err == nil
+}
+
+func (l *line) leave() {
+	if l.file == nil {
+		return
+	}
+	if l.events != nil {
+		_, _ = unix.InotifyRmWatch(l.fd, uint32(l.watch)) // it may have gone with its directory
+	}
+	withdraw(l.file)
+	l.file = nil
+}
+
+func (l *line) close() {
+	l.leave()
+	if l.events != nil {
+		l.events.Close()
+	}
+}
+
+// listen signals when another's claim or place goes. It uses inotify directly,
+// to be woken by nothing else. Where that fails, the caller's next survey finds the change.
+func (l *line) listen(d *lockDir, signal func()) {
+	if l.events == nil {
+		fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+		if err != nil {
+			return
+		}
+		l.fd, l.events = fd, os.NewFile(uintptr(fd), "inotify")
+		go relay(l.events, d.token, signal)
+	}
+	// A killed holder deletes nothing, but its file is closed.
+	l.watch, _ = unix.InotifyAddWatch(l.fd, d.path, unix.IN_DELETE|unix.IN_CLOSE_WRITE|unix.IN_EXCL_UNLINK)
+}
+
+func relay(events *os.File, token string, signal func()) {
+	buffer := make([]byte, 4096)
+	for {
+		n, err := events.Read(buffer)
+		if err != nil {
+			return
+		}
+		for rest := buffer[:n]; len(rest) >= unix.SizeofInotifyEvent; {
+			end := unix.SizeofInotifyEvent + int(binary.NativeEndian.Uint32(rest[unix.SizeofInotifyEvent-4:]))
+			name := strings.TrimRight(string(rest[unix.SizeofInotifyEvent:end]), "\x00")
+			if !strings.Contains(name, token) && (strings.HasSuffix(name, claimSuffix) || strings.HasSuffix(name, placeSuffix)) {
+				signal()
+			}
+			rest = rest[end:]
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package gpustate
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/user"
+	"strconv"
+	"sync"
+)
+
+const nobody = -1 // the owner of a process that /proc does not show
+
+// A process is a Process with what /proc says of it. Its Queue and Task are
+// what its environment says, whether or not such a claim exists.
+type process struct {
+	Process
+	uid    int
+	byHand bool // it is this user's, and plainly not a task's
+}
+
+// trace finds a process's owner and task. Reading /proc can block on a process
+// that is stuck in the driver, so this is part of the call to the driver.
+func (p *process) trace() {
+	uid, parent := status(p.PID)
+	if p.uid = uid; uid == nobody {
+		return
+	}
+	p.User = userName(uid)
+	// A process may have cleared or overwritten its environment, so its ancestors are asked too.
+	for pid, depth := p.PID, 0; uid == os.Geteuid() && depth < 32; depth++ {
+		environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+		if id, err := strconv.ParseInt(field(environ, "\x00", "GPUQUEUE_TASK_ID="), 10, 64); err == nil {
+			p.Queue, p.Task, p.byHand = field(environ, "\x00", "GPUQUEUE_QUEUE="), id, false
+			return
+		}
+		if depth == 0 {
+			p.byHand = len(environ) > 0 // a dying process has none
+		}
+		pid = parent
+		uid, parent = status(pid)
+	}
+}
+
+// status returns a process's real user and its parent.
+func status(pid int) (uid, parent int) {
+	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if _, err := fmt.Sscan(field(data, "\n", "Uid:")+" ", &uid); err != nil {
+		return nobody, 0
+	}
+	_, _ = fmt.Sscan(field(data, "\n", "PPid:"), &parent) // 0 ends the search
+	return uid, parent
+}
+
+func field(data []byte, separator, prefix string) string {
+	for entry := range bytes.SplitSeq(data, []byte(separator)) {
+		if value, ok := bytes.CutPrefix(entry, []byte(prefix)); ok {
+			return string(value)
+		}
+	}
+	return ""
+}
+
+// userNames is a cache, since a look-up may go over the network.
+var userNames sync.Map
+
+func userName(uid int) string {
+	if name, ok := userNames.Load(uid); ok {
+		return name.(string)
+	}
+	name := strconv.Itoa(uid)
+	if u, err := user.LookupId(name); err == nil {
+		name = u.Username
+	}
+	userNames.Store(uid, name)
+	return name
+}
+
+func userID(name string) (int, error) {
+	if uid, err := strconv.Atoi(name); err == nil && uid >= 0 {
+		return uid, nil
+	}
+	u, err := user.Lookup(name)
+	if err != nil {
+		return 0, fmt.Errorf("--user %q: there is no such account; give a user's name or number", name)
+	}
+	return strconv.Atoi(u.Uid)
+}

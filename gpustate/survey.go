@@ -1,0 +1,153 @@
+package gpustate
+
+import (
+	"slices"
+	"strconv"
+	"time"
+)
+
+// Survey reads every card afresh.
+func (m *Machine) Survey() Survey {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return Survey{Problem: errClosed.Error()}
+	}
+	return m.survey()
+}
+
+func (m *Machine) survey() Survey {
+	// Claims are read last: a task that starts in between would otherwise pass for outside work.
+	m.sensor.read(surveyWait, true, func(*slot) bool { return true })
+	b, err := m.dir.scan()
+	return m.assemble(b, err, surveyWait)
+}
+
+// Glance is a cheaper Survey, for the moment after an append or an exit. It
+// reads all claims, but only the GPUs that a task could start on. The others
+// keep their last reading, so an idle GPU is always one that has just been read.
+func (m *Machine) Glance() Survey {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return Survey{Problem: errClosed.Error()}
+	}
+	b, err := m.dir.scan()
+	m.sensor.read(glanceWait, false, func(c *slot) bool {
+		return slices.ContainsFunc(c.readings(), func(r reading) bool { return joinable(b.on(r.uuid)) })
+	})
+	// Whatever was found may be a task that was claimed only after the scan.
+	if err == nil && slices.ContainsFunc(m.sensor.slots, func(c *slot) bool {
+		return c.current && slices.ContainsFunc(c.gpus, func(r reading) bool { return r.inUse })
+	}) {
+		earlier := b.claims
+		b, err = m.dir.scan()
+		for _, c := range earlier {
+			if !slices.ContainsFunc(b.claims, func(d claim) bool { return d.name == c.name }) {
+				b.claims = append(b.claims, c) // its GPU may not have been read
+			}
+		}
+	}
+	return m.assemble(b, err, glanceWait)
+}
+
+// joinable reports whether these claims leave room for a task of this user's.
+func joinable(claims []claim) bool {
+	return !slices.ContainsFunc(claims, func(c claim) bool { return !c.Mine || !c.Shared })
+}
+
+// A look is what one survey knows about the whole machine.
+type look struct {
+	board
+	now       time.Time
+	byUUID    bool   // CUDA's count may differ from nvidia-smi's
+	blocked   string // why no GPU can be used
+	grants    []grant
+	grantsErr error
+}
+
+func (m *Machine) assemble(b board, dirErr error, patience time.Duration) Survey {
+	m.rest.Reset(restAfter)
+	var s Survey
+	l := look{board: b}
+	if m.config.AvoidContainers {
+		l.grants, l.grantsErr = m.containers.read(m.signal, patience)
+	}
+	l.now = time.Now()
+	l.byUUID = slices.ContainsFunc(m.sensor.slots, func(c *slot) bool { return c.fault != "" || c.mig })
+	if err := m.sensor.problem; err != nil {
+		s.Problem, l.blocked = err.Error(), "out of reach without the driver"
+	} else if dirErr != nil {
+		s.Problem, l.blocked = dirErr.Error(), "out of reach without the lock directory"
+	}
+	m.latest, m.working = map[string]GPU{}, map[string]bool{}
+	for i, c := range m.sensor.slots {
+		for _, r := range c.readings() {
+			s.GPUs = append(s.GPUs, m.describe(l, identity{i, r.uuid, c.uuid}, c, r))
+		}
+	}
+	for i := range s.GPUs {
+		g := &s.GPUs[i]
+		g.Distance = make([]int, len(s.GPUs))
+		for j := range s.GPUs {
+			g.Distance[j] = m.sensor.distance(g.Index, s.GPUs[j].Index)
+		}
+	}
+	for _, p := range b.places {
+		p.Holds = m.holds(p.uid, b, s.GPUs)
+		s.Waiters = append(s.Waiters, p.Waiter)
+	}
+	return s
+}
+
+// describe judges one GPU, and then applies what outranks the idle rule.
+func (m *Machine) describe(l look, id identity, c *slot, r reading) GPU {
+	e := evidence{reading: r, now: l.now, at: c.at, old: !c.current, claims: l.on(r.uuid), all: l.claims}
+	if c.current && (r.inUse || len(r.processes) > 0) {
+		e.endings = m.dir.endings(l.board, r.uuid)
+	}
+	g, h, working := m.rules.judge(e, m.history[r.uuid])
+	m.history[r.uuid] = h
+	g.Index, g.Visible = id.index, strconv.Itoa(id.index)
+	if l.byUUID {
+		g.Visible = g.UUID
+	}
+	overrule := func(state State, reason string) {
+		if reason != "" && state >= g.State {
+			g.State, g.Reason, g.Settles = state, reason, 0
+		}
+	}
+	overrule(Reserved, m.reservedByFile(id.index, e.claims))
+	overrule(Reserved, reservedByContainer(id, l.grants, l.grantsErr))
+	if e.old && joinable(e.claims) {
+		overrule(Unavailable, "slow to answer")
+	}
+	overrule(Unavailable, c.fault)
+	overrule(Unavailable, l.blocked)
+	overrule(Excluded, m.choice.excludes(id))
+	m.latest[g.UUID] = g
+	if working {
+		m.working[g.UUID] = true
+	}
+	return g
+}
+
+// holds counts the GPUs that a user has claimed or works on.
+func (m *Machine) holds(uid int, b board, gpus []GPU) int {
+	held := map[string]bool{}
+	for _, c := range b.claims {
+		if c.uid == uid {
+			held[c.uuid] = true
+		}
+	}
+	name := userName(uid)
+	for _, g := range gpus {
+		works := func(p Process) bool {
+			return p.User == name && reading{exclusive: g.Exclusive}.isWork(process{Process: p})
+		}
+		if g.Mine && uid == m.dir.uid || slices.ContainsFunc(g.Processes, works) {
+			held[g.UUID] = true
+		}
+	}
+	return len(held)
+}

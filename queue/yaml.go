@@ -1,0 +1,211 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"gpuqueue/internal/text"
+)
+
+// maxYAMLGrowth bounds, roughly in bytes of memory, what aliases and matrices
+// may add to one file. The limits on one entry alone would let many add up.
+const maxYAMLGrowth = 768 << 20
+
+// A yamlFile is one reading of a YAML task file.
+type yamlFile struct {
+	*reader
+	text     string
+	anchors  map[string]*yaml.Node
+	extents  map[*yaml.Node]extent // of the anchored nodes
+	growth   int
+	defaults *yamlEntry
+	base     *Options // shared by the entries that set nothing
+	setup    *setup   // that of defaults
+}
+
+// parseYAML is the parser for .yaml and .yml files.
+func parseYAML(text string, r *reader) ([]*chunk, error) {
+	pieces, err := cutYAML(text)
+	if err != nil {
+		return nil, err
+	}
+	f := &yamlFile{reader: r, text: text, base: NewOptions(), anchors: map[string]*yaml.Node{}, extents: map[*yaml.Node]extent{}}
+	chunks := make([]*chunk, len(pieces))
+	entries := make([]*yamlEntry, len(pieces))
+	var last *chunk
+	line, strayLine, stray := 1, 0, ""
+	for i, p := range pieces {
+		c := &chunk{text: text[p.start:p.end], open: p.open, defines: p.defines, uses: p.uses}
+		switch p.kind {
+		case gapPiece:
+		case framePiece:
+			c.kind, last = contextChunk, c
+			if key, _ := yamlKey(p.frame); key == "tasks" && stray != "" {
+				return nil, &syntaxError{strayLine, misplacedKey(stray)} // it was meant for all tasks
+			} else if err := f.readFrame(p, c); err != nil {
+				return nil, &syntaxError{line, err.Error()}
+			}
+		default:
+			if key, _ := yamlKey(text[p.body.start:p.body.end]); last == nil && p.kind == faultyPiece && key != "name" && isEntryOption(key) {
+				strayLine, stray = line, key
+			}
+			c.kind, last = taskChunk, c
+			entries[i] = f.readEntry(p, c)
+			entries[i].line = line
+		}
+		chunks[i], pieces[i] = c, nil
+		line += strings.Count(c.text, "\n")
+	}
+	// Tasks are made last because defaults may stand below them.
+	for i, e := range entries {
+		if entries[i] = nil; e != nil {
+			f.fill(chunks[i], e)
+		}
+	}
+	if last != nil && last.kind != contextChunk && last.open == closed {
+		last.open = extensible
+	}
+	return chunks, nil
+}
+
+// readFrame reads the keys around the entries. A fault here would touch every task.
+func (f *yamlFile) readFrame(p *piece, c *chunk) error {
+	if slices.ContainsFunc(p.comments, func(s span) bool { return isYAMLDirective(f.text[s.start:s.end]) }) {
+		return errors.New("#gq belongs to one task; options for all tasks go under defaults:")
+	}
+	if p.frame == "" {
+		return nil
+	}
+	root, err := f.decode(p.frame, c)
+	if err != nil || root.Kind != yaml.MappingNode {
+		return err
+	}
+	for i := 0; i < len(root.Content); i += 2 {
+		key, value := strings.ToLower(root.Content[i].Value), root.Content[i+1]
+		switch {
+		case key == "defaults":
+			err = f.readDefaults(value)
+		case key == "tasks" && !isNull(value) && (value.Kind != yaml.SequenceNode || len(value.Content) > 0):
+			err = errors.New(`tasks: takes a list; put each task on a line of its own, after "- "`)
+		case key != "tasks" && (isDefaultsTypo(key) || !holdsAnchor(value)):
+			err = errors.New(misplacedKey(key))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *yamlFile) readDefaults(n *yaml.Node) (err error) {
+	if f.defaults != nil {
+		return errors.New("defaults: appears twice; join the two")
+	}
+	e := &yamlEntry{}
+	if n = unalias(n); n.Kind == yaml.MappingNode {
+		err = e.readMapping(n)
+	} else if !isNull(n) {
+		err = errors.New("this is no mapping; write options, as in {gpus: 2}")
+	}
+	if err == nil && (e.hasRun || e.matrix != nil || e.sample > 0) {
+		err = errors.New("run, matrix and sample belong to an entry; move them there")
+	}
+	if err == nil {
+		f.base, err = applySettings(f.base, e.settings, nil)
+	}
+	if err == nil {
+		f.setup, err = stackSetup(nil, e.setup)
+	}
+	if err != nil {
+		return fmt.Errorf("defaults: %w", err)
+	}
+	f.defaults = e
+	return nil
+}
+
+func isDefaultsTypo(key string) bool { return text.Suggest(key, []string{"defaults"}) != "" }
+
+func misplacedKey(key string) string {
+	switch {
+	case slices.Contains(runKeys, key):
+		return fmt.Sprintf(`%s: starts no entry; write "- %[1]s: COMMAND"`, key)
+	case isEntryOption(key):
+		return fmt.Sprintf("%s: belongs to no entry; indent it under an entry's run:, or under defaults:", key)
+	}
+	hint := text.Suggest(key, []string{"tasks", "defaults"})
+	if hint == "" {
+		hint = "; the file's keys are tasks and defaults"
+	}
+	return fmt.Sprintf("unknown key %q%s", clip(key), hint)
+}
+
+func clip(s string) string { return text.Clip(s, 40) }
+
+// fill gives an entry's chunk its tasks, or the one task that says why it has none.
+func (f *yamlFile) fill(c *chunk, e *yamlEntry) {
+	if e.err == nil && e.run == "wait" {
+		if len(e.settings)+len(e.setup) == 0 && e.matrix == nil {
+			c.kind = waitChunk
+			return
+		}
+		e.err = errors.New("wait takes no options; remove them")
+	}
+	if e.err == nil {
+		c.tasks, e.err = f.tasks(c, e)
+	}
+	if e.err != nil {
+		t := &Task{Command: e.run, Options: NewOptions(), Problem: e.err.Error()}
+		if t.Command == "" || len(t.Command) > maxTaskBytes {
+			t.Command = text.Clip(strings.TrimSpace(c.text), 200)
+		}
+		for _, s := range e.settings {
+			if s.key == "name" {
+				_ = t.Set(s.key, s.value) // so that after= can say what it waits for
+			}
+		}
+		c.tasks = []*Task{t}
+	}
+	for _, t := range c.tasks {
+		t.Line = e.line
+	}
+}
+
+func (f *yamlFile) tasks(c *chunk, e *yamlEntry) ([]*Task, error) {
+	if f.defaults != nil && len(e.settings) > 0 {
+		if err := f.grow(16 * len(f.defaults.settings)); err != nil {
+			return nil, err
+		}
+	}
+	if e.matrix != nil {
+		return f.expand(c, e)
+	}
+	o, err := applySettings(f.base, e.settings, nil)
+	if err != nil {
+		return nil, err
+	}
+	s := f.setup
+	if e.ownSetupOnly {
+		s = nil
+	}
+	if s, err = stackSetup(s, e.setup); err != nil {
+		return nil, err
+	}
+	tasks := commandTasks(e.run, o, s, f.reader)
+	if name := firstPlaceholder(e.run); name != "" {
+		tasks[0].Warnings = append(tasks[0].Warnings, fmt.Sprintf("{%s} stays as it is, since the entry has no matrix", name))
+	}
+	return tasks, nil
+}
+
+// grow accounts for memory that the text alone does not explain.
+func (f *yamlFile) grow(bytes int) error {
+	if bytes > maxYAMLGrowth-f.growth {
+		return fmt.Errorf("the file's aliases and matrices expand to more than %s; queue fewer at a time", text.Size(maxYAMLGrowth))
+	}
+	f.growth += bytes
+	return nil
+}

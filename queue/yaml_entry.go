@@ -1,0 +1,331 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// maxYAMLSettings bounds one entry's options, each of which copies the list that it adds to.
+const maxYAMLSettings = 1000
+
+var (
+	runKeys   = []string{"run", "cmd", "command"}
+	listKeys  = []string{"env", "after", "device", "sbatch"}
+	entryKeys = slices.Concat([]string{"run", "setup", "matrix", "sample"}, optionNames)
+
+	gluedRunKey = regexp.MustCompile(`^(?i)(run|cmd|command|name):\S`)
+)
+
+// A yamlEntry is what an entry or defaults says, before defaults and matrix are applied.
+type yamlEntry struct {
+	line         int
+	run          string
+	hasRun       bool
+	settings     []setting
+	setup        []string
+	ownSetupOnly bool // setup: no
+	matrix       []axis
+	sample       int
+	err          error
+}
+
+// A setting is an option as typed. An empty list is one with no value and clears set.
+type setting struct {
+	key, value string
+	clears     bool
+}
+
+func isEntryOption(key string) bool { return key != "run" && slices.Contains(entryKeys, key) }
+
+func isYAMLDirective(comment string) bool {
+	_, ok := cutYAMLDirective(comment)
+	return ok
+}
+
+func cutYAMLDirective(comment string) (words string, ok bool) {
+	if !strings.HasPrefix(comment, "#") {
+		return "", false
+	}
+	rest := comment[1:]
+	if len(rest) < 2 || !strings.EqualFold(rest[:2], "gq") {
+		return "", false
+	}
+	return rest[2:], len(rest) == 2 || isYAMLBlank(rest[2])
+}
+
+// readEntry reads a piece, and notes its anchors and residue in c.
+func (f *yamlFile) readEntry(p *piece, c *chunk) *yamlEntry {
+	e := &yamlEntry{}
+	var comments []string
+	var residue []byte
+	for _, s := range p.comments {
+		before := strings.TrimRight(f.text[p.start:s.start], " \t")
+		if comment := f.text[s.start:s.end]; isYAMLDirective(comment) {
+			comments = append(comments, comment)
+		} else if strings.HasSuffix(before, "\n") {
+			end := s.end + strings.IndexByte(f.text[s.end:], '\n') + 1
+			residue = append(residue, f.text[p.start+len(before):end]...)
+		}
+	}
+	if c.residue = string(residue); p.midLine && c.residue == "" {
+		c.residue = "\n"
+	}
+	switch {
+	case p.kind == faultyPiece:
+		e.err = errors.New(p.problem)
+	case len(c.text) > maxTaskBytes:
+		e.err = errYAMLSize
+	case p.kind == commandPiece:
+		e.run = f.text[p.body.start:p.body.end]
+	default:
+		e.err = f.readItem(e, p, c)
+	}
+	if e.run = strings.Trim(e.run, yamlBlanks); e.err != nil {
+		return e
+	}
+	var inner []string
+	e.run, inner = cutBashComments(e.run)
+	switch e.err = e.readDirectives(append(comments, inner...)); {
+	case e.err != nil:
+	case e.run == "":
+		e.err = errors.New("the entry has no command; give it run: COMMAND")
+	case strings.Contains(e.run, ":") && gluedRunKey.MatchString(e.run):
+		e.err = errors.New("a key needs a space after its colon; add one")
+	case e.sample > 0 && e.matrix == nil:
+		e.err = errors.New("sample draws from a matrix; add one or remove sample")
+	}
+	return e
+}
+
+func (f *yamlFile) readItem(e *yamlEntry, p *piece, c *chunk) error {
+	source := withoutComments(f.text, p.body, p.comments)
+	if p.kind == flowPiece {
+		source = "[" + source + "]"
+	}
+	list, err := f.decode(source, c)
+	if err != nil {
+		return err
+	}
+	if list.Kind != yaml.SequenceNode || len(list.Content) != 1 {
+		return errors.New("this is not one entry; look for a stray comma or line break")
+	}
+	item := unalias(list.Content[0])
+	switch item.Kind {
+	case yaml.MappingNode:
+		err = e.readMapping(item)
+	case yaml.ScalarNode:
+		err = e.readKey("run", item)
+	default:
+		err = errors.New("an entry is a command or a mapping with run:, not a list; remove the extra dash or brackets")
+	}
+	if err == nil && foldsBadly(item, source) {
+		err = errors.New(`YAML joins these lines into one, which breaks a final \ or a "- " item; use run: | for lines of bash, and line up a list's dashes`)
+	}
+	return err
+}
+
+// foldsBadly reports whether YAML has joined lines that were clearly meant to stay apart.
+func foldsBadly(n *yaml.Node, source string) bool {
+	if n.Kind != yaml.ScalarNode {
+		return slices.ContainsFunc(n.Content, func(child *yaml.Node) bool { return foldsBadly(child, source) })
+	}
+	if n.Style&(yaml.LiteralStyle|yaml.DoubleQuotedStyle) != 0 {
+		return false
+	}
+	if head, _, ok := strings.Cut(n.Value, `\ `); ok && strings.Contains(source, head[strings.LastIndexByte(head, '\n')+1:]+"\\\n") {
+		return true
+	}
+	head, _, ok := strings.Cut(n.Value, " - ")
+	return ok && n.Style == 0 && strings.Contains(source, "- "+head+"\n")
+}
+
+func (e *yamlEntry) readMapping(n *yaml.Node) error {
+	pairs, err := yamlPairs(n, func(key string) string {
+		if key = strings.ToLower(key); slices.Contains(runKeys, key) {
+			return "run"
+		}
+		return key
+	})
+	// All keys are read, so that an invalid entry still shows its command and name.
+	for _, pair := range pairs {
+		fault := e.readKey(pair.key, pair.value)
+		if !slices.Contains(entryKeys, pair.key) && (strings.Contains(pair.key, " ") || n.Style&yaml.FlowStyle != 0 && isNull(pair.value)) {
+			fault = fmt.Errorf(`YAML reads %q as a key, because of a comma or ": " in a value; put that value in quotes`, clip(pair.key))
+		}
+		if err == nil {
+			err = fault
+		}
+	}
+	if err == nil && len(e.settings) > maxYAMLSettings {
+		return fmt.Errorf("more than %d options and variables; move the variables into a file and source it in setup", maxYAMLSettings)
+	}
+	return err
+}
+
+func (e *yamlEntry) readKey(key string, n *yaml.Node) (err error) {
+	value, single := scalarText(n)
+	values, flat := scalarTexts(n)
+	switch {
+	case !slices.Contains(entryKeys, key):
+		return unknownOption(key, entryKeys)
+	case key == "matrix":
+		return e.readMatrix(n)
+	case key == "env" && !single && n.Kind == yaml.MappingNode:
+		return e.readEnv(n)
+	case !flat:
+		return fmt.Errorf(`%s takes text, not a mapping or nested list; put a value that holds ": " in quotes`, key)
+	case key == "setup":
+		e.readSetup(values)
+	case slices.Contains(listKeys, key):
+		if len(values) == 0 || isNull(n) && value != "" {
+			e.settings = append(e.settings, setting{key: key, clears: true})
+			return nil
+		}
+		if key == "after" || key == "device" {
+			values = []string{strings.Join(values, ",")}
+		}
+		for _, value := range values {
+			e.settings = append(e.settings, setting{key: key, value: value})
+		}
+	case !single:
+		return fmt.Errorf("%s takes one value, not a list; write it without brackets or dashes", key)
+	case key == "run":
+		e.run, e.hasRun = value, true
+		if isNull(n) {
+			e.run = ""
+		}
+	case key == "sample":
+		e.sample, err = sampleSize(value)
+	case isNull(n) && value != "~": // a lone ~ is the home directory
+		e.settings = append(e.settings, setting{key: key})
+	default:
+		e.settings = append(e.settings, setting{key: key, value: value})
+	}
+	return err
+}
+
+func (e *yamlEntry) readSetup(lines []string) {
+	if len(lines) == 0 || len(lines) == 1 && slices.Contains([]string{"no", "false", "none", "null", "~", ""}, strings.ToLower(lines[0])) {
+		e.ownSetupOnly = true
+	} else {
+		e.setup = lines
+	}
+}
+
+func (e *yamlEntry) readEnv(n *yaml.Node) error {
+	pairs, err := yamlPairs(n, strings.TrimSpace)
+	for _, pair := range pairs {
+		value, ok := scalarText(pair.value)
+		if !ok || strings.Contains(pair.key, "=") || n.Style&yaml.FlowStyle != 0 && isNull(pair.value) && value == "" {
+			return fmt.Errorf("env: %q needs one value; write NAME: value, with quotes around a value that holds a comma or brackets", clip(pair.key))
+		}
+		e.settings = append(e.settings, setting{key: "env", value: pair.key + "=" + value})
+	}
+	return err
+}
+
+// readDirectives adds the options of the #gq comments.
+func (e *yamlEntry) readDirectives(comments []string) error {
+	for _, comment := range comments {
+		rest, ok := cutYAMLDirective(comment)
+		if !ok {
+			continue
+		}
+		words, _, err := splitOptionWords(rest)
+		if err != nil {
+			return fmt.Errorf("#gq: %w", err)
+		}
+		for _, word := range words {
+			key, value, ok := strings.Cut(word, "=")
+			switch key = strings.ToLower(key); {
+			case key == "task" && !ok:
+			case key == "setup" && strings.EqualFold(value, "no"):
+				e.ownSetupOnly = true
+			case !ok:
+				return fmt.Errorf("#gq %s: in YAML, #gq takes key=value; set-up goes under setup:, and loops under matrix:", clip(word))
+			case len(e.settings) >= maxYAMLSettings:
+				return fmt.Errorf("#gq: more than %d options; remove some", maxYAMLSettings)
+			default:
+				e.settings = append(e.settings, setting{key: key, value: value})
+			}
+		}
+	}
+	return nil
+}
+
+// cutBashComments returns a command without the comment that ends it, and all of its comments.
+func cutBashComments(command string) (string, []string) {
+	if !strings.Contains(command, "#") {
+		return command, nil
+	}
+	file, err := parseYAMLBash(command)
+	if err != nil {
+		return command, nil // commandTasks reports it
+	}
+	var comments []string
+	end := len(command)
+	syntax.Walk(file, func(n syntax.Node) bool {
+		if comment, ok := n.(*syntax.Comment); ok {
+			comments = append(comments, "#"+comment.Text)
+			if at := int(comment.Hash.Offset()); !strings.Contains(command[at:], "\n") {
+				end = at
+			}
+		}
+		return true
+	})
+	return strings.TrimRight(command[:end], yamlBlanks), comments
+}
+
+func parseYAMLBash(code string) (*syntax.File, error) {
+	return syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(code), "")
+}
+
+// applySettings returns base with the settings on top, after fill, if any, has
+// had each value. Variables add to those of base; all else replaces.
+func applySettings(base *Options, settings []setting, fill func(setting) string) (*Options, error) {
+	if len(settings) == 0 {
+		return base, nil
+	}
+	o := *base
+	for _, s := range settings {
+		switch {
+		case s.key == "after":
+			o.After = nil
+		case s.key == "device":
+			o.Devices = nil
+		case s.key == "sbatch":
+			o.Sbatch = nil
+		case s.key == "env" && s.clears:
+			o.Env = nil
+		}
+	}
+	for _, s := range settings {
+		if s.clears {
+			continue
+		}
+		if fill != nil {
+			s.value = fill(s)
+		}
+		if err := o.Set(s.key, s.value); err != nil {
+			return nil, err
+		}
+	}
+	return &o, nil
+}
+
+// stackSetup puts lines of set-up below those above.
+func stackSetup(above *setup, lines []string) (*setup, error) {
+	for _, code := range lines {
+		if _, err := parseYAMLBash(code); err != nil {
+			return nil, fmt.Errorf("setup is not valid bash (%w); mend it", err)
+		}
+		above = &setup{above: above, code: strings.TrimSpace(code)}
+	}
+	return above, nil
+}

@@ -22,7 +22,7 @@ func TestKilledAtEachStep(t *testing.T) {
 		for _, runner := range []string{"stays", "restarts"} {
 			t.Run(step+"/"+runner, func(t *testing.T) {
 				b := newBench(t, "GPUQUEUE_CRASH_AT="+step)
-				b.reserveClaim("t")
+				b.reserveClaim()
 				b.Start(b.spec("t", "echo ran; exit 7"))
 				if runner == "restarts" {
 					b.reopen(true)
@@ -61,7 +61,7 @@ func TestKilledBeforeItBegins(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, "GPUQUEUE_CRASH_AT=supervisor-received")
-			b.reserveClaim("t")
+			b.reserveClaim()
 			b.Start(b.spec("t", "echo ran"))
 			s := b.reaches("t", Pending)
 			b.expect(strings.Contains(s.Reason, "status 137") && b.claimed(), "reason %q", s.Reason)

@@ -139,11 +139,11 @@ func (p *Pool) heard(l *link, r record) {
 	l.attempt = nil
 	if p.closed || !p.warm {
 		l.hangUp()
-	} else if !r.Leftovers {
+	} else if !r.Lingers {
 		p.idle, l.since = append(p.idle, l), time.Now()
 		p.tidyLater()
 	}
-	l.lingers = r.Leftovers
+	l.lingers = r.Lingers
 }
 
 // orphaned takes up an attempt whose supervisor has died.
@@ -160,7 +160,7 @@ func (p *Pool) orphaned(a *attempt, reason string) {
 		_ = p.Stop(a.spec.Token) // the request stands, and another Stop would report the same fault
 	}
 	// Leftovers keep the claims by their own descriptors. Nobody else needs them after a result.
-	a.handed = !r.Phase.final() || r.Leftovers
+	a.handed = !r.Phase.final() || r.Lingers
 	p.follow(a)
 }
 

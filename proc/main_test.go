@@ -138,13 +138,13 @@ func (b *bench) spec(token, script string) Spec {
 	return Spec{Token: token, Script: script, Dir: b.dir, Env: b.env, Log: b.file("log"), Grace: 200 * time.Millisecond}
 }
 
-// reserveClaim reserves token with locks/claim and a marker. The link, which
+// reserveClaim reserves "t" with locks/claim and a marker. The link, which
 // outlives the claim's name, shows whether the lock has really ended.
-func (b *bench) reserveClaim(token string) {
+func (b *bench) reserveClaim() {
 	claim := postClaim(b.file("locks/claim"))
 	check(os.Link(claim.Name(), b.file("link")))
 	b.write("marker", "ours")
-	check(b.Reserve(token, []*os.File{claim}, []string{b.file("marker")}))
+	check(b.Reserve("t", []*os.File{claim}, []string{b.file("marker")}))
 }
 
 func (b *bench) isLocked(name string) bool {

@@ -48,21 +48,21 @@ func TestSurplusSupervisorsLeave(t *testing.T) {
 
 func TestForgetAndCloseUndoAReservation(t *testing.T) {
 	b := newBench(t)
-	b.reserveClaim("t")
+	b.reserveClaim()
 	b.expect(b.adopted("t").Phase == Pending && b.claimed(), "a reserved attempt is not pending")
 	b.expect(b.Reserve("t", nil, nil) != nil && b.Reserve("../t", nil, nil) != nil, "a bad token was reserved")
 	b.Forget("t")
 	b.expect(b.released() && !b.exists("results/t"), "Forget left something")
 
 	check(os.Remove(b.file("link")))
-	b.reserveClaim("t")
+	b.reserveClaim()
 	b.Close()
 	b.expect(b.released() && b.adopted("t").Phase == Unbegun, "Close left something")
 }
 
 func TestAStopBeforeTheStartWins(t *testing.T) {
 	b := newBench(t)
-	b.reserveClaim("t")
+	b.reserveClaim()
 	check(must(NewPool(b.file("results"), false, nil)).Stop("t"))
 	b.Start(b.spec("t", "touch ran"))
 	s := b.reaches("t", Cancelled)
@@ -124,7 +124,7 @@ func TestTheBinaryMayBeDeleted(t *testing.T) {
 
 func TestStopWithNoRunner(t *testing.T) {
 	b := newBench(t)
-	b.reserveClaim("t")
+	b.reserveClaim()
 	b.Start(b.spec("t", stubborn+"sleep 60"))
 	left := b.process("stubborn")
 	b.reopen(false)
@@ -140,7 +140,7 @@ func TestAKilledSupervisorsTaskRunsOnAndIsLost(t *testing.T) {
 	for _, runner := range []string{"stays", "restarts"} {
 		t.Run(runner, func(t *testing.T) {
 			b := newBench(t)
-			b.reserveClaim("t")
+			b.reserveClaim()
 			b.Start(b.spec("t", "exec 3>x 4>x 5>x 9>x 10>x 200>x; echo $PPID >parent; "+gate))
 			b.kill(b.process("parent"))
 			if runner == "restarts" {
@@ -190,7 +190,7 @@ func TestASupervisorThatDiesWaitingIsReplaced(t *testing.T) {
 	b := newBench(t)
 	spare, _ := readProcess(b.idle[0].pid)
 	spare.signal(unix.SIGSTOP)
-	b.reserveClaim("t")
+	b.reserveClaim()
 	b.Start(b.spec("t", "echo ran"))
 	b.kill(spare.identity)
 	b.exits("t", 0)
@@ -261,12 +261,53 @@ func TestAFullDiskStopsStartsButLosesNoResult(t *testing.T) {
 	b.reaches("stopped", Cancelled)
 }
 
+// limitWrites makes a process's writes to files fail, as even overwriting does on a full disk that copies on write.
+func limitWrites(pid int, size uint64) {
+	var limit unix.Rlimit
+	check(unix.Prlimit(pid, unix.RLIMIT_FSIZE, nil, &limit))
+	limit.Cur = min(size, limit.Max)
+	check(unix.Prlimit(pid, unix.RLIMIT_FSIZE, &limit, nil))
+}
+
+func TestAResultThatCannotBeWrittenIsToldAndSavedLater(t *testing.T) {
+	b := newBench(t)
+	b.reserveClaim()
+	b.Start(b.spec("t", "echo $PPID >parent; "+gate+"exit 7"))
+	supervisor := b.process("parent")
+	limitWrites(supervisor.PID, 0)
+	b.write("go", "")
+	b.exits("t", 7)
+	b.expect(b.released() && b.adopted("t").Phase == Running, "others see %+v", b.adopted("t"))
+	b.reopen(true)
+	b.Adopt("t")
+	limitWrites(supervisor.PID, unix.RLIM_INFINITY)
+	b.exits("t", 7)
+}
+
+func TestASupervisorThatCannotMarkDoesNotBegin(t *testing.T) {
+	b := newBench(t)
+	spare := b.idle[0].pid
+	limitWrites(spare, 0)
+	b.Start(b.spec("t", "echo $PPID >>parent"))
+	b.exits("t", 0)
+	b.expect(b.process("parent").PID != spare, "it began without the mark")
+}
+
 // BenchmarkTask is the time for each task that does nothing, from Reserve to Forget. Bare is bash's own share.
 func BenchmarkTask(b *testing.B) {
 	b.Run("bare", func(b *testing.B) {
 		bash := must(exec.LookPath("bash"))
 		for b.Loop() {
 			wait(must(syscall.ForkExec(bash, []string{"bash", "--norc", "-c", ":"}, &syscall.ProcAttr{Files: []uintptr{0, 1, 2}})))
+		}
+	})
+	b.Run("new-supervisor", func(b *testing.B) {
+		p := newBench(b)
+		p.reopen(false)
+		for b.Loop() {
+			p.Start(p.spec("t", ":"))
+			p.exits("t", 0)
+			p.Forget("t")
 		}
 	})
 	for _, width := range []int{1, 8} {

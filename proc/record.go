@@ -25,7 +25,7 @@ type record struct {
 	Status
 	Supervisor identity      `json:"supervisor,omitzero"`
 	Grace      time.Duration `json:"grace,omitempty"`
-	Leftovers  bool          `json:"leftovers,omitempty"` // so the supervisor takes no other task
+	Lingers    bool          `json:"lingers,omitempty"` // the supervisor stays, for leftovers or to save the result
 }
 
 var (

@@ -99,7 +99,7 @@ type supervisor struct {
 
 // supervise serves orders until the Pool goes or a task leaves processes behind.
 func supervise(using func([]int) (bool, bool)) error {
-	// The first high descriptor makes the kernel grow the table, which takes
+	// The first high descriptor makes the kernel grow the table, which can take
 	// milliseconds in a process with threads: better now than during a start.
 	socket, err := unix.FcntlInt(3, unix.F_DUPFD_CLOEXEC, highFD-1)
 	if err != nil {

@@ -54,20 +54,18 @@ func (s *supervisor) serve(o order) (again bool, err error) {
 
 	unsaved := writeRecord(t.record, t.state)
 	crash.At("supervisor-saved")
-	if !t.state.Leftovers {
+	if !t.state.Lingers {
 		t.hold.release()
 	}
 	crash.At("supervisor-released")
 	if unsaved == nil {
 		unlock(t.record)
 		t.record.Close()
-		s.tell(t.state)
-	} else {
-		t.state.Leftovers = true
-		s.tell(t.state)
 	}
+	t.state.Lingers = t.state.Lingers || unsaved != nil
+	s.tell(t.state)
 	crash.At("supervisor-told")
-	if !t.state.Leftovers {
+	if !t.state.Lingers {
 		return true, nil
 	}
 
@@ -119,7 +117,7 @@ func (s *supervisor) run(t *task) {
 			return
 		case <-time.After(stragglers):
 		}
-		if t.state.Leftovers = *t.state.ExitCode == 0; t.state.Leftovers {
+		if t.state.Lingers = *t.state.ExitCode == 0; t.state.Lingers {
 			return
 		}
 	}

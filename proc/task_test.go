@@ -66,7 +66,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	} {
 		spec := b.spec("t", "touch ran")
 		change(&spec)
-		b.reserveClaim("t")
+		b.reserveClaim()
 		b.Start(spec)
 		s := b.reaches("t", Failed)
 		b.expect(strings.Contains(s.Reason, want) && s.ExitCode == nil, "reason %q, want %q", s.Reason, want)
@@ -89,7 +89,7 @@ func TestTimeLimitReachesEveryDescendant(t *testing.T) {
 	b := newBench(t)
 	spec := b.spec("t", "trap 'exit 0' TERM; "+stubborn+"sleep 60")
 	spec.Limit = 2 * time.Second
-	b.reserveClaim("t")
+	b.reserveClaim()
 	b.Start(spec)
 	left := b.process("stubborn")
 	s := b.reaches("t", Failed)
@@ -125,7 +125,7 @@ func TestStopAtAnyMomentOfAStart(t *testing.T) {
 
 func TestAFailedTasksLeftoversAreStopped(t *testing.T) {
 	b := newBench(t)
-	b.reserveClaim("t")
+	b.reserveClaim()
 	b.Start(b.spec("t", stubborn+gate+"exit 3"))
 	left := b.process("stubborn")
 	b.write("go", "")
@@ -135,7 +135,7 @@ func TestAFailedTasksLeftoversAreStopped(t *testing.T) {
 
 func TestLeftoversKeepTheClaimWhileTheyLive(t *testing.T) {
 	b := newBench(t)
-	b.reserveClaim("t")
+	b.reserveClaim()
 	b.Start(b.spec("t", "echo $PPID >first; "+stubborn))
 	b.exits("t", 0)
 	b.expect(b.adopted("t").Phase == Exited, "others do not see the result")
@@ -152,7 +152,7 @@ func TestLeftoversKeepTheClaimWhileTheyLive(t *testing.T) {
 
 func TestLeftoversLoseTheClaimWhenTheyLeaveTheGPU(t *testing.T) {
 	b := newBench(t)
-	b.reserveClaim("t")
+	b.reserveClaim()
 	b.Start(b.spec("t", "sleep 60 & echo $! >daemon; sleep 60 & echo $! >gpu"))
 	b.exits("t", 0)
 	b.until("two looks", func() bool { return len(b.read("looks")) >= 2 })
@@ -186,7 +186,7 @@ func TestVigil(t *testing.T) {
 
 func TestAVanishedClaimIsPutBack(t *testing.T) {
 	b := newBench(t)
-	b.reserveClaim("t")
+	b.reserveClaim()
 	check(os.Chmod(b.file("locks"), os.ModeSticky|0o777))
 	b.Start(b.spec("t", gate))
 	b.reaches("t", Running)
@@ -203,7 +203,7 @@ func TestAVanishedClaimIsPutBack(t *testing.T) {
 
 func TestAStrangersMarkerStays(t *testing.T) {
 	b := newBench(t)
-	b.reserveClaim("t")
+	b.reserveClaim()
 	b.Start(b.spec("t", "rm marker; touch marker"))
 	b.exits("t", 0)
 	b.expect(b.exists("marker") && !b.exists("locks/claim"), "the wrong files were removed")

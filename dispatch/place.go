@@ -76,7 +76,7 @@ func newPlanner(t *tally) *planner {
 		p.setBudget(capBudget, in.Limits.MaxPerUser-p.held)
 	}
 	p.setBudget(idleBudget, idle-in.Limits.LeaveFree)
-	p.line = newLine(in)
+	p.line, p.pools = newLine(in), newPools(in.Survey.GPUs)
 	p.refresh()
 	return p
 }
@@ -198,6 +198,7 @@ func (p *planner) tryStart(c *Candidate, pool *pool) bool {
 	}
 	gpus := p.choose(d, max(d.need, c.MaxGPUs), pool)
 	if gpus == nil {
+		d.vram = p.leastRefused(d.vram, pool)
 		pool.refused = append(slices.DeleteFunc(pool.refused, d.within), d)
 		return false
 	}
@@ -228,6 +229,17 @@ func (p *planner) tryStart(c *Candidate, pool *pool) bool {
 	p.line.since = p.in.Now
 	p.refresh()
 	return true
+}
+
+// leastRefused lowers a size to the least that fits no more GPUs, so that one refusal answers many tasks.
+func (p *planner) leastRefused(vram int64, pool *pool) int64 {
+	least := min(vram, 1)
+	for _, i := range pool.gpus {
+		if room := p.slots[i].room; room < vram {
+			least = max(least, room+1)
+		}
+	}
+	return min(least, vram)
 }
 
 func (b budgets) first() int { return bits.TrailingZeros64(uint64(b)) }

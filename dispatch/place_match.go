@@ -20,49 +20,61 @@ type pool struct {
 
 // pools finds a task's pool without a look at each GPU.
 type pools struct {
-	sizes   []int64 // the cards' distinct sizes, ascending
-	byKey   map[poolKey]*pool
-	lastKey poolKey
-	last    *pool
+	sizes  []int64          // the cards' distinct sizes, ascending
+	plain  []*pool          // by class, for tasks that name no device
+	pinned map[string]*pool // by class and devices
+	key    []byte
 }
 
-type poolKey struct {
-	devices  string
-	tooSmall int // how many of the sizes its vram rules out
-	several  bool
+func newPools(gpus []gpustate.GPU) pools {
+	var sizes []int64
+	for i := range gpus {
+		sizes = append(sizes, nominal(&gpus[i]))
+	}
+	slices.Sort(sizes)
+	sizes = slices.Compact(sizes)
+	return pools{sizes: sizes, plain: make([]*pool, 2*len(sizes)+2), pinned: map[string]*pool{}}
 }
 
 func (p *planner) poolFor(c *Candidate) *pool {
-	ps := &p.pools
-	if ps.byKey == nil {
-		ps.byKey = map[poolKey]*pool{}
-		for i := range p.slots {
-			ps.sizes = append(ps.sizes, nominal(p.slots[i].GPU))
+	// A class is how many sizes are too small, and whether slices are.
+	ps, class := &p.pools, 0
+	for _, size := range ps.sizes {
+		if size < c.VRAM {
+			class += 2
 		}
-		slices.Sort(ps.sizes)
-		ps.sizes = slices.Compact(ps.sizes)
 	}
-	key := poolKey{devices: strings.Join(c.Devices, ","), several: c.Need > 1}
-	for key.tooSmall < len(ps.sizes) && ps.sizes[key.tooSmall] < c.VRAM {
-		key.tooSmall++
+	if c.Need > 1 {
+		class++
 	}
-	if ps.last != nil && key == ps.lastKey {
-		return ps.last
+	if len(c.Devices) == 0 {
+		if ps.plain[class] == nil {
+			ps.plain[class] = p.newPool(c)
+		}
+		return ps.plain[class]
 	}
-	found := ps.byKey[key]
+	ps.key = append(ps.key[:0], byte(class))
+	for _, word := range c.Devices {
+		ps.key = append(append(ps.key, word...), 0)
+	}
+	found := ps.pinned[string(ps.key)]
 	if found == nil {
-		found = &pool{}
-		for _, i := range p.order {
-			if s := &p.slots[i]; s.State != gpustate.Excluded && (!s.Slice || !key.several) && named(s.GPU, c.Devices) && holds(s.GPU, c.VRAM) {
-				found.gpus = append(found.gpus, i)
-				if s.attainable() {
-					found.attainable++
-				}
+		found = p.newPool(c)
+		ps.pinned[string(ps.key)] = found
+	}
+	return found
+}
+
+func (p *planner) newPool(c *Candidate) *pool {
+	found := &pool{}
+	for _, i := range p.order {
+		if s := &p.slots[i]; s.State != gpustate.Excluded && (!s.Slice || c.Need <= 1) && named(s.GPU, c.Devices) && holds(s.GPU, c.VRAM) {
+			found.gpus = append(found.gpus, i)
+			if s.attainable() {
+				found.attainable++
 			}
 		}
-		ps.byKey[key] = found
 	}
-	ps.lastKey, ps.last = key, found
 	return found
 }
 

@@ -52,6 +52,7 @@ type Input struct {
 
 	LightSlots int       // how many tasks without a GPU may run at once
 	Since      time.Time // the caller's own place in line, as in gpustate.Waiter
+	User       string    // the caller, as gpustate.Process names users
 	Foreground bool      // the caller is `gpuqueue run`
 	Seed       uint64    // for the random order
 	// Explain asks for every task's reason. Without it Plan stops as soon as nothing more can start.
@@ -64,6 +65,7 @@ type Decision struct {
 	// Next is the first task that waits for GPUs, Reason says why, and Wanted
 	// lists the GPUs it could use, for the caller's place in line. A task that
 	// outside work blocks is Next only if none close behind it has better hopes.
+	// Post Wanted as it is: at the cap, its entries are marked for the user's own runners.
 	Next   *Candidate
 	Reason string
 	Wanted []string
@@ -140,7 +142,7 @@ func newTally(in *Input) *tally {
 		t.Reasons = make(map[int64]string, len(in.Waiting)+len(in.Light))
 	}
 	for _, o := range in.Running {
-		if o.Group != "" {
+		if o.GroupLimit > 0 {
 			t.groups[o.Group]++
 		}
 	}
@@ -163,7 +165,7 @@ func (t *tally) overdue(c *Candidate) bool {
 func (t *tally) add(s Start) {
 	t.Starts = append(t.Starts, s)
 	t.started[s.Task] = true
-	if s.Task.Group != "" {
+	if s.Task.GroupLimit > 0 {
 		t.groups[s.Task.Group]++
 	}
 }

@@ -47,7 +47,8 @@ func (p *planner) explain() {
 	type question struct {
 		pool *pool
 		demand
-		declared int64
+		declared       int64
+		alone, noShare bool
 	}
 	answers := map[question]string{}
 	// A task is bound by other waiters' reservations, and by those of the tasks before it.
@@ -58,11 +59,13 @@ func (p *planner) explain() {
 		}
 	}
 	why := func(c *Candidate) string {
-		q := question{p.poolFor(c), p.demandOf(c, binding), c.VRAM}
-		if answers[q] == "" {
-			answers[q] = p.reason(c, q.pool, q.demand)
+		q := question{p.poolFor(c), p.demandOf(c, binding), c.VRAM, c.Alone, c.NoShare}
+		answer, ok := answers[q]
+		if !ok {
+			answer = p.reason(c, q.pool, q.demand)
+			answers[q] = answer
 		}
-		return answers[q]
+		return answer
 	}
 	strict := ""
 	if p.Next != nil {

@@ -25,9 +25,12 @@ func newLine(in *Input) line {
 	if l.since.IsZero() {
 		l.since = in.Now
 	}
-	// Only claims count here, since they look the same to every user.
+	// The caller counts only what others see it hold, which leaves out --user.
+	// Two runners that each thought they held more would both yield.
+	claimed := func(c gpustate.Claim) bool { return c.Mine }
+	byHand := func(p gpustate.Process) bool { return in.User != "" && p.User == in.User && computes(p) }
 	for i := range in.Survey.GPUs {
-		if slices.ContainsFunc(in.Survey.GPUs[i].Claims, func(c gpustate.Claim) bool { return c.Mine }) {
+		if g := &in.Survey.GPUs[i]; slices.ContainsFunc(g.Claims, claimed) || slices.ContainsFunc(g.Processes, byHand) {
 			l.holds++
 		}
 	}
@@ -178,6 +181,10 @@ func (p *planner) capMark() string { return "cap" + strconv.Itoa(p.in.Limits.Max
 // computing reports whether a GPU has outside work that any runner would see by default.
 func computing(g *gpustate.GPU) bool {
 	return g.Outside >= 100*text.MiB && slices.ContainsFunc(g.Processes, func(p gpustate.Process) bool {
-		return !p.Graphics && p.Queue == "" && (p.Memory < 0 || p.Memory >= 100*text.MiB)
+		return p.Queue == "" && computes(p)
 	})
+}
+
+func computes(p gpustate.Process) bool {
+	return !p.Graphics && (p.Memory < 0 || p.Memory >= 100*text.MiB)
 }

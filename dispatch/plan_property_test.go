@@ -1,0 +1,298 @@
+package dispatch
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"gpuqueue/gpustate"
+	"gpuqueue/internal/text"
+)
+
+// planProperty checks a property on the same cases at every run, unless -rapid.seed asks for others.
+func planProperty(t *testing.T, property func(*rapid.T)) {
+	t.Helper()
+	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+		_ = seed.Set("1")
+		defer func() { _ = seed.Set("0") }()
+	}
+	rapid.Check(t, property)
+}
+
+func between(t *rapid.T, least, most int) int { return rapid.IntRange(least, most).Draw(t, "n") }
+func oneIn(t *rapid.T, n int) bool            { return between(t, 0, 1000*n)%n == n-1 }
+
+func drawScene(t *rapid.T) *scene {
+	s := newScene(between(t, 1, 6))
+	s.Limits = Limits{
+		MaxPerUser: between(t, 0, 5), PerGPU: between(t, 0, 2), LeaveFree: between(t, 0, 3) / 3, ShareWithOthers: oneIn(t, 3),
+		Order: rapid.SampledFrom([]string{"", "last", "random", "memory"}).Draw(t, "order"), Patience: time.Duration(between(t, 0, 3)) * time.Hour,
+	}
+	for i := range s.Survey.GPUs {
+		g := s.gpu(i)
+		g.Exclusive, g.Slice = oneIn(t, 8), oneIn(t, 8)
+		if oneIn(t, 5) {
+			g.Name, g.Total, g.Usable = "NVIDIA L4", 23*text.GiB, 22*text.GiB
+		}
+	}
+	return s
+}
+
+// drawTask queues a task, unless it is impossible.
+func (s *scene) drawTask(t *rapid.T) {
+	o, need := opts{NoShare: oneIn(t, 8)}, 1
+	if oneIn(t, 3) {
+		need = between(t, 2, 4)
+	}
+	if oneIn(t, 6) {
+		o.MaxGPUs = need + 2
+	}
+	if oneIn(t, 2) {
+		o.VRAM = int64(between(t, 1, 8)) * 10 * text.GiB
+	}
+	if oneIn(t, 3) {
+		o.Time = time.Duration(between(t, 6, 30)) * 10 * time.Minute
+	}
+	if oneIn(t, 5) {
+		o.Devices = []string{fmt.Sprint(between(t, 0, 3)), fmt.Sprint(between(t, 0, 3))}
+	}
+	if c := s.task(need, o); impossible(c, s.Survey.GPUs, s.Limits) == "" {
+		s.Waiting = append(s.Waiting, c)
+	}
+}
+
+func (s *scene) apply(d Decision) {
+	for _, c := range d.Fronts {
+		c.Front = s.Now
+	}
+	for _, start := range d.Starts {
+		s.put(start, s.Now)
+		s.Waiting = slices.DeleteFunc(s.Waiting, func(c *Candidate) bool { return c == start.Task })
+	}
+}
+
+// tick lets ten minutes pass. A task takes 10 to 60, by its id.
+func (s *scene) tick() {
+	s.Now = s.Now.Add(10 * time.Minute)
+	s.Running = slices.DeleteFunc(s.Running, func(o Occupant) bool {
+		took := s.Now.Sub(o.Started)
+		if took < time.Duration(1+o.ID*7%6)*10*time.Minute {
+			return false
+		}
+		s.History.Add(o.Kind, o.Need, took)
+		for i := range s.Survey.GPUs {
+			g := s.gpu(i)
+			g.Claims = slices.DeleteFunc(g.Claims, func(c gpustate.Claim) bool { return c.Mine && c.Task == o.ID })
+			g.Mine = slices.ContainsFunc(g.Claims, func(c gpustate.Claim) bool { return c.Mine })
+		}
+		return true
+	})
+}
+
+func (s *scene) count(is func(*gpustate.GPU) bool) (n int) {
+	for i := range s.Survey.GPUs {
+		if is(s.gpu(i)) {
+			n++
+		}
+	}
+	return n
+}
+
+func (s *scene) held() int { return s.count(func(g *gpustate.GPU) bool { return g.Mine }) }
+
+// checkStart holds a start, before it is made, against the rules.
+func (s *scene) checkStart(t *rapid.T, start Start) {
+	c, n := start.Task, len(start.GPUs)
+	if n < c.Need || n > max(c.Need, c.MaxGPUs) || len(slices.Compact(slices.Clone(start.GPUs))) != n || !slices.IsSorted(start.GPUs) {
+		t.Fatalf("task %d needs %d and got %v", c.ID, c.Need, start.GPUs)
+	}
+	held, idle, joins := s.held(), s.count((*gpustate.GPU).Idle), false
+	for _, i := range start.GPUs {
+		g := s.gpu(i)
+		if !g.Mine {
+			held++
+		}
+		if g.Slice && n > 1 || c.VRAM > g.Total+text.GiB || c.Devices != nil && !slices.Contains(c.Devices, fmt.Sprint(i)) {
+			t.Fatalf("GPU %d does not suit task %d", i, c.ID)
+		}
+		if g.Idle() {
+			if idle--; idle < s.Limits.LeaveFree {
+				t.Fatalf("task %d leaves %d idle", c.ID, idle)
+			}
+			continue
+		}
+		joins = true
+		booked := c.VRAM + g.Outside
+		for _, other := range g.Claims {
+			if booked += other.VRAM; !other.Mine || !other.Shared {
+				t.Fatalf("task %d lands on %+v", c.ID, other)
+			}
+		}
+		crowded := s.Limits.PerGPU > 1 && len(g.Claims) >= s.Limits.PerGPU || s.Limits.PerGPU <= 1 && c.VRAM == 0
+		if booked > g.Usable || c.NoShare || g.Exclusive || crowded || g.State != gpustate.Quiet && (!s.Limits.ShareWithOthers || c.VRAM == 0) {
+			t.Fatalf("task %d %+v may not join %+v", c.ID, c.Options, g)
+		}
+	}
+	if s.Limits.MaxPerUser > 0 && held > s.Limits.MaxPerUser || joins != start.Joins {
+		t.Fatalf("%+v makes %d held", start, held)
+	}
+}
+
+func TestPlanKeepsItsRules(t *testing.T) {
+	planProperty(t, func(t *rapid.T) {
+		s := drawScene(t)
+		s.Explain = true
+		for i := range s.Survey.GPUs {
+			if oneIn(t, 6) {
+				s.occupy(i, int64(between(t, 1, 70)))
+			} else if oneIn(t, 8) {
+				s.claim(i)
+			}
+		}
+		for range 12 {
+			for range between(t, 0, 4) {
+				s.drawTask(t)
+			}
+			if s.Survey.Waiters = nil; oneIn(t, 4) {
+				s.line(gpustate.Waiter{Need: between(t, 1, 3), Holds: between(t, 0, 2), Mine: oneIn(t, 3)})
+			}
+			before, _ := json.Marshal(s.Input)
+			d, brief := Plan(s.Input), s.Input
+			brief.Explain = false
+			if after, _ := json.Marshal(s.Input); string(after) != string(before) || len(before) == 0 {
+				t.Fatalf("Plan changed its input")
+			}
+			if b := Plan(brief); startsOf(b) != startsOf(d) || len(d.Starts)+len(d.Reasons) != len(s.Waiting) || (d.Next == nil) != (len(d.Reasons) == 0) {
+				t.Fatalf("%+v, but without Explain %+v", d, b)
+			}
+			for _, start := range d.Starts {
+				s.checkStart(t, start)
+				s.apply(Decision{Starts: []Start{start}})
+			}
+			s.apply(Decision{Fronts: d.Fronts})
+			s.checkNothingIdles(t)
+			s.tick()
+		}
+	})
+}
+
+// checkNothingIdles fails if a task would start were it alone in the queue,
+// and has nothing before it that could hold a reservation.
+func (s *scene) checkNothingIdles(t *rapid.T) {
+	if len(s.Survey.Waiters) > 0 {
+		return
+	}
+	for _, c := range s.Waiting {
+		idle := s.count(func(g *gpustate.GPU) bool {
+			return g.Idle() && (!g.Slice || c.Need == 1) && c.VRAM <= g.Total && (c.Devices == nil || slices.Contains(c.Devices, fmt.Sprint(g.Index)))
+		})
+		if idle >= c.Need && s.count((*gpustate.GPU).Idle)-s.Limits.LeaveFree >= c.Need && (s.Limits.MaxPerUser == 0 || s.held()+c.Need <= s.Limits.MaxPerUser) {
+			t.Fatalf("task %d waits beside %d idle GPUs", c.ID, idle)
+		}
+		if c.Need > 1 || s.Limits.Patience == 0 || !c.Front.IsZero() && s.Now.Sub(c.Front) >= s.Limits.Patience {
+			return
+		}
+	}
+}
+
+func TestPlanStarvesNoTask(t *testing.T) {
+	planProperty(t, func(t *rapid.T) {
+		s := drawScene(t)
+		var head *Candidate
+		var since time.Time
+		for range 100 {
+			for i := 0; i < 10 && len(s.Waiting) < 15; i++ {
+				s.drawTask(t)
+			}
+			if s.apply(Plan(s.Input)); len(s.Waiting) == 0 || s.Waiting[0] != head {
+				head, since = nil, s.Now
+				if len(s.Waiting) > 0 {
+					head = s.Waiting[0]
+				}
+			}
+			// Patience starts within one task's time; then come what runs and the longest time limit.
+			if s.Now.Sub(since) > s.Limits.Patience+7*time.Hour {
+				t.Fatalf("task %d %+v has led the queue for %v under %+v", head.ID, head.Options, s.Now.Sub(since), s.Limits)
+			}
+			s.tick()
+		}
+	})
+}
+
+func TestPlanSomeoneInLineAlwaysGoes(t *testing.T) {
+	planProperty(t, func(t *rapid.T) {
+		s := newScene(1)
+		line := make([]gpustate.Waiter, between(t, 2, 5))
+		for i := range line {
+			line[i] = gpustate.Waiter{
+				User: fmt.Sprint(between(t, 0, 2)), Foreground: oneIn(t, 2), Need: 1, UUIDs: []string{s.gpu(0).UUID},
+				Since: s.Now.Add(-time.Duration(between(t, 0, 99)*10+i) * time.Second),
+			}
+		}
+		s.wait(1, opts{})
+		var went []gpustate.Waiter
+		for i, me := range line {
+			s.Since, s.Foreground, s.Survey.Waiters = me.Since, me.Foreground, slices.Delete(slices.Clone(line), i, i+1)
+			for j := range s.Survey.Waiters {
+				s.Survey.Waiters[j].Mine = s.Survey.Waiters[j].User == me.User
+			}
+			if len(Plan(s.Input).Starts) > 0 {
+				went = append(went, me)
+			}
+		}
+		if len(went) != 1 || !went[0].Foreground && slices.ContainsFunc(line, func(w gpustate.Waiter) bool { return w.Foreground && w.User == went[0].User }) {
+			t.Fatalf("of %+v, these went: %+v", line, went)
+		}
+	})
+}
+
+// Two users with endless queues plan in turn, each seeing the other's claims and place.
+func TestPlanStarvesNoUser(t *testing.T) {
+	planProperty(t, func(t *rapid.T) {
+		gpus := between(t, 1, 4)
+		users := []*scene{newScene(gpus), newScene(gpus)}
+		places := make([][]gpustate.Waiter, 2)
+		for _, s := range users {
+			s.Since, s.Limits.Patience = s.Now, time.Hour
+		}
+		users[1].User = "other"
+		shapes := []opts{{}, sized(20)}
+		needs, shape := []int{between(t, 1, gpus), between(t, 1, gpus)}, []int{between(t, 0, 1), between(t, 0, 1)}
+		for step := range 400 {
+			s, other := users[step%2], users[1-step%2]
+			for len(s.Waiting) < 20 {
+				s.wait(needs[step%2], shapes[shape[step%2]])
+			}
+			for i := range gpus {
+				g := s.gpu(i)
+				g.Claims = slices.DeleteFunc(g.Claims, func(c gpustate.Claim) bool { return !c.Mine })
+				for _, c := range other.gpu(i).Claims {
+					if c.Mine {
+						c.Mine = false
+						g.Claims = append(g.Claims, c)
+					}
+				}
+			}
+			if s.Survey.Waiters = places[1-step%2]; s.Survey.Waiters != nil {
+				s.Survey.Waiters[0].Holds = other.held()
+			}
+			d := Plan(s.Input)
+			if s.apply(d); len(d.Starts) > 0 {
+				s.Since = s.Now.Add(time.Duration(step % 2))
+			}
+			places[step%2] = []gpustate.Waiter{{User: s.User, Since: s.Since, Need: d.Next.Need, UUIDs: d.Wanted}}
+			if s.Now.Sub(s.Since) > 4*time.Hour {
+				t.Fatalf("user %d got nothing for four hours; needs %v, shapes %v, %d GPUs: %s", step%2, needs, shape, gpus, d.Reason)
+			}
+			if step%4 == 3 {
+				s.tick()
+				other.tick()
+			}
+		}
+	})
+}

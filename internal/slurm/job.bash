@@ -41,7 +41,7 @@ SECONDS=0
 (
 	trap - INT QUIT # which bash ignores in the background
 	((gq_gpus)) || export CUDA_VISIBLE_DEVICES=
-	export MASTER_PORT=$gq_port PET_MASTER_PORT=$gq_port "${gq_vars[@]}"
+	export GPUQUEUE_JOB_DIR=$gq_dir MASTER_PORT=$gq_port PET_MASTER_PORT=$gq_port "${gq_vars[@]}"
 	exec "${gq_run[@]}"
 ) </dev/null >&3 2>&4 3>&- 4>&- &
 gq_child=$!

@@ -49,7 +49,9 @@ func (h *Hold) Close() {
 func (h *Hold) Release() {
 	// Markers go first: once the claim has gone, they may be the next task's.
 	for _, path := range h.Markers {
-		_ = os.Remove(path) // one that stays is swept later
+		if slices.ContainsFunc(h.Files, func(f *os.File) bool { return standsFor(path, f.Name()) }) {
+			_ = os.Remove(path) // one that stays is swept later
+		}
 	}
 	for _, f := range h.Files {
 		withdraw(f)
@@ -98,8 +100,11 @@ func readClaim(name string, p *posting, me int) (claim, bool) {
 	if !understood {
 		r.Since = p.modified
 	}
+	if p.uid != me {
+		r.Queue = text.Line(r.Queue)
+	}
 	return claim{name: name, uuid: uuid, uid: p.uid, Claim: Claim{
-		User: userName(p.uid), Mine: p.uid == me, Queue: text.Line(r.Queue), Task: r.Task,
+		User: userName(p.uid), Mine: p.uid == me, Queue: r.Queue, Task: r.Task,
 		VRAM: r.VRAM, Shared: r.Shared, Since: r.Since, Until: r.Until,
 	}}, true
 }

@@ -44,6 +44,12 @@ func checkLockFiles(pattern string) error {
 	return nil
 }
 
+// standsFor reports whether a marker is still that of a claim, and not a stranger's in its place.
+func standsFor(path, claimPath string) bool {
+	marker, _ := inspect(path)
+	return marker != nil && string(marker.content) == markerPrefix+claimPath+"\n"
+}
+
 // markerBlocks reports whether a marker stands for something other than a live
 // claim. If it stands for a dead claim of this user's, it is removed.
 func (d *lockDir) markerBlocks(path string) bool {

@@ -7,6 +7,8 @@ import (
 	"os/user"
 	"strconv"
 	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 const nobody = -1 // the owner of a process that /proc does not show
@@ -50,6 +52,12 @@ func status(pid int) (uid, parent int) {
 	}
 	_, _ = fmt.Sscan(field(data, "\n", "PPid:"), &parent) // 0 ends the search
 	return uid, parent
+}
+
+// exists sends no signal, and unlike /proc finds the processes that hidepid hides.
+func exists(pid int) bool {
+	_, err := unix.Getpgid(pid)
+	return pid > 0 && err == nil
 }
 
 func field(data []byte, separator, prefix string) string {

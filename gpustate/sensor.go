@@ -89,7 +89,7 @@ func (s *sensor) first() error {
 // read asks about the wanted cards; if thorough, as though they were new.
 func (s *sensor) read(patience time.Duration, thorough bool, wanted func(*slot) bool) {
 	faulty := slices.ContainsFunc(s.slots, func(c *slot) bool { return c.fault != "" })
-	if thorough && faulty && time.Since(s.opened) > reopenAfter {
+	if thorough && faulty && !s.opened.IsZero() && time.Since(s.opened) > reopenAfter {
 		s.disconnect()
 	}
 	s.connect(patience, thorough)

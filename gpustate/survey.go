@@ -102,6 +102,10 @@ func (m *Machine) assemble(b board, dirErr error, patience time.Duration) Survey
 
 // describe judges one GPU, and then applies what outranks the idle rule.
 func (m *Machine) describe(l look, id identity, c *slot, r reading) GPU {
+	if c.fault != "" {
+		// Or work that has long ended would count toward the cap while the card is away.
+		r.processes = slices.DeleteFunc(slices.Clone(r.processes), func(p process) bool { return !exists(p.PID) })
+	}
 	e := evidence{reading: r, now: l.now, at: c.at, old: !c.current, claims: l.on(r.uuid), all: l.claims}
 	if c.current && (r.inUse || len(r.processes) > 0) {
 		e.endings = m.dir.endings(l.board, r.uuid)

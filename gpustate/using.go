@@ -4,8 +4,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
 
 type usage struct{ using, known bool }
@@ -50,10 +48,7 @@ func readUsage(pids []int) usage {
 				if slices.Contains(pids, p.PID) {
 					return usage{true, true}
 				}
-				// Unlike /proc, this finds the processes that hidepid hides.
-				if _, err := unix.Getpgid(p.PID); err != nil && r.isWork(p) {
-					known = false
-				}
+				known = known && (exists(p.PID) || !r.isWork(p))
 			}
 			known = known && (len(r.processes) > 0 || r.used < smallMemory)
 		}

@@ -79,7 +79,9 @@ func (j *batchJob) prepare(t *Task, l Launch, p *Program) string {
 	} else {
 		lines = j.pretend(t, l)
 	}
-	lines = append(lines, read+` >"$_gq_tmp/slurm_script" || exit`)
+	lines = append(lines,
+		`[ "${CUDA_VISIBLE_DEVICES-$_gq_devices}" = "$_gq_devices" ] || export CUDA_VISIBLE_DEVICES="$_gq_devices"`,
+		read+` >"$_gq_tmp/slurm_script" || exit`)
 	if !l.Cluster && s.isShell() {
 		lines = append(lines, "LC_ALL=C sed -i -E "+batchQuote(ownDevices)+` "$_gq_tmp/slurm_script" || exit`)
 	}
@@ -97,7 +99,7 @@ func (j *batchJob) prepare(t *Task, l Launch, p *Program) string {
 	if l.Cluster {
 		body = "{" + body[1:len(body)-1] + "}"
 	}
-	return "_gq_sbatch() " + body + "\n" + s.Before + "_gq_sbatch" + s.Args
+	return "_gq_devices=${CUDA_VISIBLE_DEVICES-" + text.Ints(l.GPUs) + "}\n_gq_sbatch() " + body + "\n" + s.Before + "_gq_sbatch" + s.Args
 }
 
 // pretend returns the bash that gives a job on this machine Slurm's variables and commands.
@@ -116,7 +118,7 @@ func (j *batchJob) pretend(t *Task, l Launch) []string {
 		`trap : TERM`, // the script is told too, and may still need its commands
 		`printf '#!%s\n%s' "$BASH" ` + batchQuote(batchTools) + ` >"$_gq_tmp/srun" && chmod +x "$_gq_tmp/srun" || exit`,
 		`for _gq_tool in scontrol scancel gpuqueue-devices; do ln -s srun "$_gq_tmp/$_gq_tool" || exit; done`,
-		`export PATH="$_gq_tmp:$PATH" GPUQUEUE_OWN_DEVICES="${CUDA_VISIBLE_DEVICES-` + text.Ints(l.GPUs) + `}" ` + batchQuote(append(vars, j.Spec.Pretend...)...),
+		`export PATH="$_gq_tmp:$PATH" GPUQUEUE_OWN_DEVICES="$_gq_devices" ` + batchQuote(append(vars, j.Spec.Pretend...)...),
 	}
 }
 

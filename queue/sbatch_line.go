@@ -157,4 +157,3 @@ func (l *sbatchLine) text(node syntax.Node) string {
 	}
 	return l.source[node.Pos().Offset():node.End().Offset()]
 }
-

@@ -1,0 +1,66 @@
+package slurm
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"gpuqueue/dispatch"
+)
+
+// These endings take minutes, cgroups or a second host to bring about.
+func TestJudge(t *testing.T) {
+	killed, term := &result{how: "exit", code: 137}, &result{how: "signal", code: 143}
+	said := func(line string) []string { return []string{"slurmstepd: error: " + line} }
+	for name, c := range map[string]struct {
+		evidence
+		phase dispatch.Phase
+		words string
+	}{
+		"time limit":            {evidence{result: term, said: said("*** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***")}, dispatch.JobFailed, "timed out"},
+		"clean exit at the end": {evidence{result: &result{how: "signal"}, over: true, row: &row{state: "TIMEOUT"}}, dispatch.JobFailed, "TIMEOUT"},
+		"killed, cause unknown": {evidence{result: killed, row: &row{state: "COMPLETING"}}, dispatch.JobRunning, ""},
+		"out of memory":         {evidence{result: killed, over: true, row: &row{state: "OUT_OF_MEMORY"}}, dispatch.JobFailed, "host memory"},
+		"the same, forgotten":   {evidence{result: killed, over: true, said: said("Detected 1 oom-kill event(s) in StepId=7.batch.")}, dispatch.JobFailed, "host memory"},
+		"node failure":          {evidence{over: true, row: &row{state: "NODE_FAIL"}}, dispatch.JobFailed, "NODE_FAIL"},
+		"requeued":              {evidence{result: term, said: said("*** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO JOB REQUEUE ***")}, dispatch.JobFailed, "REQUEUE"},
+		"result still cached":   {evidence{over: true}, dispatch.JobRunning, ""},
+		"result never came":     {evidence{over: true, overdue: true}, dispatch.JobLost, "no result"},
+		"done before the stop":  {evidence{result: &result{how: "exit"}, stopped: true}, dispatch.JobExited, ""},
+	} {
+		c.mark = &mark{}
+		if got := c.judge(); got.Phase != c.phase || !strings.Contains(got.Reason, c.words) {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestCountGPUs(t *testing.T) {
+	for list, want := range map[string]int{
+		"N/A": 0, "gpu:2": 2, "gres:gpu": 1, "gres:gpu:K20": 1, "gres/gpu:K20:2,gres/gpu:a100:1": 3,
+		"cpu=4,mem=1G,gres/gpu=2,gres/gpu:a100=2": 2, "gres/gpumem=9": 0,
+	} {
+		if got := countGPUs(list); got != want {
+			t.Errorf("%s: got %d, want %d", list, got, want)
+		}
+	}
+}
+
+func TestStrangeListingIsNotAnEmptyOne(t *testing.T) {
+	if rows, err := parseRows("JOBID PARTITION NAME\n"); err == nil {
+		t.Errorf("got %v", rows)
+	}
+}
+
+func TestNewerFormatIsRefused(t *testing.T) {
+	f := folder(t.TempDir())
+	check(t, os.Symlink("2 job", f.path(markFile)))
+	check(t, f.write(resultFile, "2 exit 0 0\n"))
+	_, err1 := f.readMark()
+	_, err2 := f.readResult()
+	for _, err := range []error{err1, err2} {
+		if err == nil || !strings.Contains(err.Error(), "newer gpuqueue") {
+			t.Errorf("got %v", err)
+		}
+	}
+}

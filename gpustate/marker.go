@@ -62,7 +62,8 @@ func (d *lockDir) markerBlocks(path string) bool {
 	}
 	marker, _ := inspect(path)
 	if marker == nil {
-		return true
+		_, err := os.Lstat(path) // its task may have just ended
+		return !errors.Is(err, fs.ErrNotExist)
 	}
 	claimPath, ours := strings.CutPrefix(strings.TrimSuffix(string(marker.content), "\n"), markerPrefix)
 	if !ours || !strings.HasSuffix(claimPath, claimSuffix) {

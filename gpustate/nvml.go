@@ -210,7 +210,7 @@ func (d *nvmlDriver) readMemory(dev nvml.Device, r *reading) nvml.Return {
 		if m, ret := dev.GetMemoryInfo_v2(); ret == nvml.SUCCESS {
 			r.total, r.usable, r.used = int64(m.Total), int64(m.Total-m.Reserved), int64(m.Used)
 			r.guessed, r.inUse = false, r.used >= smallMemory
-			return ret
+			return nvml.SUCCESS
 		}
 	}
 	m, ret := dev.GetMemoryInfo()

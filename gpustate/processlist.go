@@ -63,7 +63,7 @@ func (l processList) read(dev nvml.Device) ([]process, nvml.Return) {
 		records, count := make([]byte, room*recordWide), C.uint(room)
 		switch ret := nvml.Return(C.list(l.function, handle, &count, unsafe.Pointer(&records[0]))); ret {
 		case nvml.SUCCESS:
-			return decodeProcesses(records, min(int(count), room), l.record), ret
+			return decodeProcesses(records, min(int(count), room), l.record), nvml.SUCCESS
 		case nvml.ERROR_INSUFFICIENT_SIZE:
 		default:
 			return nil, ret

@@ -93,6 +93,9 @@ func (f *foresight) assign(assigns []*syntax.Assign) {
 				return []string{s}, err
 			})[0]
 		}
+		if len(value) > 4<<10 { // each line could double it
+			value = unknownPart
+		}
 		f.vars[a.Name.Value] = value
 	}
 }
@@ -158,7 +161,14 @@ func (f *foresight) lookup(name string) string {
 
 // fields expands a word as bash will. Fields that may come out otherwise hold unknownPart.
 func (f *foresight) fields(word *syntax.Word) []string {
-	return f.expand(func(cfg *expand.Config) ([]string, error) { return expand.Fields(cfg, word) })
+	return f.expand(func(cfg *expand.Config) (fields []string, err error) {
+		for field, err := range expand.FieldsSeq(cfg, word) {
+			if fields = append(fields, field); err != nil || len(fields) > 100 {
+				return []string{unknownPart}, err
+			}
+		}
+		return fields, nil
+	})
 }
 
 func (f *foresight) expand(with func(*expand.Config) ([]string, error)) []string {

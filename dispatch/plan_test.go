@@ -462,8 +462,8 @@ func TestHistoryTellsKindsApart(t *testing.T) {
 	for _, minutes := range []time.Duration{50, 60, 900} {
 		h.Add(kindOf("", "python train.py --lr 0.1 --seed 1"), 1, minutes*time.Minute)
 	}
-	h.Add(kindOf("", "python eval.py"), 1, time.Minute)
-	train, eval := h.typical(kindOf("", "python train.py --lr 0.003 --seed 22"), 1), h.typical(kindOf("", "python eval.py"), 1)
+	h.Add(kindOf("eval", "python train.py --lr 1 --seed 1"), 1, time.Minute)
+	train, eval := h.typical(kindOf("", "python train.py --lr 0.003 --seed 22"), 1), h.typical(kindOf("eval", "python train.py --lr 1 --seed 1"), 1)
 	if train != time.Hour || eval != time.Minute {
 		t.Errorf("train takes %v and eval %v", train, eval)
 	}

@@ -100,7 +100,7 @@ func (p *planner) yield(w *gpustate.Waiter) {
 		s := &p.slots[i]
 		asked := slices.Contains(w.UUIDs, s.UUID) || w.Mine && slices.Contains(w.UUIDs, p.capMark()+s.UUID)
 		// With --ignore-processes a GPU can be idle here and busy for the waiter.
-		if asked && s.turn == nil && !(s.idle && computing(s.GPU)) {
+		if asked && s.turn == nil && (!s.idle || !computing(s.GPU)) {
 			if wanted = append(wanted, i); s.idle {
 				idle = append(idle, i)
 			}

@@ -217,25 +217,26 @@ func globFiles(pattern, dir string) ([]string, error) {
 	if strings.Contains(pattern, "**") {
 		return nil, errors.New("a glob cannot hold **; write one */ for each level")
 	}
-	full := strings.ReplaceAll(withHome(strings.TrimSuffix(pattern, "/")), "[!", "[^")
-	relative := !filepath.IsAbs(full)
-	if dir, _ = filepath.Abs(dir); relative {
+	dir, _ = filepath.Abs(dir)
+	full, relative := strings.ReplaceAll(pattern, "[!", "[^"), false
+	if rest, ok := strings.CutPrefix(full, "~/"); ok {
+		full = filepath.Join(globEscaper.Replace(withHome("~")), rest)
+	} else if relative = !filepath.IsAbs(full); relative {
 		full = filepath.Join(globEscaper.Replace(dir), full)
 	}
 	matches, err := filepath.Glob(filepath.Clean(full))
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a valid glob; check its [ ] and \\", clip(pattern))
 	}
-	parts := strings.Split(filepath.Clean(full), "/")
+	parts, slash := strings.Split(filepath.Clean(full), "/"), pattern[len(strings.TrimRight(pattern, "/")):]
 	var names []string
 	for _, name := range matches {
 		hidden := false
 		for i, part := range strings.Split(name, "/") {
-			hidden = hidden || strings.HasPrefix(part, ".") && !strings.HasPrefix(parts[i], ".")
+			hidden = hidden || strings.HasPrefix(part, ".") && i < len(parts) && !strings.HasPrefix(parts[i], ".")
 		}
-		if strings.HasSuffix(pattern, "/") {
-			name += "/"
-			_, err = os.Stat(name)
+		if slash != "" {
+			_, err = os.Stat(name + slash) // only a directory will do
 		}
 		if hidden || err != nil {
 			continue
@@ -246,7 +247,7 @@ func globFiles(pattern, dir string) ([]string, error) {
 				name = "./" + name
 			}
 		}
-		names = append(names, name)
+		names = append(names, name+slash)
 	}
 	if names == nil {
 		return nil, fmt.Errorf("no file matches %q in %s; mend the pattern, or set dir", clip(pattern), dir)

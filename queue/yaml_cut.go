@@ -165,7 +165,7 @@ func (c *cutter) statement(first yamlLine) {
 	key, _ := yamlKey(l.content)
 	marker := l.indent == 0 && len(l.content) > 2 && strings.IndexByte("-.%", l.content[0]) >= 0 && yamlMarker.MatchString(l.content)
 	switch {
-	case l != first && (l.content == "" || key != "" || marker):
+	case l != first && (l.content == "" || key == "tasks" || key == "defaults" || marker):
 		p.kind, p.problem = faultyPiece, "this #gq line has no entry below it; add one or remove the line"
 		if l.content == "" {
 			p.open = unfinished

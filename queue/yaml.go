@@ -50,7 +50,7 @@ func parseYAML(text string, r *reader) ([]*chunk, error) {
 				return nil, &syntaxError{line, err.Error()}
 			}
 		default:
-			if key, _ := yamlKey(text[p.body.start:p.body.end]); last == nil && p.kind == faultyPiece && key != "name" && isEntryOption(key) {
+			if key, _ := yamlKey(text[p.body.start:p.body.end]); p.kind == faultyPiece && key != "name" && isEntryOption(key) {
 				strayLine, stray = line, key
 			}
 			c.kind, last = taskChunk, c

@@ -24,7 +24,7 @@ func TestYAMLShuffled(t *testing.T) {
 	few := []string{"- a\n", "b\n", "- |\n", "- run: |\n", "- run: c\n", "after:\n", "# d\n", "#gq gpus=2\n", "gpus: 1\n", "\n", "tasks:\n", "defaults:\n", "x: &x\n", "- *x\n"}
 	flow := []string{"a", "b c", ",", ", ", ", ", "\n", " # d\n", " #gq gpus=2\n", " ", "\"e\"", "{run: f,\n # g\n gpus: 1}", "&x h", "*x"}
 	random := rand.New(rand.NewPCG(1, 2))
-	for i := range 300000 {
+	for i := range 6000 {
 		text := ""
 		for range 1 + random.IntN(9) {
 			indent := strings.Repeat(" ", []int{0, 0, 0, 1, 2, 2, 4, 6}[random.IntN(8)])

@@ -47,7 +47,7 @@ func (n *note) summary() string {
 	var b strings.Builder
 	part := func(format, value string) {
 		if value != "" {
-			fmt.Fprintf(&b, format, text.Clip(text.Line(value), 160))
+			fmt.Fprintf(&b, format, text.Clip(text.Line(value), 300))
 		}
 	}
 	if n.kind == "paused" || n.kind == "empty" {
@@ -57,7 +57,7 @@ func (n *note) summary() string {
 	}
 	b.WriteString("task")
 	part(" %s", n.id)
-	part(" (%s)", text.Clip(n.name, 40))
+	part(" (%s)", text.Clip(n.name, 30))
 	switch {
 	case n.kind == "start":
 		b.WriteString(" started")

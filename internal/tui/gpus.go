@@ -92,8 +92,6 @@ func Verdict(g gpustate.GPU) string {
 			}
 		}
 		return "claimed by " + strings.Join(users, ", ")
-	case g.State == gpustate.Settling:
-		return "settling for " + text.Duration(g.Settles) + " more"
 	}
 	return cmp.Or(text.Line(g.Reason), "busy")
 }
@@ -142,7 +140,7 @@ func gpuCell(g gpustate.GPU, w, nameWidth int) string {
 	switch {
 	case w >= 76:
 		bars := min(5+(w-76)/8, 24)
-		s += fit(modelName(g), min(nameWidth, 9+(w-76)/4)) + faint.Render(" mem ") + bar(memory, bars) +
+		s += fit(modelName(g), min(nameWidth, 10+(w-76)/4)) + faint.Render(" mem ") + bar(memory, bars) +
 			fmt.Sprintf(" %-8s", used) + faint.Render(" load ") + bar(g.Load, bars) + fmt.Sprintf(" %-4s ", load)
 	case w >= 38:
 		bars := 3 + (w-38)/6

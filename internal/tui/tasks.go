@@ -165,10 +165,10 @@ func what(t *dispatch.TaskStatus) string {
 func note(t *dispatch.TaskStatus, now time.Time) string {
 	var parts []string
 	reason := plain(t.Reason)
-	switch {
-	case t.State == dispatch.Waiting:
+	switch t.State {
+	case dispatch.Waiting:
 		return cmp.Or(reason, "waiting")
-	case t.State == dispatch.Running:
+	case dispatch.Running:
 		if len(t.GPUs) > 0 {
 			parts = append(parts, "GPU "+text.Ints(t.GPUs))
 		}

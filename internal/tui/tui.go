@@ -40,30 +40,25 @@ func Run(src Source) error {
 	if os.Getenv("NO_COLOR") != "" { // bubbletea heeds only values such as 1 and true
 		options = append(options, tea.WithColorProfile(colorprofile.ASCII))
 	}
-	return run(src, options...)
-}
-
-func run(src Source, options ...tea.ProgramOption) error {
 	actions := make(chan action, 64)
-	program := tea.NewProgram(&model{actions: actions}, options...)
-	served := make(chan struct{})
-	go func() {
-		defer close(served)
-		serve(src, actions, program.Send)
-	}()
-	final, err := program.Run()
+	m := &model{actions: actions}
+	program := tea.NewProgram(m, options...)
+	served := make(chan []error, 1)
+	go func() { served <- serve(src, actions, program.Send) }()
+	_, err := program.Run()
 	close(actions)
 	if err != nil && !errors.Is(err, tea.ErrInterrupted) {
 		return fmt.Errorf("top: %w", err)
 	}
 	select {
-	case <-served:
+	case answers := <-served: // the last of which came too late for the screen
+		return errors.Join(answers[len(answers)-m.unanswered:]...)
 	case <-time.After(quitWait):
-		if m, ok := final.(*model); ok && m.unanswered > 0 {
+		if m.unanswered > 0 {
 			return errors.New("the queue has not answered your last key; see gpuqueue status for whether it took effect")
 		}
+		return nil
 	}
-	return nil
 }
 
 // An action is what a key asks of the Source.
@@ -88,17 +83,19 @@ type (
 	}
 )
 
-// serve is the only caller of src. It ends once actions is closed and empty.
-func serve(src Source, actions <-chan action, send func(tea.Msg)) {
+// serve is the only caller of src. Once actions is closed and empty, it returns how each went.
+func serve(src Source, actions <-chan action, send func(tea.Msg)) (answers []error) {
 	due := time.NewTimer(0)
 	defer due.Stop()
 	for {
 		select {
 		case a, open := <-actions:
 			if !open {
-				return
+				return answers
 			}
-			send(answerMsg{a.done, a.do(src)})
+			err := a.do(src)
+			answers = append(answers, err)
+			send(answerMsg{a.done, err})
 			if len(actions) == 0 {
 				due.Reset(0)
 			}

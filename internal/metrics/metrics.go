@@ -31,8 +31,6 @@ func names(gpus []gpustate.GPU) []string {
 
 // hasMemory and hasLoad tell a reading from its absence, which a chart must show as a gap and not as zero.
 func hasMemory(g gpustate.GPU) bool { return g.Total > 0 }
-func hasLoad(g gpustate.GPU) bool {
-	return g.Load > 0 || g.Load == 0 && (g.Total > 0 || g.State != gpustate.Unavailable)
-}
+func hasLoad(g gpustate.GPU) bool   { return g.Load >= 0 }
 
 func free(g gpustate.GPU) int64 { return max(0, g.Usable-g.Used) }

@@ -24,7 +24,7 @@ import (
 func sample() Sample {
 	return Sample{Paused: true, Counts: map[dispatch.State]int{dispatch.Waiting: 7}, GPUs: []gpustate.GPU{
 		{Index: 0, UUID: "GPU-a", Name: "A100 \"x\"\n\xff", Total: 80 * text.GiB, Usable: 79 * text.GiB, Used: 20 * text.GiB, Load: 0.5, Mine: true, Claims: []gpustate.Claim{{}}},
-		{Index: 1, State: gpustate.Unavailable},
+		{Index: 1, State: gpustate.Unavailable, Load: -1},
 		{Index: 2, Slice: true, Total: text.GiB, Usable: text.GiB, Load: -1},
 		{Index: 2, Slice: true, Total: text.GiB, Usable: text.GiB, Load: -1},
 	}}

@@ -7,12 +7,14 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
 
 	"gpuqueue/dispatch"
 	"gpuqueue/internal/text"
@@ -29,12 +31,20 @@ func Serve(addr string, sample func() Sample) (io.Closer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--metrics: %w; choose another address", err)
 	}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector(sample))
+	// Any user of the machine can connect, so scrapes take turns at the driver.
+	var turn sync.Mutex
 	mux := http.NewServeMux()
-	// Any user of the machine can connect, so what they can tie up is bounded.
-	// A gzip writer would cost more memory than the whole page.
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8, DisableCompression: true}))
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
+		turn.Lock()
+		now := sample()
+		turn.Unlock()
+		w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+		for _, family := range families(now) {
+			if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
+				return // the scraper has hung up
+			}
+		}
+	})
 	mux.Handle("GET /{$}", http.RedirectHandler("/metrics", http.StatusFound))
 	s := &server{listener, &http.Server{
 		Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, MaxHeaderBytes: 16 << 10,
@@ -69,38 +79,44 @@ func listenAddress(addr string) (string, error) {
 	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), nil
 }
 
-type collector func() Sample
-
-// Describe says nothing, which spares a sample at registration.
-func (collector) Describe(chan<- *prometheus.Desc) {}
-
-func (c collector) Collect(out chan<- prometheus.Metric) {
-	gauge := func(name, help string, value float64, labels prometheus.Labels) {
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("gpuqueue_"+name, help, nil, labels), prometheus.GaugeValue, value)
+// families turns s into gauges. Prometheus's encoder is used without its registry,
+// whose packages would slow the start of every command and supervisor.
+func families(s Sample) (all []*dto.MetricFamily) {
+	gauge := func(name, help string, value float64, labels ...string) {
+		name = "gpuqueue_" + name
+		i := slices.IndexFunc(all, func(f *dto.MetricFamily) bool { return f.GetName() == name })
+		if i < 0 {
+			i, all = len(all), append(all, &dto.MetricFamily{Name: &name, Help: &help, Type: dto.MetricType_GAUGE.Enum()})
+		}
+		m := &dto.Metric{Gauge: &dto.Gauge{Value: &value}}
+		for pair := range slices.Chunk(labels, 2) {
+			m.Label = append(m.Label, &dto.LabelPair{Name: &pair[0], Value: &pair[1]})
+		}
+		all[i].Metric = append(all[i].Metric, m)
 	}
-	s := c()
-	gauge("paused", "1 while the queue starts nothing.", oneIf(s.Paused), nil)
+	gauge("paused", "1 while the queue starts nothing.", oneIf(s.Paused))
 	for _, state := range []dispatch.State{
 		dispatch.Waiting, dispatch.Running, dispatch.Done, dispatch.Failed, dispatch.Cancelled,
 		dispatch.Skipped, dispatch.Lost, dispatch.Invalid, dispatch.Removed,
 	} {
-		gauge("tasks", "Unfinished tasks, and those that ended in this run.", float64(s.Counts[state]), prometheus.Labels{"state": string(state)})
+		gauge("tasks", "Unfinished tasks, and those that ended in this run.", float64(s.Counts[state]), "state", string(state))
 	}
 	for i, name := range names(s.GPUs) {
-		g, labels := s.GPUs[i], prometheus.Labels{"gpu": name}
-		gauge("gpu_info", "Always 1; the labels name the GPU.", 1, prometheus.Labels{"gpu": name, "uuid": text.Line(g.UUID), "model": text.Line(g.Name)})
-		gauge("gpu_idle", "1 if a task could have the GPU to itself.", oneIf(g.Idle()), labels)
-		gauge("gpu_mine", "1 if the GPU counts toward this user's cap.", oneIf(g.Mine), labels)
-		gauge("gpu_claims", "Tasks of any user that hold the GPU.", float64(len(g.Claims)), labels)
+		g := s.GPUs[i]
+		gauge("gpu_info", "Always 1; the labels name the GPU.", 1, "gpu", name, "uuid", text.Line(g.UUID), "model", text.Line(g.Name))
+		gauge("gpu_idle", "1 if a task could have the GPU to itself.", oneIf(g.Idle()), "gpu", name)
+		gauge("gpu_mine", "1 if the GPU counts toward this user's cap.", oneIf(g.Mine), "gpu", name)
+		gauge("gpu_claims", "Tasks of any user that hold the GPU.", float64(len(g.Claims)), "gpu", name)
 		if hasLoad(g) {
-			gauge("gpu_utilization_ratio", "Load, from 0 to 1.", g.Load, labels)
+			gauge("gpu_utilization_ratio", "Load, from 0 to 1.", g.Load, "gpu", name)
 		}
 		if hasMemory(g) {
-			gauge("gpu_memory_total_bytes", "Memory on the GPU.", float64(g.Total), labels)
-			gauge("gpu_memory_used_bytes", "Memory in use, without the driver's reserve.", float64(g.Used), labels)
-			gauge("gpu_memory_free_bytes", "Memory that a task could still take.", float64(free(g)), labels)
+			gauge("gpu_memory_total_bytes", "Memory on the GPU.", float64(g.Total), "gpu", name)
+			gauge("gpu_memory_used_bytes", "Memory in use, without the driver's reserve.", float64(g.Used), "gpu", name)
+			gauge("gpu_memory_free_bytes", "Memory that a task could still take.", float64(free(g)), "gpu", name)
 		}
 	}
+	return all
 }
 
 func oneIf(b bool) float64 {

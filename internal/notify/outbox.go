@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"sync"
 	"time"
@@ -122,6 +123,7 @@ func (o *outbox) deliver(ctx context.Context, d digest) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
+	d = maps.Clone(d) // which a call that is given up on may still read
 	result := make(chan error, 1)
 	go func() {
 		defer func() { <-s.calls }()

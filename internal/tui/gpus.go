@@ -133,7 +133,7 @@ func gpuCell(g gpustate.GPU, w, nameWidth int) string {
 		memory = float64(g.Used) / float64(g.Total)
 		used = fmt.Sprintf("%.0f/%.0fG", float64(g.Used)/float64(text.GiB), float64(g.Total)/float64(text.GiB))
 	}
-	if g.Load > 0 || g.Load == 0 && g.Total > 0 {
+	if g.Load >= 0 {
 		load = strconv.Itoa(int(math.Round(100*g.Load))) + "%"
 	}
 	s := bold.Render(fmt.Sprintf("%2d ", g.Index))

@@ -60,6 +60,8 @@ type reader struct {
 	cluster bool   // tasks go to Slurm, so several nodes or ranks are no fault
 	// recall returns the value that an earlier reading drew for key. It may be nil.
 	recall func(key string) (value string, ok bool)
+
+	memo readerMemo // so a reader serves one goroutine at a time
 }
 
 // A parser cuts text into chunks. The text is UTF-8 without a BOM (stray bytes

@@ -1,0 +1,317 @@
+package queue
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"gpuqueue/internal/text"
+)
+
+const pinVariable = "CUDA_VISIBLE_DEVICES"
+
+var (
+	// wrapperCommands run the command that follows their own arguments, on this machine and with our environment.
+	wrapperCommands = wordSet(`nohup env time timeout setsid nice ionice stdbuf unbuffer exec command taskset numactl
+		xargs conda mamba micromamba uv poetry pipenv pixi pdm singularity apptainer srun nsys flock`)
+	shellPrograms = wordSet("bash sh dash zsh")
+)
+
+// A gpuUse is what some bash says about GPUs: where it pins them and which launchers it calls.
+type gpuUse struct {
+	code     *bashCode
+	stmts    []*syntax.Stmt
+	pins     []gpuPin
+	unpins   []codeEdit // they disarm unset and the like
+	launches []launcherCall
+	calls    [][]*syntax.Word // all that do work; any may be a function
+	inner    []innerScript
+}
+
+// A gpuPin is an assignment to CUDA_VISIBLE_DEVICES.
+type gpuPin struct {
+	node    syntax.Node
+	value   *syntax.Word
+	whole   bool // value is all of NAME=value
+	oneCall bool // it holds for one command only
+}
+
+// An innerScript is the text of bash -c, of eval, or of a heredoc for a shell.
+type innerScript struct {
+	at  int
+	use *gpuUse
+}
+
+func findGPUUse(b *bashCode, stmts []*syntax.Stmt) *gpuUse { return findGPUUseWithin(b, stmts, 3) }
+
+func findGPUUseWithin(b *bashCode, stmts []*syntax.Stmt, depth int) *gpuUse {
+	u := &gpuUse{code: b, stmts: stmts}
+	visit := func(n syntax.Node) bool {
+		switch n := n.(type) {
+		case *syntax.Stmt:
+			if call, ok := n.Cmd.(*syntax.CallExpr); ok {
+				u.readCall(call, n.Redirs, depth)
+			}
+		case *syntax.DeclClause:
+			u.readAssigns(n.Args, false)
+		case *syntax.WordIter:
+			if n.Name.Value == pinVariable {
+				u.unpins = append(u.unpins, replaceNode(n.Name, unusedVariable))
+			}
+		}
+		return true
+	}
+	for _, s := range stmts {
+		syntax.Walk(s, visit)
+	}
+	return u
+}
+
+func (u *gpuUse) readAssigns(assigns []*syntax.Assign, oneCall bool) {
+	for _, a := range assigns {
+		if a.Name == nil {
+			u.readPinWord(a.Value, oneCall)
+		} else if a.Name.Value == pinVariable && !a.Naked {
+			u.pins = append(u.pins, gpuPin{node: a, value: a.Value, oneCall: oneCall})
+		}
+	}
+}
+
+func (u *gpuUse) readPinWord(w *syntax.Word, oneCall bool) {
+	if prefix, _ := wordPrefix(w); strings.HasPrefix(prefix, pinVariable+"=") {
+		u.pins = append(u.pins, gpuPin{node: w, value: w, whole: true, oneCall: oneCall})
+	}
+}
+
+func (u *gpuUse) readCall(call *syntax.CallExpr, redirs []*syntax.Redirect, depth int) {
+	u.readAssigns(call.Assigns, len(call.Args) > 0)
+	if len(call.Args) == 0 {
+		return
+	}
+	if doesWork(call.Args) {
+		u.calls = append(u.calls, call.Args)
+	}
+	args := unwrapCall(call.Args)
+	name := programName(args[0])
+	before := call.Args[:len(call.Args)-len(args)]
+	if wrapperCommands[name] || name == "unset" || name == "make" || name == "sudo" {
+		before = call.Args
+	}
+	u.readEnvWords(before)
+	if launch, ok := findLauncher(args); ok {
+		u.launches = append(u.launches, launch)
+	}
+	if depth == 0 || !shellPrograms[name] && name != "eval" && name != "parallel" {
+		return
+	}
+	for i, w := range args[1:] {
+		flag := argAt(args, i)
+		if !shellPrograms[name] || strings.HasPrefix(flag, "-") && !strings.HasPrefix(flag, "--") && strings.Contains(flag, "c") {
+			u.readQuoted(w, depth)
+		}
+	}
+	for _, r := range redirs {
+		if r.Hdoc != nil {
+			// The node's end lies past the delimiter, so the body ends at the last line break.
+			body := u.code.source(r.Hdoc)
+			u.readInner(offset(r.Hdoc.Pos()), body[:strings.LastIndexByte(body, '\n')+1], depth)
+		}
+	}
+}
+
+// readEnvWords reads the arguments of env, unset and their like.
+func (u *gpuUse) readEnvWords(words []*syntax.Word) {
+	for i, w := range words {
+		u.readPinWord(w, true)
+		switch word := argAt(words, i); {
+		case word == pinVariable:
+			u.unpins = append(u.unpins, replaceNode(w, unusedVariable))
+		case word == "--unset="+pinVariable || word == "-u"+pinVariable:
+			u.unpins = append(u.unpins, replaceNode(w, "-u"+unusedVariable))
+		case (word == "-i" || word == "-") && i > 0 && programName(words[i-1]) == "env" && !strings.HasPrefix(argAt(words, i+1), "-"):
+			u.unpins = append(u.unpins, replaceNode(w, "-i CUDA_DEVICE_ORDER=PCI_BUS_ID "+pinVariable+"="+assignedGPUs))
+		}
+	}
+}
+
+// readQuoted reads a word as a script. It reads what was typed and not the word's value, so
+// that edits can be made in place; they hold no quotes, and mean the same whichever shell expands them.
+func (u *gpuUse) readQuoted(w *syntax.Word, depth int) {
+	if source := u.code.source(w); len(w.Parts) == 1 && len(source) >= 2 && (source[0] == '"' || source[0] == '\'') {
+		u.readInner(offset(w.Pos())+1, source[1:len(source)-1], depth)
+	} else {
+		u.readPinWord(w, true)
+	}
+}
+
+func (u *gpuUse) readInner(at int, script string, depth int) {
+	if b, err := parseBash(script); err == nil {
+		u.inner = append(u.inner, innerScript{at, findGPUUseWithin(b, b.stmts, depth-1)})
+	}
+}
+
+// unwrapCall returns args from the program that matters to us, past nohup, conda run and the like.
+func unwrapCall(args []*syntax.Word) []*syntax.Word {
+	name := programName(args[0])
+	if !wrapperCommands[name] || packageTools[name] && argAt(args, 1) != "run" {
+		return args
+	}
+	for i, w := range args[1:] {
+		name := programName(w)
+		if flag := argAt(args, i); flag == "-n" || flag == "--name" || flag == "--with" || flag == "-p" {
+			continue // an environment may be called deepspeed
+		}
+		if shellPrograms[name] || launchers[name] != nil || strings.HasPrefix(name, "python") || foreignCommands[name] {
+			return args[i+1:]
+		}
+	}
+	return args
+}
+
+var (
+	packageTools = wordSet("conda mamba micromamba uv poetry pipenv pixi pdm")
+	// foreignCommands run their arguments where our variables do not reach.
+	foreignCommands = wordSet("ssh docker podman kubectl tmux screen tsp")
+	// plumbingCommands take no GPU and no arguments of ours.
+	plumbingCommands = wordSet(`mkdir rmdir rm cp mv ln touch chmod ls cat tee head tail grep sed awk sort uniq wc cut tr
+		yes seq sleep date tar gzip git rsync scp curl wget mail nvidia-smi`)
+)
+
+// doesWork reports whether a call may be the work of its task, and not set-up or housekeeping.
+func doesWork(args []*syntax.Word) bool {
+	name := programName(args[0])
+	if name == "exec" || name == "command" {
+		return len(args) > 1
+	}
+	return !shellCommands[name] && !plumbingCommands[name] && !isSetupCall(args)
+}
+
+// edits returns the changes that keep the code on the assigned GPUs.
+func (u *gpuUse) edits(t *Task, l Launch, quote string) []codeEdit {
+	edits := slices.Clone(u.unpins)
+	for _, pin := range u.pins {
+		edits = append(edits, replaceNode(pin.node, pinVariable+"="+quote+assignedGPUs+quote))
+	}
+	for _, launch := range u.launches {
+		edits = append(edits, launch.edits(t, l)...)
+	}
+	for _, inner := range u.inner {
+		for _, e := range inner.use.edits(t, l, "") {
+			edits = append(edits, codeEdit{inner.at + e.start, inner.at + e.end, e.with})
+		}
+	}
+	return edits
+}
+
+// A gpuNeed is how many GPUs a command asks for. A count of -1 says nothing.
+type gpuNeed struct {
+	pinned, launched int
+	ownPin           bool   // the command has a pin that takes the place of the set-up's
+	exact            bool   // the launcher would ignore the pin
+	unknown          string // a launcher's flag whose value is not a known number
+	steps            int
+}
+
+// need counts the GPUs that the code asks for. It takes nil for code that says nothing.
+func (u *gpuUse) need(known *scope, env []string) gpuNeed {
+	n := gpuNeed{pinned: -1, launched: -1}
+	if u != nil {
+		n.add(u, known)
+	}
+	if n.ownPin {
+		return n
+	}
+	for _, variable := range env {
+		if list, ok := strings.CutPrefix(variable, pinVariable+"="); ok {
+			n.pinned = deviceCount(list)
+		}
+	}
+	if v := known.variable(pinVariable); v.Set {
+		n.pinned = deviceCount(v.Str)
+	}
+	return n
+}
+
+func (n *gpuNeed) add(u *gpuUse, known *scope) {
+	if len(u.pins)+len(u.launches)+len(u.inner) > 0 {
+		known = &scope{outer: known}
+		known.learn(u.code, u.stmts)
+	}
+	for _, pin := range u.pins {
+		count := -1
+		if list, err := known.literal(pin.value); err == nil {
+			if pin.whole {
+				list = strings.TrimPrefix(list, pinVariable+"=")
+			}
+			count = deviceCount(list)
+		}
+		// Hiding the GPUs from one command of several leaves the others their own.
+		if count != 0 || !pin.oneCall || len(u.calls) <= len(u.pins) {
+			n.pinned, n.ownPin = max(n.pinned, count), true
+		}
+	}
+	for _, launch := range u.launches {
+		launch.addTo(n, known)
+	}
+	for _, inner := range u.inner {
+		n.add(inner.use, known)
+	}
+	for _, args := range u.calls {
+		f := known.function(argAt(args, 0))
+		if f == nil || n.steps > 1<<16 { // functions may call each other without end
+			continue
+		}
+		n.steps += len(f.code.text) + 1<<8
+		call := &scope{outer: known}
+		for i, w := range args[1:min(len(args), 10)] {
+			if value, err := known.literal(w); err == nil {
+				call.assign(strconv.Itoa(i+1), value)
+			} else {
+				break // it may be any number of words
+			}
+		}
+		n.add(f, call)
+	}
+}
+
+// deviceCount counts a list of devices as CUDA reads it: up to the first entry that names none.
+func deviceCount(list string) int {
+	if list == "all" || strings.ContainsAny(list, "{}$") {
+		return -1
+	}
+	seen := map[string]bool{}
+	for entry := range strings.SplitSeq(list, ",") {
+		entry = strings.TrimSpace(entry)
+		if _, err := strconv.ParseUint(entry, 10, 32); err != nil && !strings.HasPrefix(entry, "GPU-") && !strings.HasPrefix(entry, "MIG-") {
+			if len(seen) == 0 && entry != "" && entry != "-1" {
+				return -1 // a slip such as [0,1] is no wish to run on the CPU
+			}
+			break
+		}
+		seen[entry] = true
+	}
+	return len(seen)
+}
+
+func (n gpuNeed) count() int {
+	switch {
+	case n.exact:
+		return n.launched
+	case n.pinned == 0:
+		return 0 // any launcher's processes run on the CPU
+	}
+	return max(n.pinned, n.launched)
+}
+
+func (n gpuNeed) warnings(o *Options) []string {
+	switch {
+	case o.GPUs < 0 && n.unknown != "" && n.pinned < 0:
+		return []string{fmt.Sprintf("%s does not say how many GPUs the task needs; set gpus", text.Line(text.Clip(n.unknown, 60)))}
+	case o.GPUs > 0 && n.launched > o.GPUs && !n.exact:
+		return []string{fmt.Sprintf("the launcher starts %d processes but gpus is %d; make the two agree", n.launched, o.GPUs)}
+	}
+	return nil
+}

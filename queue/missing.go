@@ -89,7 +89,7 @@ type programSearch struct{ name, base, dir, path string }
 
 func (s programSearch) warning() string {
 	dir, err := resolveTaskPath(s.base, s.dir)
-	if err != nil || placeholder.MatchString(s.dir) {
+	if err != nil || gpuOrID.MatchString(s.dir) {
 		return ""
 	}
 	runs := func(path string) bool {

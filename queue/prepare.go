@@ -14,7 +14,7 @@ import (
 	"gpuqueue/internal/text"
 )
 
-var placeholder = regexp.MustCompile(`\{(gpu|id)\}`)
+var gpuOrID = regexp.MustCompile(`\{(gpu|id)\}`)
 
 // Prepare returns the bash that runs the task, and where. The script expects the
 // assignment in CUDA_VISIBLE_DEVICES, unless the task has mask=no. An ordinary

@@ -181,7 +181,7 @@ func (w *scriptWriter) sourceEdits(s *syntax.Stmt, inSetup bool) []codeEdit {
 
 // placeholderEdits fills in {gpu} and {id} outside quotes.
 func (w *scriptWriter) placeholderEdits(b *bashCode) (edits []codeEdit) {
-	if !placeholder.MatchString(b.text) {
+	if !gpuOrID.MatchString(b.text) {
 		return nil
 	}
 	values := map[string]string{"{id}": strconv.FormatInt(w.task.ID, 10), "{gpu}": text.Ints(w.launch.GPUs)}
@@ -192,7 +192,7 @@ func (w *scriptWriter) placeholderEdits(b *bashCode) (edits []codeEdit) {
 	}
 	b.unquoted(func(lit *syntax.Lit, _ bool) {
 		at, source := offset(lit.Pos()), b.source(lit)
-		for _, m := range placeholder.FindAllStringIndex(source, -1) {
+		for _, m := range gpuOrID.FindAllStringIndex(source, -1) {
 			if m[0] == 0 || source[m[0]-1] != '\\' {
 				edits = append(edits, codeEdit{at + m[0], at + m[1], values[source[m[0]:m[1]]]})
 			}

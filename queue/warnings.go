@@ -172,7 +172,7 @@ func commandWarnings(b *bashCode) (warnings []string) {
 			}
 		case *syntax.DblQuoted:
 			for _, part := range n.Parts {
-				if lit, ok := part.(*syntax.Lit); ok && placeholder.MatchString(lit.Value) {
+				if lit, ok := part.(*syntax.Lit); ok && gpuOrID.MatchString(lit.Value) {
 					warn(`{gpu} and {id} stay as they are inside quotes; close the quote before them, as in "runs/"{id}`)
 				}
 			}

@@ -82,6 +82,9 @@ func (r *reader) scopeAfter(s *setup) *scope {
 	if r.memo.scope == nil || r.memo.setup != s {
 		r.memo.setup, r.memo.scope = s, &scope{}
 		for _, code := range s.statements() {
+			if !strings.ContainsAny(code, "=({") && !strings.Contains(code, "unset") {
+				continue
+			}
 			if b, err := parseBash(code); err == nil {
 				r.memo.scope.learn(b, b.stmts)
 			}
@@ -101,7 +104,7 @@ func (r *reader) withGPUs(o *Options, count int) *Options {
 }
 
 // notable holds all that makes the inspection of a simple command find something.
-var notable = []string{pinVariable, "torch", "accelerate", "deepspeed", "cuda:", "-gpu", "-device", "tmux", "screen", "tsp", "setsid"}
+var notable = []string{pinVariable, "torch", "accelerate", "deepspeed", "cuda:", "-gpu", "-device", "tmux", "screen", "tsp", "setsid", "env -"}
 
 // isOrdinary reports whether code is one simple command in which nothing needs a closer look.
 // Most lines are, and this test costs a small part of a parse.

@@ -25,8 +25,8 @@ type directive struct {
 }
 
 var (
-	directiveWords = []string{"each", "setup", "task", "reset"}
-	listOptions    = wordSet("env after device sbatch")
+	gqKeywords  = []string{"each", "setup", "task", "reset"}
+	listOptions = wordSet("env after device sbatch")
 
 	// With a space after the #, only what looks like options counts, so that prose stays a comment.
 	directiveMark = regexp.MustCompile(`(?i)^#(?:gq(?::|[\s\p{Zs}]|$)|[\s\p{Zs}]+gq:?[\s\p{Zs}]+([\w-]+ *[=:]|(?:each|setup|task|reset)\b))`)
@@ -67,7 +67,7 @@ func readDirectiveOnto(o *Options, lines string, loopVariables map[string]string
 		return d
 	}
 	for line := range strings.Lines(lines) {
-		words, expands, err := splitOptionWords(line, loopVariables)
+		words, expands, err := splitWithVariables(line, loopVariables)
 		d.fail(err)
 		d.usesVariables = d.usesVariables || expands
 		for _, word := range joinAtEquals(words) {
@@ -107,7 +107,7 @@ func (d *directive) read(word string, given map[string]string) error {
 	if bare := strings.Trim(key, "-:"); slices.Contains(optionNames, bare) && (!hasValue || bare != key) {
 		return fmt.Errorf("%q is not an option; write %s=VALUE", text.Clip(word, 40), bare)
 	} else if bare != key || !slices.Contains(optionNames, key) {
-		return unknownOption(key, slices.Concat(optionNames, directiveWords))
+		return unknownOption(key, slices.Concat(optionNames, gqKeywords))
 	}
 	if old, twice := given[key]; twice && old != value && !listOptions[key] {
 		return fmt.Errorf("option %s is given twice; keep one", key)
@@ -131,9 +131,14 @@ func joinAtEquals(words []string) (joined []string) {
 	return joined
 }
 
-// splitOptionWords cuts s into words as the shell would, up to any comment. Of the
-// expansions it knows only the given variables; expands tells whether s has any.
-func splitOptionWords(s string, variables map[string]string) (words []string, expands bool, err error) {
+// splitOptionWords cuts s into words as the shell would, up to any comment.
+// An expansion is an error, and expands tells whether s has one.
+func splitOptionWords(s string) (words []string, expands bool, err error) {
+	return splitWithVariables(s, nil)
+}
+
+// splitWithVariables is splitOptionWords with some variables known.
+func splitWithVariables(s string, variables map[string]string) (words []string, expands bool, err error) {
 	if !strings.ContainsAny(s, "'\"`\\$#;&|<>()“”‘’") {
 		return strings.Fields(s), false, nil
 	}
@@ -166,7 +171,7 @@ func splitOptionWords(s string, variables map[string]string) (words []string, ex
 }
 
 func unknownInOption(word string, variables map[string]string) error {
-	hint := "write the value out (~ works in dir and log), or put a literal $ in single quotes"
+	hint := "write the value out (only $HOME is known), or put a literal $ in single quotes"
 	if len(variables) > 0 {
 		hint = "only the loop's own will do: " + strings.Join(slices.Sorted(maps.Keys(variables)), ", ")
 	}

@@ -314,7 +314,7 @@ func (u *unroller) addTask(body *loopBody, known *scope, bound *setup) error {
 	if t.Command, err = u.visible(body); err != nil {
 		return err
 	}
-	if strings.Contains(body.run, "sbatch") {
+	if body.run == body.code.text && strings.Contains(body.run, "sbatch") {
 		t.code = "" // its reader needs the values in the text
 	}
 	if u.tasks = append(u.tasks, finishTask(&t, body.inspection, known, u.reader)...); len(u.tasks) > maxExpansion {

@@ -141,6 +141,9 @@ func (s *setup) effect(known map[*setup]setupEffect) setupEffect {
 				effect |= definesPrograms
 			}
 		}
+		if strings.Contains(s.code, "()") {
+			effect |= definesPrograms
+		}
 		known[s] = effect
 	}
 	return effect

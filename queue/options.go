@@ -103,7 +103,7 @@ func (o *Options) set(key, value string) (err error) {
 	case "env":
 		o.Env, err = slices.Concat(o.Env, []string{value}), validVariable(value)
 	case "sbatch":
-		items, _, err = splitOptionWords(value, nil)
+		items, _, err = splitOptionWords(value)
 		o.Sbatch = slices.Concat(o.Sbatch, items)
 	}
 	return err

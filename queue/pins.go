@@ -57,6 +57,10 @@ func findGPUUseWithin(b *bashCode, stmts []*syntax.Stmt, depth int) *gpuUse {
 			}
 		case *syntax.DeclClause:
 			u.readAssigns(n.Args, false)
+		case *syntax.Assign:
+			u.readStoredCommand(n.Value, depth)
+		case *syntax.ArrayElem:
+			u.readStoredCommand(n.Value, depth)
 		case *syntax.WordIter:
 			if n.Name.Value == pinVariable {
 				u.unpins = append(u.unpins, replaceNode(n.Name, unusedVariable))
@@ -144,6 +148,16 @@ func (u *gpuUse) readQuoted(w *syntax.Word, depth int) {
 		u.readInner(offset(w.Pos())+1, source[1:len(source)-1], depth)
 	} else {
 		u.readPinWord(w, true)
+	}
+}
+
+// readStoredCommand reads a pinned command that is kept in a variable, for eval.
+func (u *gpuUse) readStoredCommand(w *syntax.Word, depth int) {
+	if w == nil || len(w.Parts) != 1 || depth == 0 {
+		return
+	}
+	if prefix, _ := wordPrefix(w); strings.Contains(prefix, pinVariable+"=") && w.Lit() == "" {
+		u.readQuoted(w, depth)
 	}
 }
 

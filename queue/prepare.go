@@ -17,8 +17,8 @@ import (
 var gpuOrID = regexp.MustCompile(`\{(gpu|id)\}`)
 
 // Prepare returns the bash that runs the task, and where. The script expects the
-// assignment in CUDA_VISIBLE_DEVICES, unless the task has mask=no. An ordinary
-// command is the script's last line as it was typed, so bash replaces itself with it.
+// assignment in CUDA_VISIBLE_DEVICES, unless the task has mask=no. For a simple
+// command bash does not fork, but replaces itself with the program.
 func (t *Task) Prepare(l Launch) (Program, error) {
 	if t.Problem != "" {
 		return Program{}, errors.New(t.Problem)

@@ -80,6 +80,10 @@ func TestSetupRunsFirstAndCanFail(t *testing.T) {
 		"cd nowhere 2>/dev/null || exit 4\nshow":                                        "(4)",
 		"set -e\n[ -f nothing ] && . nothing\nshow":                                     "[2,3] (0)",
 		"[ -d sub ] && cd sub && cd nowhere\nshow":                                      "…cd nowhere (1)",
+		"show() { echo mine; }\nshow":                                                   "mine (0)",
+		"trap 'echo bye' EXIT #gq setup\nshow":                                          "[2,3] bye (0)",
+		"set -eu\nA=1 printenv A 2>&1":                                                  "1 (0)",
+		"nosuch":                                                                        "…nosuch: command not found (127)",
 		"N=1\n#gq reset\nshow $N":                                                       "[2,3] (0)",
 		"set -eu\nconda activate ml\nshow $ENV_NAME":                                    "[2,3] ml (0)",
 		"conda activate ml && show $ENV_NAME":                                           "[2,3] ml (0)",
@@ -203,7 +207,7 @@ func TestBashGivesWayToAnOrdinaryCommand(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		parent, err := exec.Command("bash", "-c", p.Script).Output()
+		parent, err := exec.Command("bash", "-c", `eval "$0"`, p.Script).Output()
 		if err != nil || (string(parent) == fmt.Sprintln(os.Getpid())) != replaced {
 			t.Errorf("%q ran under %q (%v), and we are %d", text, parent, err, os.Getpid())
 		}

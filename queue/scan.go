@@ -9,8 +9,8 @@ import (
 // backslashFence goes below a final backslash. The scanner knows it by its text.
 const backslashFence = "# The line above ends in a backslash. Finish or mend it, then delete this line.\n"
 
-// An extent is how far one top-level statement reaches. Offsets count from its first line's start.
-type extent struct {
+// A reach is how far one top-level statement goes. Offsets count from its first line's start.
+type reach struct {
 	size     int      // whole lines
 	codeEnd  int      // before any last comment
 	comments [][2]int // from # to the line's end
@@ -44,16 +44,16 @@ const (
 	inArithmetic // from here on, all is part of one word
 	inParens
 	inParameter
-	inSingleQuotes // from here on, quotes
-	inDollarQuotes
-	inDoubleQuotes
+	inSingleQuote // from here on, quotes
+	inDollarQuote
+	inDoubleQuote
 	inBackquotes
 )
 
 var nestEnds = map[nestKind]string{
 	inIf: "fi", inLoop: "done", inGroup: "}", inCaseBody: "esac", inCasePattern: "esac", inTest: "]]",
 	inSubshell: ")", inSubstitution: ")", inArray: ")", inArithmetic: "))",
-	inSingleQuotes: "quote (')", inDollarQuotes: "quote (')", inDoubleQuotes: `quote (")`, inBackquotes: "quote (`)",
+	inSingleQuote: "quote (')", inDollarQuote: "quote (')", inDoubleQuote: `quote (")`, inBackquotes: "quote (`)",
 }
 
 type heredoc struct {
@@ -66,7 +66,7 @@ type heredoc struct {
 // only its line. The scanner knows just what opens and closes, reads each line at most
 // twice, and never looks below the statement, so no entry's reading depends on another.
 type scanner struct {
-	extent
+	reach
 	text      string
 	at        int
 	lineStart int
@@ -80,13 +80,13 @@ type scanner struct {
 }
 
 // scanStatement measures the statement that text, which ends in a newline, starts with.
-func scanStatement(text string) extent {
+func scanStatement(text string) reach {
 	s := scanner{text: text, wordStart: -1}
 	for s.size == 0 && s.at < len(text) && len(s.stack) <= maxTaskBytes {
 		switch c, top := text[s.at], s.top(); {
 		case c == '\n':
 			s.newline()
-		case top >= inSingleQuotes:
+		case top >= inSingleQuote:
 			s.quoted(c, top)
 		case top >= inArithmetic:
 			s.wordPart(c, top)
@@ -97,7 +97,7 @@ func scanStatement(text string) extent {
 	if s.size == 0 {
 		s.unfinished()
 	}
-	return s.extent
+	return s.reach
 }
 
 func (s *scanner) unfinished() {
@@ -163,7 +163,7 @@ func (s *scanner) newline() {
 	for len(s.stack) > 0 && !s.stack[len(s.stack)-1].spans {
 		n := s.stack[len(s.stack)-1]
 		s.pop(0)
-		if n.kind < inSingleQuotes {
+		if n.kind < inSingleQuote {
 			continue // the parser will name it
 		}
 		s.fail("a " + nestEnds[n.kind] + " is not closed on its line; close it, or put a backslash before it")
@@ -200,11 +200,11 @@ func (s *scanner) heredocBodies() {
 
 func (s *scanner) quoted(c byte, top nestKind) {
 	switch {
-	case c == '\\' && top != inSingleQuotes && !s.ahead("\\\n"):
+	case c == '\\' && top != inSingleQuote && !s.ahead("\\\n"):
 		s.take(2)
-	case c == '\'' && top <= inDollarQuotes, c == '"' && top == inDoubleQuotes, c == '`' && top == inBackquotes:
+	case c == '\'' && top <= inDollarQuote, c == '"' && top == inDoubleQuote, c == '`' && top == inBackquotes:
 		s.pop(1)
-	case top != inDoubleQuotes:
+	case top != inDoubleQuote:
 		s.take(1)
 	case c == '`':
 		s.push(inBackquotes, 1, s.stack[len(s.stack)-1].spans)
@@ -231,7 +231,7 @@ func (s *scanner) expansion() bool {
 	return true
 }
 
-var quoteNests = [256]nestKind{'\'': inSingleQuotes, '"': inDoubleQuotes, '`': inBackquotes}
+var quoteNests = [256]nestKind{'\'': inSingleQuote, '"': inDoubleQuote, '`': inBackquotes}
 
 func (s *scanner) wordPart(c byte, top nestKind) {
 	spans := func() bool { return s.at == s.wordStart || s.wordStart < s.lineStart || s.text[s.at-1] == '=' }
@@ -243,7 +243,7 @@ func (s *scanner) wordPart(c byte, top nestKind) {
 	case quoteNests[c] != inNothing && !s.noQuotes:
 		s.push(quoteNests[c], 1, spans())
 	case c == '$' && s.ahead("$'") && !s.noQuotes:
-		s.push(inDollarQuotes, 2, spans())
+		s.push(inDollarQuote, 2, spans())
 	case c == '$' && s.expansion():
 	case c == '(' && top != inParameter:
 		s.push(max(top, inArithmetic), 1, top == inArithmetic)

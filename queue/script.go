@@ -74,7 +74,9 @@ func guardOf(s *syntax.Stmt) *syntax.Stmt {
 
 func (w *scriptWriter) addCommand(code string) error {
 	if w.launch.Append == "" && !strings.Contains(code, "{") && isOrdinary(code, nil) {
-		w.body.WriteString(code)
+		name, _, _ := strings.Cut(code, " ")
+		exec := w.execWord(name)
+		w.body.WriteString(exec + code)
 		return nil
 	}
 	b, err := parseBash(code)
@@ -89,7 +91,13 @@ func (w *scriptWriter) addCommand(code string) error {
 		at := offset(b.stmts[n-1].Semicolon)
 		b.stmts[n-1].Background, b.text = false, b.text[:at]+" "+b.text[at+1:]
 	}
-	w.body.WriteString(applyEdits(b.text, w.edits(b, false)))
+	edits := w.edits(b, false)
+	if len(b.stmts) == 1 && !b.stmts[0].Negated && !strings.Contains(code, "setsid") {
+		if args := stmtArgs(b.stmts[0]); len(args) > 0 {
+			edits = append(edits, insertAt(offset(args[0].Pos()), w.execWord(argAt(args, 0))))
+		}
+	}
+	w.body.WriteString(applyEdits(b.text, edits))
 	switch all := w.body.String(); {
 	case w.prelude&needJobs != 0 && (!strings.Contains(all, "trap") || !strings.Contains(all, "kill")):
 		// The user's own trap may have replaced ours. If it could be the one to stop the jobs, waiting first would hang.
@@ -99,6 +107,18 @@ func (w *scriptWriter) addCommand(code string) error {
 		w.body.WriteString("\nexit")
 	}
 	return nil
+}
+
+// execWord returns what goes before a task's only command so that bash gives way to it, which saves a fork.
+// Bash stays where it may have more to do, and to report a program that is not found in its usual words.
+func (w *scriptWriter) execWord(name string) string {
+	before := w.body.String()
+	if !needsNoQuotes(name) || name[0] == '-' || shellCommands[name] || setupCommands[name] || w.prelude&(needJobs|mayNeedConda) != 0 ||
+		strings.Contains(before, "trap") || strings.Contains(before, "alias") || strings.Contains(before, "IFS") {
+		return ""
+	}
+	fmt.Fprintf(&w.body, "{ declare -F %[1]s || ! type -P %[1]s; } >/dev/null && __gq_exec= || __gq_exec=exec\n", name)
+	return "$__gq_exec "
 }
 
 // edits returns all the changes to one piece of set-up, or to the command.

@@ -14,7 +14,7 @@ var (
 	// localCommands do the same, but are set-up only by request.
 	localCommands = wordSet("alias trap workon deactivate ml")
 	// shellCommands are bash's other builtins.
-	shellCommands = wordSet(`: [ alias bg bind break builtin caller command compgen complete continue dirs disown echo
+	shellCommands = wordSet(`: [ alias bg bind break builtin caller command compgen complete compopt continue dirs disown echo
 		enable eval exec exit false fc fg getopts hash help history jobs kill let local logout mapfile printf pwd read
 		readarray return shift suspend test times trap true type unalias wait`)
 )

@@ -9,7 +9,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-var sbatchLine = regexp.MustCompile(`(?m)^[ \t]*#SBATCH\b`)
+var sbatchComment = regexp.MustCompile(`(?m)^[ \t]*#SBATCH\b`)
 
 // isScript reports whether a file was written to run in order, as a script, and not as a list of tasks.
 func isScript(name, text string) bool {
@@ -23,7 +23,7 @@ func isScript(name, text string) bool {
 	text = strings.ReplaceAll(text, "\r\n", "\n") + "\n"
 	for text != "" {
 		size := scanStatement(text).size
-		if sbatchLine.MatchString(text[:strings.IndexByte(text, '\n')]) {
+		if sbatchComment.MatchString(text[:strings.IndexByte(text, '\n')]) {
 			return true
 		}
 		text = text[size:]
@@ -134,7 +134,7 @@ func (p *textParser) isReset(words string) bool {
 }
 
 // newTextEntry sorts a statement's comments into those that speak to us and those that stay when it leaves.
-func newTextEntry(statement string, x extent, words, residue *strings.Builder) textEntry {
+func newTextEntry(statement string, x reach, words, residue *strings.Builder) textEntry {
 	e := textEntry{problem: x.problem}
 	if x.warning != "" {
 		e.warnings = append(e.warnings, x.warning)

@@ -166,7 +166,7 @@ func TestTextProblemsNameTheCause(t *testing.T) {
 		"a #gq after=5-3":                 "goes up",
 		"a #gq env=A":                     "NAME=value",
 		"a #gq mask=maybe":                "neither",
-		"a #gq dir=$HOME/x":               "needs a variable",
+		"a #gq dir=$WORK/x":               "needs a variable",
 		"a #gq name='x":                   "close its quotes",
 		"a #gq name=“x”":                  "typographic quote",
 		"a #gq reset":                     "line of its own",

@@ -23,6 +23,8 @@ func lineProblem(code string) string {
 		return `the line starts with -, so it is no command; join it to the line above with a \, or name the file .yaml if it is a YAML list`
 	case strings.HasPrefix(code, "$ ") || strings.HasPrefix(code, "% ") || strings.HasPrefix(code, ">>> "):
 		return "the line starts with a prompt; remove its first word"
+	case strings.Contains(code, "\r"):
+		return loneReturn
 	case strings.Contains(code, "\x00"):
 		return "the line holds a NUL byte; remove it, or save the file as UTF-8"
 	}
@@ -52,8 +54,6 @@ func pastedText(b *bashCode) (problem string) {
 func pastedRune(r rune, rest string, previous rune) string {
 	next, _ := utf8.DecodeRuneInString(rest)
 	switch {
-	case r == '\r':
-		return loneReturn
 	case r == '#' && strings.EqualFold(rest, "gq"):
 		return "#gq is joined to the word before it; put a space between them"
 	case strings.ContainsRune("“”‘’„", r) && (previous == ' ' || previous == '='):

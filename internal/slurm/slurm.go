@@ -275,7 +275,7 @@ func (c *cluster) Close() error {
 		err = c.Sync(ctx)
 	}
 	if err != nil && untold(sending, inherited, sent) {
-		return fmt.Errorf("Slurm has not been told to cancel (%w); the next runner will tell it", err)
+		return fmt.Errorf("cannot cancel in Slurm now (%w); the next runner will try again", err)
 	}
 	return nil
 }

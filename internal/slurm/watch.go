@@ -43,7 +43,7 @@ func (c *cluster) turn(ctx context.Context) error {
 	case c.asking <- struct{}{}:
 		return nil
 	case <-ctx.Done():
-		return errors.New("Slurm did not answer in time")
+		return errors.New("no answer from Slurm in time")
 	}
 }
 

@@ -64,7 +64,9 @@ func Start(t testing.TB, nodes int, settings ...string) *Cluster {
 	for n := 1; n <= nodes; n++ {
 		c.daemon("slurmd", "-D", "-N", fmt.Sprintf("n%d", n))
 	}
-	c.until("idle nodes", func() bool { return c.Run("sinfo", "-h", "-p", "p", "-t", "idle", "-o", "%D %T") == fmt.Sprintf("%d idle", nodes) })
+	c.until("idle nodes", func() bool {
+		return c.Run("sinfo", "-h", "-p", "p", "-t", "idle", "-o", "%D %T") == fmt.Sprintf("%d idle", nodes)
+	})
 	t.Cleanup(c.drain)
 	return c
 }

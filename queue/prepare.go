@@ -36,9 +36,12 @@ func (t *Task) Prepare(l Launch) (Program, error) {
 	if t.setup != nil {
 		w.body.WriteString(w.restorePin() + "\n")
 	}
+	code := cmp.Or(t.code, t.Command)
 	if t.batch != nil {
 		w.body.WriteString(t.batch.prepare(t, l, &p))
-	} else if err := w.addCommand(cmp.Or(t.code, t.Command)); err != nil {
+		code = t.batch.call()
+	}
+	if err := w.addCommand(code); err != nil {
 		return Program{}, err
 	}
 	p.Script = w.script()

@@ -54,7 +54,10 @@ var batchTools string
 // ownDevices makes a literal device list count within the job's GPUs, as it does in a Slurm cgroup.
 const ownDevices = `s/(^|[[:space:];&|"'])(CUDA_VISIBLE_DEVICES=)("[0-9,]+"|'[0-9,]+'|[0-9][0-9,]*)/\1\2$(gpuqueue-devices \3)/g`
 
-// prepare returns the bash that takes the place of t's command, and may add to p.
+// call returns the bash that takes the place of the task's command.
+func (j *batchJob) call() string { return j.Spec.Before + "__gq_sbatch" + j.Spec.Args }
+
+// prepare returns the function that call uses, and sets p's logs.
 func (j *batchJob) prepare(t *Task, l Launch, p *Program) string {
 	s := j.Spec
 	if t.Log == "" {
@@ -69,21 +72,22 @@ func (j *batchJob) prepare(t *Task, l Launch, p *Program) string {
 	// Like Slurm, run a copy: a shell reads its script as it goes, and the user may be editing it.
 	read := "cat " + batchQuote(s.Script)
 	if s.Script == "" {
-		read = `printf '%s\n' "${1#*=}"`
+		read = `printf '%s' "${1#*=}"`
+		if l.Append != "" {
+			read += ` ' "$@"'`
+		}
 	}
 	var lines []string
-	run := batchQuote(s.Interpreter...) + ` "$_gq_tmp/slurm_script"`
+	run := batchQuote(s.Interpreter...) + ` "$__gq_tmp/slurm_script"`
 	if l.Cluster {
 		// With exec, what --signal=B:USR1 sends reaches the script.
-		lines, run = []string{"_gq_tmp=${GPUQUEUE_JOB_DIR:?}"}, "exec "+run
+		lines, run = []string{"__gq_tmp=${GPUQUEUE_JOB_DIR:?}"}, "exec "+run
 	} else {
 		lines = j.pretend(t, l)
 	}
-	lines = append(lines,
-		`[ "${CUDA_VISIBLE_DEVICES-$_gq_devices}" = "$_gq_devices" ] || export CUDA_VISIBLE_DEVICES="$_gq_devices"`,
-		read+` >"$_gq_tmp/slurm_script" || exit`)
+	lines = append(lines, read+` >"$__gq_tmp/slurm_script" || exit`)
 	if !l.Cluster && s.isShell() {
-		lines = append(lines, "LC_ALL=C sed -i -E "+batchQuote(ownDevices)+` "$_gq_tmp/slurm_script" || exit`)
+		lines = append(lines, "LC_ALL=C sed -i -E "+batchQuote(ownDevices)+` "$__gq_tmp/slurm_script" || exit`)
 	}
 	if s.Script == "" {
 		lines = append(lines, "shift")
@@ -92,14 +96,14 @@ func (j *batchJob) prepare(t *Task, l Launch, p *Program) string {
 		run += ` <` + batchQuote(j.path(t, l, s.Input))
 	}
 	lines = append(lines,
-		`export SLURM_SUBMIT_DIR="$PWD" `+batchQuote(slices.Concat(j.arrayVariables(t), s.Exports)...),
-		"cd "+batchQuote(s.Dir)+" || exit",
+		`export SLURM_SUBMIT_DIR="$PWD" `+withTaskID(t, batchQuote(slices.Concat(j.arrayVariables(t), s.Exports)...)),
+		"cd "+withTaskID(t, batchQuote(s.Dir))+" || exit",
 		run+` "$@"`)
 	body := "(\n" + strings.Join(lines, "\n") + "\n)"
 	if l.Cluster {
 		body = "{" + body[1:len(body)-1] + "}"
 	}
-	return "_gq_devices=${CUDA_VISIBLE_DEVICES-" + text.Ints(l.GPUs) + "}\n_gq_sbatch() " + body + "\n" + s.Before + "_gq_sbatch" + s.Args
+	return "__gq_sbatch() " + body + "\n"
 }
 
 // pretend returns the bash that gives a job on this machine Slurm's variables and commands.
@@ -113,12 +117,12 @@ func (j *batchJob) pretend(t *Task, l Launch) []string {
 		"SLURM_GPUS=" + gpus, "SLURM_GPUS_ON_NODE=" + gpus, "SLURM_JOB_GPUS=" + text.Ints(l.GPUs),
 	}
 	return []string{
-		`_gq_tmp=$(mktemp -d) || exit`,
-		`trap 'rm -rf "$_gq_tmp"' EXIT`,
+		`__gq_tmp=$(mktemp -d) || exit`,
+		`trap 'rm -rf "$__gq_tmp"' EXIT`,
 		`trap : TERM`, // the script is told too, and may still need its commands
-		`printf '#!%s\n%s' "$BASH" ` + batchQuote(batchTools) + ` >"$_gq_tmp/srun" && chmod +x "$_gq_tmp/srun" || exit`,
-		`for _gq_tool in scontrol scancel gpuqueue-devices; do ln -s srun "$_gq_tmp/$_gq_tool" || exit; done`,
-		`export PATH="$_gq_tmp:$PATH" GPUQUEUE_OWN_DEVICES="$_gq_devices" ` + batchQuote(append(vars, j.Spec.Pretend...)...),
+		`printf '#!%s\n%s' "$BASH" ` + batchQuote(batchTools) + ` >"$__gq_tmp/srun" && chmod +x "$__gq_tmp/srun" || exit`,
+		`for __gq_tool in scontrol scancel gpuqueue-devices; do ln -s srun "$__gq_tmp/$__gq_tool" || exit; done`,
+		`export PATH="$__gq_tmp:$PATH" GPUQUEUE_OWN_DEVICES="` + assignedGPUs + `" ` + batchQuote(append(vars, j.Spec.Pretend...)...),
 	}
 }
 
@@ -165,10 +169,14 @@ func (j *batchJob) path(t *Task, l Launch, pattern string) string {
 	if strings.Contains(pattern, `\`) { // which turns the patterns off
 		path = strings.ReplaceAll(pattern, `\`, "")
 	}
-	if filepath.IsAbs(path) {
-		return path
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(j.Spec.Dir, path)
 	}
-	return filepath.Join(j.Spec.Dir, path)
+	return withTaskID(t, path)
+}
+
+func withTaskID(t *Task, s string) string {
+	return strings.ReplaceAll(s, "{id}", strconv.FormatInt(t.ID, 10))
 }
 
 func batchNode() string {
@@ -177,7 +185,7 @@ func batchNode() string {
 	return cmp.Or(host, "localhost")
 }
 
-// batchQuote writes words for bash, always in quotes, which also keep {gpu} and {id} as they are.
+// batchQuote writes words for bash, always in quotes, so that no later edit takes them for code.
 func batchQuote(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {

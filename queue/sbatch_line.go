@@ -64,9 +64,15 @@ func cutSbatchLine(source string) (*sbatchLine, error) {
 // beforeSbatch are the commands that may be repeated for each element of an array.
 var beforeSbatch = strings.Fields("= cd pushd popd export declare unset set mkdir module conda source . ulimit umask echo")
 
-func findSbatchCalls(file *syntax.File) (calls []*syntax.CallExpr, problem error) {
+// callsSbatch keeps id=$(sbatch ...) out of the set-up, where it would submit a job for each task below.
+func callsSbatch(node syntax.Node) bool {
+	calls, _ := findSbatchCalls(node)
+	return len(calls) > 0
+}
+
+func findSbatchCalls(root syntax.Node) (calls []*syntax.CallExpr, problem error) {
 	var path []syntax.Node
-	syntax.Walk(file, func(node syntax.Node) bool {
+	syntax.Walk(root, func(node syntax.Node) bool {
 		if node == nil {
 			path = path[:len(path)-1]
 			return true

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -111,6 +112,8 @@ func TestSbatchInvalid(t *testing.T) {
 		{"", "sbatch job.sh | awk '{print $4}'", "pipe"},
 		{"", "ls | xargs -n1 sbatch", "xargs"},
 		{"", "rm -r out && sbatch job.sh", "shares a task"},
+		{"", "x=ab\n" + strings.Repeat("x=$x$x\n", 60) + "sbatch -J $x job.sh", "not known until"},
+		{"", "sbatch {1..999999999}", "not known until"},
 		{"", "sbatch <job.sh", "given input"},
 	} {
 		if tasks := sbatchTasks(t, &reader{}, c.script, c.command); len(tasks) != 1 || !strings.Contains(tasks[0].Problem, c.want) {
@@ -171,17 +174,15 @@ func runSbatch(t *testing.T, task *Task, l Launch) (out, log, errLog string, cod
 	if task.Problem != "" {
 		t.Fatal(task.Problem)
 	}
-	stored, err := json.Marshal(task.batch)
-	if task.batch = nil; err != nil || json.Unmarshal(stored, &task.batch) != nil {
+	stored, err := json.Marshal(task)
+	if task = new(Task); err != nil || json.Unmarshal(stored, task) != nil {
 		t.Fatalf("cannot store %s", stored)
 	}
 	task.ID, l.GPUs = 42, []int{4, 6}
-	var p Program
-	p.Script = task.batch.prepare(task, l, &p)
-	for s := task.setup; s != nil; s = s.above {
-		p.Script = s.code + "\n" + p.Script
+	p, err := task.Prepare(l)
+	if err != nil {
+		t.Fatal(err)
 	}
-	p.Dir = l.Dir
 	tmp := t.TempDir()
 	cmd := exec.Command("bash", "-c", p.Script)
 	cmd.Dir = p.Dir
@@ -214,6 +215,7 @@ func TestSbatchRuns(t *testing.T) {
 		{"", `sbatch --wrap 'a=$#; srun echo "$a $SLURM_JOB_NAME"'`, "0 wrap", 0},
 		{"", `sbatch --wrap="echo $(echo late=1)"`, "late=1", 0},
 		{"", `sbatch --wrap "echo $(echo late=1)"`, "late=1", 0},
+		{"echo $@ $S", "set -eu\nsbatch --export=ALL,S={id} job.sh {id} {gpu} '{id}'", "42 4,6 {id} 42", 0},
 		{"head -c 4", "sbatch -i job.sh job.sh", "head", 0},
 	} {
 		r := &reader{}
@@ -244,5 +246,50 @@ func TestSbatchLeavesSlurmToTheCluster(t *testing.T) {
 	task := sbatchTasks(t, r, `echo "$SLURM_JOB_ID|$SLURM_ARRAY_TASK_ID|$1|$PATH"`, "sbatch -a 8 job.sh x")[0]
 	if out, _, _, _ := runSbatch(t, task, Launch{Dir: r.dir, Cluster: true}); out != "|8|x|"+os.Getenv("PATH") {
 		t.Errorf("got %q", out)
+	}
+}
+
+func TestSbatchTakesAppendedArguments(t *testing.T) {
+	for _, command := range []string{"cd sub && sbatch inner.sh a", "sbatch --wrap 'echo a'"} {
+		r := &reader{}
+		task := sbatchTasks(t, r, `echo "$@"`, command)[0]
+		if out, _, _, _ := runSbatch(t, task, Launch{Dir: r.dir, Append: "--gpu-id={gpu}"}); out != "a --gpu-id=4,6" {
+			t.Errorf("%s: got %q", command, out)
+		}
+	}
+}
+
+func TestSbatchInEachLoop(t *testing.T) {
+	r := &reader{}
+	sbatchTasks(t, r, `echo "$NAME $1 $SLURM_ARRAY_TASK_ID"`, "true")
+	chunks, err := parseText(`#gq each
+for n in 1 2; do
+  name="run $n"
+  sbatch -G $n -a 0-1 --export=ALL,NAME="$name" job.sh $((n * 10))
+  sleep 1
+done
+`, r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	commands := map[string]bool{}
+	for _, c := range chunks {
+		for _, task := range c.tasks {
+			out, _, _, _ := runSbatch(t, task, Launch{Dir: r.dir})
+			got, commands[task.Command] = append(got, fmt.Sprint(task.GPUs, " ", out)), true
+		}
+	}
+	if want := []string{"1 run 1 10 0", "1 run 1 10 1", "2 run 2 20 0", "2 run 2 20 1"}; !slices.Equal(got, want) || len(commands) != 4 {
+		t.Errorf("got %q from %v", got, commands)
+	}
+}
+
+func TestSbatchIsNeverSetUp(t *testing.T) {
+	for _, line := range []string{"id=$(sbatch job.sh)", "export id=`sbatch job.sh | cut -d' ' -f4`", "cd x && id=$(sbatch job.sh)"} {
+		chunks, err := parseText(line+"\n", &reader{})
+		if err != nil || len(chunks[0].tasks) != 1 || !strings.Contains(chunks[0].tasks[0].Problem, "no job id") {
+			t.Errorf("%s: got %+v, %v", line, chunks[0], err)
+		}
 	}
 }

@@ -51,10 +51,12 @@ func isSetup(s *syntax.Stmt) bool {
 		return false
 	}
 	switch c := s.Cmd.(type) {
-	case *syntax.FuncDecl, *syntax.DeclClause:
+	case *syntax.FuncDecl:
 		return true
+	case *syntax.DeclClause:
+		return !callsSbatch(c)
 	case *syntax.CallExpr:
-		return len(c.Args) == 0 || isSetupCall(c.Args)
+		return (len(c.Args) == 0 || isSetupCall(c.Args)) && !callsSbatch(c)
 	case *syntax.Block:
 		return allSetup(c.Stmts)
 	case *syntax.IfClause:

@@ -53,6 +53,8 @@ func (e *yamlEntry) readMatrix(n *yaml.Node) error {
 			a.glob = unalias(inner[1]).Value
 		case !flat || pair.value.Kind == yaml.MappingNode:
 			return fmt.Errorf("matrix: %s takes a list of values or {glob: PATTERN}; put a value that holds brackets in quotes", a.key)
+		case pair.value.Kind == yaml.ScalarNode && pair.value.Style == 0 && strings.Contains(pair.value.Value, ","):
+			return fmt.Errorf("matrix: %s is one value with a comma; put [ ] around a list, or quotes around one value", a.key)
 		case len(a.values) == 0 || isNull(pair.value) && a.values[0] == "":
 			return fmt.Errorf("matrix: %s has no values; give it some or remove it", a.key)
 		}

@@ -74,14 +74,14 @@ func findBashSlots(code string) []slot {
 	for _, s := range slots {
 		copy(masked[s.start:], strings.Repeat("_", s.end-s.start))
 	}
-	file, err := parseYAMLBash(string(masked))
+	file, err := parseWithComments(string(masked))
 	if err != nil {
 		return slots // the command is refused whatever is put into it
 	}
 	// Inner nodes are visited later, so they have the last word, except within backticks.
 	within := func(n syntax.Node) []slot {
-		from := sort.Search(len(slots), func(i int) bool { return slots[i].start >= int(n.Pos().Offset()) })
-		to := sort.Search(len(slots), func(i int) bool { return slots[i].start >= int(n.End().Offset()) })
+		from := sort.Search(len(slots), func(i int) bool { return slots[i].start >= offset(n.Pos()) })
+		to := sort.Search(len(slots), func(i int) bool { return slots[i].start >= offset(n.End()) })
 		return slots[from:max(from, to)]
 	}
 	mark := func(n syntax.Node, p quoting) {
@@ -137,12 +137,6 @@ func firstPlaceholder(command string) string {
 	return ""
 }
 
-func needsQuotes(value string) bool {
-	return value == "" || strings.ContainsFunc(value, func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("_@%+=:,./-", r)
-	})
-}
-
 // fill writes the template out with one combination's values.
 func (t template) fill(values []string) (string, error) {
 	if len(t.slots) == 0 {
@@ -156,7 +150,7 @@ func (t template) fill(values []string) (string, error) {
 		switch s.quoting {
 		case atWord:
 			// Before < or >, a bare number would name a file descriptor.
-			if needsQuotes(value) || s.afterName || strings.HasPrefix(after, ">") || strings.HasPrefix(after, "<") {
+			if !needsNoQuotes(value) || s.afterName || strings.HasPrefix(after, ">") || strings.HasPrefix(after, "<") {
 				value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
 			}
 		case atSingle:
@@ -174,7 +168,7 @@ func (t template) fill(values []string) (string, error) {
 				value = inHeredoc.Replace(value)
 			}
 		case atOther:
-			if needsQuotes(value) {
+			if !needsNoQuotes(value) {
 				return "", fmt.Errorf("the value %q cannot be quoted where {%s} stands; move it out of the backticks, ${ }, (( )) or comment", clip(value), s.name)
 			}
 		}

@@ -59,11 +59,13 @@ func TestMatrixWarnings(t *testing.T) {
 	for text, want := range map[string]string{
 		"- run: a {x}\n  matrix: {x: 1, seed: [1, 2]}\n":      "nothing uses the matrix key seed",
 		"- run: a {seed} '{sed}'\n  matrix: {seed: [1, 2]}\n": "{sed} is no key",
+		"- cd x\n":        "own shell",
+		"- cd x && a\n":   "",
 		"- a --lr {lr}\n": "no matrix",
 		"- awk '{print}' {gpu} {id} ${x} {a,b} {}\n": "",
 	} {
 		task := mustParseYAML(t, text, &reader{})[0].tasks[0]
-		got := strings.Join(slices.DeleteFunc(task.Warnings, func(w string) bool { return !strings.Contains(w, "matrix") }), "\n")
+		got := strings.Join(slices.DeleteFunc(task.Warnings, func(w string) bool { return strings.Contains(w, "not found") }), "\n")
 		if task.Problem != "" || !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%q: problem %q, warnings %q; want %q", text, task.Problem, got, want)
 		}

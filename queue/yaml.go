@@ -175,8 +175,9 @@ func (f *yamlFile) fill(c *chunk, e *yamlEntry) {
 }
 
 func (f *yamlFile) tasks(c *chunk, e *yamlEntry) ([]*Task, error) {
-	if f.defaults != nil && len(e.settings) > 0 {
-		if err := f.grow(16 * len(f.defaults.settings)); err != nil {
+	// What an entry adds to is copied or read again.
+	if d := f.defaults; d != nil && len(e.settings)+len(e.setup) > 0 {
+		if err := f.grow(16*len(d.settings) + min(len(e.setup), 1)*d.size()); err != nil {
 			return nil, err
 		}
 	}
@@ -198,7 +199,19 @@ func (f *yamlFile) tasks(c *chunk, e *yamlEntry) ([]*Task, error) {
 	if name := firstPlaceholder(e.run); name != "" {
 		tasks[0].Warnings = append(tasks[0].Warnings, fmt.Sprintf("{%s} stays as it is, since the entry has no matrix", name))
 	}
+	if onlyChangesShell(e.run) {
+		tasks[0].Warnings = append(tasks[0].Warnings, "this changes only its own shell; for other tasks, put it under setup: in defaults")
+	}
 	return tasks, nil
+}
+
+func onlyChangesShell(command string) bool {
+	name, _, _ := strings.Cut(command, " ")
+	if !setupCommands[name] && !condaCommands[name] && !strings.Contains(name, "=") {
+		return false
+	}
+	b, err := parseBash(command)
+	return err == nil && allSetup(b.stmts)
 }
 
 // grow accounts for memory that the text alone does not explain.

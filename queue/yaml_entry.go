@@ -16,7 +16,6 @@ const maxYAMLSettings = 1000
 
 var (
 	runKeys   = []string{"run", "cmd", "command"}
-	listKeys  = []string{"env", "after", "device", "sbatch"}
 	entryKeys = slices.Concat([]string{"run", "setup", "matrix", "sample"}, optionNames)
 
 	gluedRunKey = regexp.MustCompile(`^(?i)(run|cmd|command|name):\S`)
@@ -43,20 +42,13 @@ type setting struct {
 
 func isEntryOption(key string) bool { return key != "run" && slices.Contains(entryKeys, key) }
 
-func isYAMLDirective(comment string) bool {
-	_, ok := cutYAMLDirective(comment)
+// isYAMLDirective reports whether a whole line, without its indent, is a #gq comment.
+func isYAMLDirective(line string) bool {
+	if !strings.HasPrefix(line, "#") {
+		return false
+	}
+	_, _, ok := findDirective(line, true)
 	return ok
-}
-
-func cutYAMLDirective(comment string) (words string, ok bool) {
-	if !strings.HasPrefix(comment, "#") {
-		return "", false
-	}
-	rest := comment[1:]
-	if len(rest) < 2 || !strings.EqualFold(rest[:2], "gq") {
-		return "", false
-	}
-	return rest[2:], len(rest) == 2 || isYAMLBlank(rest[2])
 }
 
 // readEntry reads a piece, and notes its anchors and residue in c.
@@ -66,9 +58,9 @@ func (f *yamlFile) readEntry(p *piece, c *chunk) *yamlEntry {
 	var residue []byte
 	for _, s := range p.comments {
 		before := strings.TrimRight(f.text[p.start:s.start], " \t")
-		if comment := f.text[s.start:s.end]; isYAMLDirective(comment) {
+		if comment := f.text[s.start:s.end]; isYAMLDirective(comment) || !strings.HasSuffix(before, "\n") {
 			comments = append(comments, comment)
-		} else if strings.HasSuffix(before, "\n") {
+		} else {
 			end := s.end + strings.IndexByte(f.text[s.end:], '\n') + 1
 			residue = append(residue, f.text[p.start+len(before):end]...)
 		}
@@ -124,25 +116,35 @@ func (f *yamlFile) readItem(e *yamlEntry, p *piece, c *chunk) error {
 	default:
 		err = errors.New("an entry is a command or a mapping with run:, not a list; remove the extra dash or brackets")
 	}
-	if err == nil && foldsBadly(item, source) {
+	if err == nil && foldsBadly(list, source) {
 		err = errors.New(`YAML joins these lines into one, which breaks a final \ or a "- " item; use run: | for lines of bash, and line up a list's dashes`)
 	}
 	return err
 }
 
 // foldsBadly reports whether YAML has joined lines that were clearly meant to stay apart.
-func foldsBadly(n *yaml.Node, source string) bool {
-	if n.Kind != yaml.ScalarNode {
-		return slices.ContainsFunc(n.Content, func(child *yaml.Node) bool { return foldsBadly(child, source) })
+func foldsBadly(item *yaml.Node, source string) bool {
+	var escapedSpaces int
+	heads := map[string]bool{} // what stands before a " - " in a plain scalar
+	var visit func(*yaml.Node)
+	visit = func(n *yaml.Node) {
+		if n.Style&yaml.DoubleQuotedStyle == 0 {
+			escapedSpaces += strings.Count(n.Value, `\ `)
+		}
+		if head, _, ok := strings.Cut(n.Value, " - "); ok && n.Style == 0 {
+			heads["- "+head] = true
+		}
+		for _, child := range n.Content {
+			visit(child)
+		}
 	}
-	if n.Style&(yaml.LiteralStyle|yaml.DoubleQuotedStyle) != 0 {
-		return false
+	visit(item)
+	for line := range strings.Lines(source) {
+		if heads[strings.TrimSpace(line)] {
+			return true
+		}
 	}
-	if head, _, ok := strings.Cut(n.Value, `\ `); ok && strings.Contains(source, head[strings.LastIndexByte(head, '\n')+1:]+"\\\n") {
-		return true
-	}
-	head, _, ok := strings.Cut(n.Value, " - ")
-	return ok && n.Style == 0 && strings.Contains(source, "- "+head+"\n")
+	return escapedSpaces > strings.Count(source, `\ `)
 }
 
 func (e *yamlEntry) readMapping(n *yaml.Node) error {
@@ -182,7 +184,7 @@ func (e *yamlEntry) readKey(key string, n *yaml.Node) (err error) {
 		return fmt.Errorf(`%s takes text, not a mapping or nested list; put a value that holds ": " in quotes`, key)
 	case key == "setup":
 		e.readSetup(values)
-	case slices.Contains(listKeys, key):
+	case listOptions[key]:
 		if len(values) == 0 || isNull(n) && value != "" {
 			e.settings = append(e.settings, setting{key: key, clears: true})
 			return nil
@@ -233,7 +235,7 @@ func (e *yamlEntry) readEnv(n *yaml.Node) error {
 // readDirectives adds the options of the #gq comments.
 func (e *yamlEntry) readDirectives(comments []string) error {
 	for _, comment := range comments {
-		rest, ok := cutYAMLDirective(comment)
+		_, rest, ok := findDirective(comment, false)
 		if !ok {
 			continue
 		}
@@ -241,7 +243,7 @@ func (e *yamlEntry) readDirectives(comments []string) error {
 		if err != nil {
 			return fmt.Errorf("#gq: %w", err)
 		}
-		for _, word := range words {
+		for _, word := range joinAtEquals(words) {
 			key, value, ok := strings.Cut(word, "=")
 			switch key = strings.ToLower(key); {
 			case key == "task" && !ok:
@@ -259,12 +261,13 @@ func (e *yamlEntry) readDirectives(comments []string) error {
 	return nil
 }
 
-// cutBashComments returns a command without the comment that ends it, and all of its comments.
+// cutBashComments returns a command without the comment that ends it, and the comments
+// that may hold a #gq. A line that is commented out keeps its #gq to itself.
 func cutBashComments(command string) (string, []string) {
 	if !strings.Contains(command, "#") {
 		return command, nil
 	}
-	file, err := parseYAMLBash(command)
+	file, err := parseWithComments(command)
 	if err != nil {
 		return command, nil // commandTasks reports it
 	}
@@ -272,8 +275,11 @@ func cutBashComments(command string) (string, []string) {
 	end := len(command)
 	syntax.Walk(file, func(n syntax.Node) bool {
 		if comment, ok := n.(*syntax.Comment); ok {
-			comments = append(comments, "#"+comment.Text)
-			if at := int(comment.Hash.Offset()); !strings.Contains(command[at:], "\n") {
+			at, line := min(offset(comment.Hash), len(command)), "#"+comment.Text
+			if !strings.HasSuffix(strings.TrimRight(command[:at], " \t"), "\n") || isYAMLDirective(line) {
+				comments = append(comments, line)
+			}
+			if command[at:] == line {
 				end = at
 			}
 		}
@@ -282,8 +288,8 @@ func cutBashComments(command string) (string, []string) {
 	return strings.TrimRight(command[:end], yamlBlanks), comments
 }
 
-func parseYAMLBash(code string) (*syntax.File, error) {
-	return syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(code), "")
+func parseWithComments(code string) (*syntax.File, error) {
+	return syntax.NewParser(syntax.KeepComments(true)).Parse(&shallowReader{rest: code}, "")
 }
 
 // applySettings returns base with the settings on top, after fill, if any, has
@@ -322,8 +328,8 @@ func applySettings(base *Options, settings []setting, fill func(setting) string)
 // stackSetup puts lines of set-up below those above.
 func stackSetup(above *setup, lines []string) (*setup, error) {
 	for _, code := range lines {
-		if _, err := parseYAMLBash(code); err != nil {
-			return nil, fmt.Errorf("setup is not valid bash (%w); mend it", err)
+		if _, err := parseBash(code); err != nil {
+			return nil, fmt.Errorf("setup: %w", err)
 		}
 		above = &setup{above: above, code: strings.TrimSpace(code)}
 	}

@@ -102,6 +102,7 @@ var yamlReadings = []struct{ name, text, want string }{
 		"s 1 >> a @Name=n1 @GPUs=1 @Env=[N=v 1] @Log=1.log|s 2 >> a @Name=n2 @GPUs=2 @Env=[N=v 2] @Log=2.log"},
 	{"not placeholders", "- run: awk '{print}' ${x} \\{x} {a,b} {x}\n  matrix: {x: 1}\n", "awk '{print}' ${x} \\{x} {a,b} 1"},
 	{"misspelt", "- run: a {sede}\n  matrix: {seed: [1]}\n- run: a \"{sede}\"\n  matrix: {seed: [1]}\n- run: a ${seed}\n  matrix: {seed: [1]}\n", "! \"seed\"|! \"seed\"|! write {seed}"},
+	{"matrix without brackets", "- run: a {x}\n  matrix:\n    x: 1, 2\n", "! [ ]"},
 	{"bad matrix", "- {run: a, matrix: {x: []}}\n- {run: a, matrix: [1]}\n- {run: a, matrix: {gpu: [1]}}\n- {run: a, matrix: {x: [[1]]}}\n- {run: a, sample: 2}\n- {run: a, gpus: '{x}', matrix: {x: [1, y]}}\n",
 		"! no values|! key: value|! another name|! list of values|! sample|! gpus"},
 }
@@ -218,7 +219,7 @@ func TestYAMLLimits(t *testing.T) {
 		"alias chain":   {chain, "100 levels"},
 		"deep":          {"- " + strings.Repeat("[", 101) + strings.Repeat("]", 101) + "\n", "100 levels"},
 		"very deep":     {strings.Repeat("- ", 200_000) + "a\n", "100 levels"},
-		"deep bash":     {"- run: a {x} " + strings.Repeat("$(", 300_000) + " # c\n  matrix: {x: 1}\n", ""},
+		"deep bash":     {"- run: a {x} " + strings.Repeat("$(", 300_000) + " # c\n  matrix: {x: 1}\n", "100 levels"},
 		"many tasks":    {"- run: a {x} {y} {z}\n  matrix: {x: &t " + thousand + ", y: *t, z: [1, 2]}\n", "million"},
 		"many and long": {"- run: a {x} {y} " + long[:5000] + "\n  matrix: {x: &t " + thousand + ", y: *t}\n", "expand to"},
 		"many aliases":  {"x: &a " + long[:900_000] + "\n" + strings.Repeat("- {run: a, dir: *a}\n", 1000), "expand to"},

@@ -269,7 +269,9 @@ func (c *cutter) noteComments(from, to int) {
 // comment records the comment that starts at i and returns its end.
 func (c *cutter) comment(i int) int {
 	end := i + len(c.lineFrom(i).content)
-	c.comments = append(c.comments, span{i, end})
+	if len(c.comments) < maxTaskBytes { // with more, the piece is refused for its size
+		c.comments = append(c.comments, span{i, end})
+	}
 	return end
 }
 

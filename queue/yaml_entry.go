@@ -156,8 +156,12 @@ func (e *yamlEntry) readMapping(n *yaml.Node) error {
 	})
 	// All keys are read, so that an invalid entry still shows its command and name.
 	for _, pair := range pairs {
+		known := slices.Contains(entryKeys, pair.key)
+		if !known && err != nil {
+			continue
+		}
 		fault := e.readKey(pair.key, pair.value)
-		if !slices.Contains(entryKeys, pair.key) && (strings.Contains(pair.key, " ") || n.Style&yaml.FlowStyle != 0 && isNull(pair.value)) {
+		if !known && (strings.Contains(pair.key, " ") || n.Style&yaml.FlowStyle != 0 && isNull(pair.value)) {
 			fault = fmt.Errorf(`YAML reads %q as a key, because of a comma or ": " in a value; put that value in quotes`, clip(pair.key))
 		}
 		if err == nil {
@@ -288,8 +292,12 @@ func cutBashComments(command string) (string, []string) {
 	return strings.TrimRight(command[:end], yamlBlanks), comments
 }
 
+// parseWithComments returns a tree that is safe to walk, which parseBash vouches for.
 func parseWithComments(code string) (*syntax.File, error) {
-	return syntax.NewParser(syntax.KeepComments(true)).Parse(&shallowReader{rest: code}, "")
+	if _, err := parseBash(code); err != nil {
+		return nil, err
+	}
+	return syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(code), "")
 }
 
 // applySettings returns base with the settings on top, after fill, if any, has

@@ -20,7 +20,7 @@ var (
 )
 
 // An extent is what a node would amount to with its aliases written out.
-type extent struct{ bytes, depth int }
+type extent struct{ bytes, nodes, depth int }
 
 // decode parses one piece, whose aliases may point into earlier ones, and notes its anchors in c.
 func (f *yamlFile) decode(source string, c *chunk) (*yaml.Node, error) {
@@ -58,14 +58,14 @@ func (f *yamlFile) decode(source string, c *chunk) (*yaml.Node, error) {
 	root := doc.Content[0]
 	size, err := f.link(root, 1, c)
 	if err == nil && size.bytes > len(source) {
-		err = f.grow(8 * (size.bytes - len(source))) // each use is read, copied and checked anew
+		err = f.grow(8*(size.bytes-len(source)) + 100*size.nodes) // each use is read, copied and checked anew
 	}
 	return root, err
 }
 
 // link points aliases at the real nodes, and measures n without following them.
 func (f *yamlFile) link(n *yaml.Node, level int, c *chunk) (extent, error) {
-	size := extent{len(n.Value) + 1, 1}
+	size := extent{len(n.Value) + 1, 1, 1}
 	switch {
 	case level > maxNesting:
 		return size, errYAMLDepth
@@ -86,7 +86,7 @@ func (f *yamlFile) link(n *yaml.Node, level int, c *chunk) (extent, error) {
 		if err != nil {
 			return size, err
 		}
-		size = extent{size.bytes + part.bytes, max(size.depth, part.depth+1)}
+		size = extent{size.bytes + part.bytes, size.nodes + part.nodes, max(size.depth, part.depth+1)}
 	}
 	switch {
 	case size.bytes > maxTaskBytes:

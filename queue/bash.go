@@ -16,10 +16,13 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
+const maxChain = 10_000
+
 var (
-	errTooDeep = fmt.Errorf("the command is nested over %d levels deep; move it into a script", maxNesting)
-	errTooLong = fmt.Errorf("the task is over %d MiB long; move it into a script", maxTaskBytes>>20)
-	errOpenEnd = errors.New(`the command is not finished; look for a final \, | or &&, or a heredoc with no end`)
+	errLongChain = fmt.Errorf("the command chains over %d operators; move it into a script", maxChain)
+	errTooDeep   = fmt.Errorf("the command is nested over %d levels deep; move it into a script", maxNesting)
+	errTooLong   = fmt.Errorf("the task is over %d MiB long; move it into a script", maxTaskBytes>>20)
+	errOpenEnd   = errors.New(`the command is not finished; look for a final \, | or &&, or a heredoc with no end`)
 )
 
 // A bashCode is some bash with its syntax tree. No task keeps one.
@@ -53,8 +56,8 @@ func parseBash(code string) (*bashCode, error) {
 		return nil, errOpenEnd
 	}
 	b := &bashCode{text: code, stmts: file.Stmts[:last]}
-	if len(code) > maxNesting && b.nesting() > maxNesting {
-		return nil, errTooDeep
+	if err := b.checkDepth(); err != nil {
+		return nil, err
 	}
 	return b, nil
 }
@@ -87,8 +90,12 @@ func (r *shallowReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// nesting returns how deep the code's blocks, brackets and substitutions go.
-func (b *bashCode) nesting() (deepest int) {
+// checkDepth limits how deep blocks, brackets and substitutions go. It also limits
+// chains such as a && b && c, which the parser reads in a loop but a walk descends.
+func (b *bashCode) checkDepth() (err error) {
+	if len(b.text) <= maxNesting {
+		return nil
+	}
 	depths := []int{0}
 	b.walk(func(n syntax.Node) bool {
 		depth := depths[len(depths)-1]
@@ -108,10 +115,17 @@ func (b *bashCode) nesting() (deepest int) {
 			*syntax.CmdSubst, *syntax.ProcSubst, *syntax.ArithmExp, *syntax.ParenArithm, *syntax.ParenTest:
 			depth++
 		}
-		depths, deepest = append(depths, depth), max(deepest, depth)
-		return true
+		switch {
+		case depth > maxNesting:
+			err = errTooDeep
+		case len(depths) > 2*maxChain:
+			err = errLongChain
+		case err == nil:
+			depths = append(depths, depth)
+		}
+		return err == nil
 	})
-	return deepest
+	return err
 }
 
 func (b *bashCode) walk(visit func(syntax.Node) bool) {

@@ -61,7 +61,7 @@ func readDirective(lines string, loopVariables map[string]string) *directive {
 
 func readDirectiveOnto(o *Options, lines string, loopVariables map[string]string) *directive {
 	d := &directive{options: o}
-	given := map[string]string{}
+	given, count := map[string]string{}, 0
 	if len(lines) > maxTaskBytes {
 		d.err = errTooLong
 		return d
@@ -70,6 +70,10 @@ func readDirectiveOnto(o *Options, lines string, loopVariables map[string]string
 		words, expands, err := splitWithVariables(line, loopVariables)
 		d.fail(err)
 		d.usesVariables = d.usesVariables || expands
+		if count += len(words); count > maxOptionItems {
+			d.fail(errTooManyItems)
+			break
+		}
 		for _, word := range joinAtEquals(words) {
 			d.fail(d.read(word, given))
 		}

@@ -208,6 +208,7 @@ func newLoopBody(whole *bashCode, c *syntax.ForClause) (*loopBody, error) {
 	}
 	body := &loopBody{code: b, run: b.text, inspection: inspectCommand(b), shown: map[string]bool{}}
 	hidden := map[string]bool{}
+	computes := strings.Contains(b.text, "((") || strings.Contains(b.text, "[")
 	b.walk(func(n syntax.Node) bool {
 		switch n := n.(type) {
 		case *syntax.ParamExp:
@@ -220,7 +221,7 @@ func newLoopBody(whole *bashCode, c *syntax.ForClause) (*loopBody, error) {
 				return false
 			}
 		case *syntax.Lit: // a name that is assigned, or read in another way
-			hidden[n.Value] = hidden[n.Value] || syntax.ValidName(n.Value) && !isArgument(b, n)
+			hidden[n.Value] = hidden[n.Value] || syntax.ValidName(n.Value) && (computes || !isArgument(b, n))
 		case *syntax.ForClause:
 			body.inspection.warnings = append(body.inspection.warnings, "an inner loop runs in turn inside each task, because other commands stand beside it")
 		case *syntax.CallExpr:
@@ -236,11 +237,10 @@ func newLoopBody(whole *bashCode, c *syntax.ForClause) (*loopBody, error) {
 	return body, nil
 }
 
-// isArgument reports whether a literal stands between spaces, or at least is no part of an assignment, a sum or ${...}.
+// isArgument reports whether a literal is plain text, and not the name in an assignment, a loop or ${...}.
 func isArgument(b *bashCode, lit *syntax.Lit) bool {
 	before, after := b.between(0, offset(lit.Pos())), b.between(offset(lit.End()), len(b.text))
-	return !strings.HasPrefix(after, "=") && !strings.HasPrefix(after, "+=") && !strings.HasSuffix(before, "{") &&
-		!strings.HasSuffix(before, "for ") && !strings.Contains(b.text, "((") && !strings.Contains(b.text, "[")
+	return !strings.HasPrefix(after, "=") && !strings.HasPrefix(after, "+=") && !strings.HasSuffix(before, "{") && !strings.HasSuffix(before, "for ")
 }
 
 func (u *unroller) runSteps(steps []loopStep, outer *scope, above *setup) error {

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"errors"
-	"fmt"
 	"math/big"
 	"regexp"
 	"slices"
@@ -38,10 +37,19 @@ func braceRange(word string, limit int) (values []string, ok bool, err error) {
 			width = max(len(m[2]), len(m[3]))
 		}
 	}
-	for i := range count {
-		values = append(values, fmt.Sprintf("%s%0*d%s", m[1], width, first+i*step, m[5]))
+	values = make([]string, count)
+	for i := range values {
+		values[i] = m[1] + padNumber(strconv.Itoa(first+i*step), width) + m[5]
 	}
 	return values, true, nil
+}
+
+func padNumber(number string, width int) string {
+	if len(number) >= width {
+		return number
+	}
+	digits := strings.TrimPrefix(number, "-")
+	return number[:len(number)-len(digits)] + strings.Repeat("0", width-len(number)) + digits
 }
 
 // seqNumbers returns what seq [-w] [FIRST [STEP]] LAST prints.
@@ -84,9 +92,7 @@ func seqNumbers(args []string, limit int) ([]string, error) {
 	}
 	values := make([]string, new(big.Int).Quo(steps.Num(), steps.Denom()).Int64()+1)
 	for i := range values {
-		number := first.FloatString(decimals)
-		digits := strings.TrimPrefix(number, "-")
-		values[i] = number[:len(number)-len(digits)] + strings.Repeat("0", max(0, width-len(number))) + digits
+		values[i] = padNumber(first.FloatString(decimals), width)
 		first.Add(&first, &step)
 	}
 	return values, nil

@@ -26,7 +26,12 @@ var optionHints = map[string]string{
 	"output": "log", "depends": "after", "needs": "after", "ngpus": "gpus", "num_gpus": "gpus",
 }
 
-const maxTaskGPUs = 4096
+const (
+	maxTaskGPUs    = 4096
+	maxOptionItems = 10_000
+)
+
+var errTooManyItems = fmt.Errorf("the options have over %d items; after= also takes ranges, and a name that tasks share", maxOptionItems)
 
 var (
 	idOrRange     = regexp.MustCompile(`^(\d+)(?:-(\d+))?$`)
@@ -46,6 +51,9 @@ func (o *Options) Set(key, value string) error {
 	}
 	if strings.TrimSpace(value) == "" {
 		return fmt.Errorf("option %s has no value; give one or leave the option out", key)
+	}
+	if len(o.Env)+len(o.After)+len(o.Devices)+len(o.Sbatch) > maxOptionItems {
+		return errTooManyItems
 	}
 	next := *o
 	if err := next.set(key, value); err != nil {

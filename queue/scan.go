@@ -244,6 +244,8 @@ func (s *scanner) wordPart(c byte, top nestKind) {
 		s.push(quoteNests[c], 1, spans())
 	case c == '$' && s.ahead("$'") && !s.noQuotes:
 		s.push(inDollarQuote, 2, spans())
+	case c == '$' && s.ahead(`$"`) && !s.noQuotes:
+		s.push(inDoubleQuote, 2, spans())
 	case c == '$' && s.expansion():
 	case c == '(' && top != inParameter:
 		s.push(max(top, inArithmetic), 1, top == inArithmetic)
@@ -317,7 +319,7 @@ func (s *scanner) openParen(top nestKind) {
 	case top == inTest || top == inCasePattern && s.wordStart < 0:
 		s.take(1)
 		s.wordStart = -1
-	case s.wordStart >= 0 && s.text[s.at-1] == '=' && syntax.ValidName(strings.TrimSuffix(s.text[s.wordStart:s.at-1], "+")):
+	case s.wordStart >= max(0, s.at-256) && s.text[s.at-1] == '=' && syntax.ValidName(strings.TrimSuffix(s.text[s.wordStart:s.at-1], "+")):
 		s.push(inArray, 1, true)
 	case inside[0] == ')' && top < inCasePattern && (s.words == 1 || s.words == 0 && s.wantsMore): // name()
 		s.take(len(s.text) - s.at - len(inside) + 1)

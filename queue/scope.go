@@ -1,11 +1,13 @@
 package queue
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/expand"
@@ -138,11 +140,14 @@ func (s *scope) assigned(a *syntax.Assign) (unknown expand.Variable) {
 		}
 		words = append(words, element.Value)
 	}
-	list, err := s.fields(words, 1<<16-len(old.List))
-	if err != nil {
+	list, err := s.fields(words, len(words)+10_000)
+	if err != nil || len(old.List) > maxExpansion {
 		return unknown
 	}
-	return expand.Variable{Set: true, Kind: expand.Indexed, List: append(old.List[:len(old.List):len(old.List)], list...)}
+	if _, own := s.variables[a.Name.Value]; !own {
+		old.List = slices.Clip(old.List)
+	}
+	return expand.Variable{Set: true, Kind: expand.Indexed, List: append(old.List, list...)}
 }
 
 var errTooMany = fmt.Errorf("the loop makes over %d tasks; split it up", maxExpansion)
@@ -207,9 +212,7 @@ func (e *expansion) appendFields(values []string, w *syntax.Word) ([]string, err
 	}
 	for value, err := range expand.FieldsSeq(&e.config, w) {
 		if values = append(values, value); err != nil || !e.spend(len(value)) || len(values) > e.limit {
-			if e.err == nil {
-				e.err = err
-			}
+			e.err = cmp.Or(e.err, err)
 			break
 		}
 	}

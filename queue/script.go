@@ -117,7 +117,7 @@ func (w *scriptWriter) execWord(name string) string {
 		strings.Contains(before, "trap") || strings.Contains(before, "alias") || strings.Contains(before, "IFS") {
 		return ""
 	}
-	fmt.Fprintf(&w.body, "{ declare -F %[1]s || ! type -P %[1]s; } >/dev/null && __gq_exec= || __gq_exec=exec\n", name)
+	fmt.Fprintf(&w.body, "{ declare -F '%[1]s' || ! type -P '%[1]s'; } >/dev/null && __gq_exec= || __gq_exec=exec\n", name)
 	return "$__gq_exec "
 }
 
@@ -141,7 +141,8 @@ func (w *scriptWriter) edits(b *bashCode, inSetup bool) (edits []codeEdit) {
 		}
 		if pipe := asPipe(s); pipe != nil && !ownStatuses {
 			stages[pipe.X], stages[pipe.Y] = true, true
-			if start, end := stmtSpan(s); !stages[s] {
+			if !stages[s] {
+				start, end := stmtSpan(s)
 				w.prelude |= needPipe
 				edits = append(edits, insertAt(start, "{ "), insertAt(end, `; __gq_pipe "${PIPESTATUS[@]}"; }`))
 			}

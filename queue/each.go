@@ -98,6 +98,11 @@ func (u *unroller) planSteps(stmts []*syntax.Stmt) (steps []loopStep, err error)
 	if !slices.ContainsFunc(stmts, isLoop) || !allStmts(stmts, func(s *syntax.Stmt) bool { return isLoop(s) || isPause(s) || isPrelude(s) }) {
 		return nil, nil
 	}
+	for i := len(stmts) - 1; !isLoop(stmts[i]); i-- {
+		if name := argAt(stmtArgs(stmts[i]), 0); name == "source" || name == "." {
+			return nil, nil // it could be work, and no task below would run it
+		}
+	}
 	for _, s := range stmts {
 		step := loopStep{stmt: s}
 		switch {

@@ -110,7 +110,7 @@ func (s *scanner) unfinished() {
 		s.problem = "the heredoc has no end" + heldBack + "; add a line with just " + quoteWord(s.heredocs[0].end)
 	case len(s.stack) > 0 && nestEnds[s.top()] != "":
 		s.problem = "the statement is not closed" + heldBack + "; add the missing " + nestEnds[s.top()]
-	case strings.HasSuffix(strings.TrimRight(s.text, " \t\n"), `\`) && s.lineStart == len(s.text) && s.fence != "":
+	case s.fence != "":
 		s.problem = finalBackslash
 		return
 	default:

@@ -79,6 +79,7 @@ var textOutlines = []struct{ text, want string }{
 	{"a &&\n", "I1+"},
 	{"a \\\n", "I1+"},
 	{"a\\\n" + backslashFence + "b\n", "I2 T1"},
+	{"a \\ # note\n" + backslashFence + "b\n", "I2 T1"},
 	{"a \\ \n --x\nb\n", "I2 T1"},
 	{"#gq gpus=2\n# note\n#gq time=1h\na\nb\n", "T4 T1"},
 	{"a\n#gq gpus=2\n\n", "T1 S2+"},
@@ -375,6 +376,8 @@ func FuzzText(f *testing.F) {
 	}
 	f.Add("A=(1 'b c')\nN=2\n", "#gq each name=x$a\nfor a in \"${A[@]}\" $(seq -w $N) {a,b}$((N+1)); do for b in {01..2}; do x $a {id} | y & done; done\n")
 	f.Add("go() { CUDA_VISIBLE_DEVICES=$1 a; }\n. x\n", "go 0; env -i bash -c \"deepspeed -i h:0 a\" {gpu}>x; (a &)\n")
+	f.Add("set -e; [ -f x ] && source y z >w || exit\nC=(\"CUDA_VISIBLE_DEVICES=0 a\")\nf() { a | b & }\n", "! time a <<E |& b `c | d`\n$(e|f)\nE\nsh <<X\naccelerate launch --gpu_ids 0 a\nX\n")
+	f.Add("a #gq env=A=$'\\n' after=1-2,x gpus = 1-2 dir=\"$HOME\" sbatch='-p x'\n", "for a in 1 2; do x=$a; echo; for b in ${x} ~; do c $b || continue; done; done & #gq each\n")
 	f.Fuzz(func(t *testing.T, old, appended string) {
 		old, appended = strings.TrimSuffix(old, "\n")+"\n", strings.TrimSuffix(appended, "\n")+"\n"
 		whole := readTextChunks(t, old+appended)

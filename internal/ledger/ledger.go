@@ -1,0 +1,150 @@
+// Package ledger is a queue's memory: a SQLite database of the tasks that have
+// left the file, their attempts, and the queue package's checkpoint.
+//
+// A Batch is one synced transaction. Only the holder of the queue's lock writes.
+// The format's version is SQLite's user_version.
+package ledger
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+const version = 1
+
+const schema = `
+CREATE TABLE records (key TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE tasks (
+	id INTEGER PRIMARY KEY, run INTEGER NOT NULL, state TEXT NOT NULL, name TEXT NOT NULL, batch INTEGER NOT NULL,
+	command TEXT NOT NULL, started INTEGER NOT NULL, ended INTEGER NOT NULL, cause INTEGER NOT NULL,
+	details BLOB NOT NULL, spec BLOB NOT NULL);
+CREATE INDEX tasks_by_state ON tasks (state, ended);
+CREATE INDEX tasks_by_name ON tasks (name, batch) WHERE name != '';
+CREATE TABLE attempts (
+	task INTEGER NOT NULL, number INTEGER NOT NULL, state TEXT NOT NULL, gpus TEXT NOT NULL, count INTEGER NOT NULL,
+	started INTEGER NOT NULL, ended INTEGER NOT NULL, PRIMARY KEY (task, number)) WITHOUT ROWID;
+`
+
+// ErrDamaged marks a ledger that SQLite cannot make sense of.
+var ErrDamaged = errors.New("the ledger is damaged")
+
+// A Ledger is an open database. It is not safe for use by several goroutines.
+type Ledger struct {
+	db         *sql.DB
+	statements map[string]*sql.Stmt
+}
+
+// Options say how a ledger is opened.
+type Options struct {
+	Network  bool // the file system is shared, so WAL's shared memory cannot be trusted
+	ReadOnly bool
+	Verify   bool // read every page first
+}
+
+// Open opens the ledger at path, and creates it unless ReadOnly is set.
+func Open(path string, o Options) (*Ledger, error) {
+	query := url.Values{"_pragma": {"busy_timeout(10000)"}}
+	if o.ReadOnly {
+		query.Set("mode", "ro")
+	}
+	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: query.Encode()}).String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(1)
+	l := &Ledger{db: db, statements: map[string]*sql.Stmt{}}
+	if err := l.setUp(o); err != nil {
+		db.Close()
+		return nil, classify(err)
+	}
+	return l, nil
+}
+
+func (l *Ledger) setUp(o Options) error {
+	var found int
+	if err := l.db.QueryRow("PRAGMA user_version").Scan(&found); err != nil {
+		return err
+	}
+	if found > version {
+		return fmt.Errorf("it has format %d and this gpuqueue reads format %d; use the newer gpuqueue that wrote it", found, version)
+	}
+	if o.Verify {
+		var verdict string
+		if err := l.db.QueryRow("PRAGMA quick_check(1)").Scan(&verdict); err != nil {
+			return err
+		} else if verdict != "ok" {
+			return fmt.Errorf("%w (%s)", ErrDamaged, verdict)
+		}
+	}
+	if o.ReadOnly {
+		return nil
+	}
+	journal := "WAL"
+	if o.Network {
+		journal = "TRUNCATE"
+	}
+	// A short log is soon written over in place, which syncs faster than one that grows.
+	_, err := l.db.Exec("PRAGMA journal_mode=" + journal + "; PRAGMA synchronous=FULL; PRAGMA wal_autocheckpoint=200; PRAGMA journal_size_limit=4194304")
+	if err == nil && found == 0 {
+		_, err = l.db.Exec(fmt.Sprintf("BEGIN; %s PRAGMA user_version=%d; COMMIT", schema, version))
+	}
+	return err
+}
+
+// classify marks the errors that mean damage.
+func classify(err error) error {
+	var e *sqlite.Error
+	if errors.As(err, &e) && (e.Code()&0xff == sqlite3.SQLITE_CORRUPT || e.Code()&0xff == sqlite3.SQLITE_NOTADB) {
+		return fmt.Errorf("%w (%w)", ErrDamaged, err)
+	}
+	return err
+}
+
+// Close closes the database.
+func (l *Ledger) Close() error { return l.db.Close() }
+
+// exec runs a statement, which is prepared only once.
+func (l *Ledger) exec(query string, args ...any) error {
+	statement := l.statements[query]
+	if statement == nil {
+		var err error
+		if statement, err = l.db.Prepare(query); err != nil {
+			return err
+		}
+		l.statements[query] = statement
+	}
+	_, err := statement.Exec(args...)
+	return err
+}
+
+// each calls visit for every row of a query. visit must not use the ledger.
+func (l *Ledger) each(query string, args []any, visit func(*sql.Rows) error) error {
+	rows, err := l.db.Query(query, args...)
+	if err != nil {
+		return classify(err)
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := visit(rows); err != nil {
+			return err
+		}
+	}
+	return classify(rows.Err())
+}
+
+// Scan visits the records whose keys are at least from and less than to, in order.
+func (l *Ledger) Scan(from, to string, visit func(key string, value []byte) error) error {
+	return l.each("SELECT key, value FROM records WHERE key >= ? AND key < ? ORDER BY key", []any{from, to}, func(rows *sql.Rows) error {
+		var key string
+		var value []byte
+		if err := rows.Scan(&key, &value); err != nil {
+			return err
+		}
+		return visit(key, value)
+	})
+}

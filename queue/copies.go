@@ -1,0 +1,228 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The names in the directory of copies.
+const (
+	ourCopy   = "w" // + serial: a rewrite
+	usersCopy = "u" // + serial: a file that the user put at the path
+	gapCopy   = "a" // + serial: a file that `>>` created while the path was empty
+	exchanged = "swap"
+	movedOut  = "aside"
+)
+
+const (
+	// dropAfter covers a writer that had found the old file but not yet opened it when it was replaced.
+	dropAfter = 2 * time.Second
+	// keepUnseenFor is how long a copy is kept unchanged where its writers cannot be seen.
+	keepUnseenFor = 24 * time.Hour
+
+	maxCopies    = 2000
+	maxCopyBytes = 2 << 30
+)
+
+func (f *File) copyPath(name string) string { return filepath.Join(f.State, "copies", name) }
+
+func (f *File) newName(kind string) string { return kind + strconv.FormatInt(f.serial(), 10) }
+
+func (f *File) sourceOf(info os.FileInfo) *source {
+	for _, s := range slices.Backward(f.Sources) {
+		if s.link != nil && os.SameFile(s.link, info) {
+			return s
+		}
+	}
+	return nil
+}
+
+// register makes a file in the directory of copies a source, at position i.
+func (f *File) register(name string, i int, p progress) (*source, error) {
+	info, err := os.Lstat(f.copyPath(name))
+	if err != nil {
+		return nil, err
+	}
+	if known := f.sourceOf(info); known != nil {
+		return known, os.Remove(f.copyPath(name))
+	}
+	if strings.HasPrefix(name, gapCopy) {
+		p.Revision = onlyAppends
+	}
+	s := &source{Name: name, progress: p, link: info}
+	f.Sources, f.dirtyHead = slices.Insert(f.Sources, i, s), true
+	return s, nil
+}
+
+// adopt finds the source at the path, and links the file in if it is new.
+func (f *File) adopt(now time.Time) error {
+	info, err := os.Lstat(f.Path)
+	if err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is no longer a regular file; restart the runner", f.Path)
+	}
+	s := f.sourceOf(info)
+	if s == nil {
+		if err := f.judge(info); err != nil {
+			return err
+		}
+		name := f.newName(usersCopy)
+		if err := os.Link(f.Path, f.copyPath(name)); err != nil {
+			return err
+		}
+		if s, err = f.register(name, len(f.Sources), f.orphan); err != nil {
+			return err
+		}
+	}
+	f.orphan = progress{}
+	f.setCurrent(s, now)
+	return nil
+}
+
+func (f *File) setCurrent(current *source, now time.Time) {
+	if current.Retired != 0 {
+		current.Retired, current.saved = 0, true // the user has moved an old file back
+	}
+	f.current = current
+	for _, s := range f.Sources {
+		if s != current && s.Retired == 0 {
+			s.Retired, f.dirtyHead = now.UnixMilli(), true
+		}
+	}
+}
+
+// findCurrent works out, at the start, whether the file at the path shows the document.
+func (f *File) findCurrent(info os.FileInfo) {
+	s := f.sourceOf(info)
+	if f.Keep {
+		if s != nil {
+			f.drop(s) // it will change unseen
+		}
+		return
+	}
+	f.Kept = progress{}
+	text := f.stamp() + textOf(f.entries)
+	if s == nil || s.Read != int64(len(text)) || s.Sum != checksum(0, []byte(text)) || slices.ContainsFunc(f.entries, (*entry).spent) {
+		f.edits++
+	}
+}
+
+// recoverCopies squares the checkpoint with the directory of copies, which a crash may have left ahead of it.
+func (f *File) recoverCopies() error {
+	if err := os.MkdirAll(f.copyPath(""), 0o700); err != nil {
+		return err
+	}
+	known := map[string]bool{exchanged: true, movedOut: true}
+	f.Sources = slices.DeleteFunc(f.Sources, func(s *source) bool {
+		var err error
+		s.link, err = os.Lstat(f.copyPath(s.Name))
+		if err != nil && s.Retired == 0 {
+			f.orphan = s.progress // a power cut can lose the link and keep the file
+		}
+		known[s.Name] = true
+		return errors.Is(err, os.ErrNotExist)
+	})
+	found, err := os.ReadDir(f.copyPath(""))
+	if err != nil {
+		return err
+	}
+	serial := func(e os.DirEntry) int64 {
+		n, _ := strconv.ParseInt(e.Name()[1:], 10, 64) // 0 for a name that is not ours
+		return n
+	}
+	slices.SortFunc(found, func(a, b os.DirEntry) int { return int(serial(a) - serial(b)) })
+	at, _ := os.Lstat(f.Path)
+	for _, e := range found {
+		name := e.Name()
+		f.Serial = max(f.Serial, serial(e))
+		switch info, _ := e.Info(); {
+		case known[name] || strings.HasPrefix(name, "."): // NFS keeps open files under such names
+		case f.Revision == 0 || !strings.HasPrefix(name, usersCopy) && !strings.HasPrefix(name, gapCopy):
+			err = errors.Join(err, f.discard(name, info, at))
+		default:
+			_, problem := f.register(name, len(f.Sources), progress{})
+			err = errors.Join(err, problem)
+		}
+	}
+	return errors.Join(err, f.finishSwap())
+}
+
+// discard removes a rewrite that never reached the path. If the ledger is new,
+// a copy may instead be left from an earlier one, and is set aside, not run.
+func (f *File) discard(name string, info, atPath os.FileInfo) error {
+	if f.Revision != 0 || info == nil || info.Size() == 0 || atPath != nil && os.SameFile(info, atPath) {
+		return os.Remove(f.copyPath(name))
+	}
+	dir := filepath.Join(f.State, "unread-copies")
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	f.note(0, true, "an older copy of the file is unknown to the ledger and is not run; it is kept as %s", filepath.Join(dir, name))
+	return os.Rename(f.copyPath(name), filepath.Join(dir, name))
+}
+
+// mayDrop reports whether a replaced source is old enough to go if it has no
+// writer, and all that was read from it is durable.
+func (f *File) mayDrop(s *source, now time.Time) bool {
+	age := now.Sub(time.UnixMilli(s.Retired))
+	return s != f.current && s.Retired != 0 && age >= dropAfter && (!f.Network || age >= keepUnseenFor) && !f.uncommitted
+}
+
+func (f *File) drop(s *source) {
+	if err := os.Remove(f.copyPath(s.Name)); err == nil || errors.Is(err, os.ErrNotExist) {
+		f.Sources, f.dirtyHead = slices.DeleteFunc(slices.Clone(f.Sources), func(other *source) bool { return other == s }), true
+	}
+}
+
+// scheduleCopies spaces out the looks at replaced files as they grow old.
+// Young ones are read every time, which keeps one writer's lines in order.
+func (f *File) scheduleCopies(now time.Time) {
+	for _, s := range f.Sources {
+		if s == f.current || s.Retired == 0 {
+			continue
+		}
+		quiet := now.Sub(time.UnixMilli(s.Retired))
+		if s.unread() {
+			quiet = 0
+		} else if s.info != nil {
+			quiet = min(quiet, now.Sub(s.info.ModTime()))
+		}
+		if quiet < 10*time.Second {
+			f.readAgain(now.Add(pollCopies))
+			continue
+		}
+		if !now.Before(s.nextLook) {
+			s.nextLook = now.Add(min(quiet/20, 5*time.Minute))
+			if !f.Network {
+				s.nextLook = now.Add(time.Second) // it is kept only because a writer holds it
+			}
+		}
+		f.readAgain(s.nextLook)
+	}
+}
+
+// rewritePause is the least time between two rewrites. It grows with the file,
+// and steeply as kept copies near their bounds, which they therefore never pass.
+func (f *File) rewritePause() time.Duration {
+	pause := 250*time.Millisecond + time.Duration(f.size)*100 // a second for each 10 MB
+	if f.Network {
+		pause += 500 * time.Millisecond
+	}
+	var kept int64
+	for _, s := range f.Sources {
+		if s != f.current {
+			kept += s.Read
+		}
+	}
+	fill := min(1, max(float64(len(f.Sources))/maxCopies, float64(kept)/maxCopyBytes))
+	return max(pause, time.Duration(math.Pow(fill, 8)*float64(keepUnseenFor)))
+}

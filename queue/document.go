@@ -1,0 +1,338 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// marksPerPage keeps the record that one append or rewrite changes small.
+const marksPerPage = 32
+
+// A document is what the file says, apart from which files on disk said it.
+type document struct {
+	head
+	entries []*entry
+	places  map[int64]place // of tasks and barriers that are not taken
+	line    int             // the number that the next appended line has on disk
+
+	parse parser
+	yaml  bool
+	dir   string
+	guest bool
+	store Store
+
+	pending    Checkpoint
+	dirtyHead  bool
+	dirtyPages map[int64]bool
+	pageMarks  int   // in the last page
+	edits      int64 // counts the changes that the file on disk should show
+	change     Change
+}
+
+type place struct {
+	entry *entry
+	index int
+}
+
+// A Change is what one Read found.
+type Change struct {
+	// Added lists, in order, what was appended below all else. If Reordered is
+	// set there was more to it than that, and File.Waiting has the new list.
+	Added     []*Task
+	Reordered bool
+	Removed   []*Task // deleted by the user
+	FirstNew  int64   // tasks with this id or a higher one were not known before
+	Edited    bool    // the user changed the file
+	Notes     []Note
+}
+
+// A Note is something that the user should be told.
+type Note struct {
+	Line    int // 0 if it concerns no line
+	Text    string
+	Warning bool
+}
+
+func (d *document) note(line int, warning bool, format string, args ...any) {
+	d.change.Notes = append(d.change.Notes, Note{Line: line, Text: fmt.Sprintf(format, args...), Warning: warning})
+}
+
+func (d *document) serial() int64 {
+	d.Serial++
+	d.dirtyHead = true
+	return d.Serial
+}
+
+// read parses text, whose first line has the given number, reusing the facts of earlier marks.
+func (d *document) read(text string, line int, earlier ...[]mark) ([]*entry, error) {
+	chunks, err := d.parse(text, &reader{dir: d.dir, cluster: d.Cluster, recall: recaller(earlier...)})
+	if err != nil {
+		if syntax := (*syntaxError)(nil); errors.As(err, &syntax) {
+			return nil, &syntaxError{line: syntax.line + line - 1, cause: syntax.cause}
+		}
+		return nil, err
+	}
+	entries := newEntries(chunks, 1)
+	for _, e := range entries {
+		e.moveTo(e.line + line - 1)
+	}
+	return entries, nil
+}
+
+func textOf(entries []*entry) string {
+	size := 0
+	for _, e := range entries {
+		size += len(e.text)
+	}
+	var b strings.Builder
+	b.Grow(size)
+	for _, e := range entries {
+		b.WriteString(e.text)
+	}
+	return b.String()
+}
+
+// restore gives the loaded entries their meaning again.
+func (d *document) restore() error {
+	first := 1
+	if d.Stamped {
+		first++
+	}
+	marks := marksOf(d.entries)
+	parsed, err := d.read(textOf(d.entries), first, marks)
+	if err != nil {
+		return err
+	}
+	d.line = first
+	if n := len(parsed); n > 0 {
+		d.line = parsed[n-1].line + parsed[n-1].lines
+	}
+	if !slices.EqualFunc(parsed, d.entries, sameEntry) {
+		// The text reads differently now: a glob or a batch script has changed, or the parser.
+		d.bury(match(parsed, marks), false)
+		d.splice(0, parsed, 0)
+		return nil
+	}
+	for i, e := range parsed {
+		for j := range e.marks {
+			e.marks[j].inherit(&d.entries[i].marks[j])
+		}
+		e.page = d.entries[i].page
+		if len(e.facts) > 0 && !d.guest {
+			d.dirtyPages[e.page] = true // a guest may have left out what it found on disk
+		}
+		d.enlist(e)
+	}
+	d.entries, d.pageMarks = parsed, marksPerPage
+	return nil
+}
+
+func sameEntry(a, b *entry) bool {
+	return a.text == b.text && slices.EqualFunc(a.marks, b.marks, func(m, n mark) bool { return m.exact == n.exact })
+}
+
+// splice puts entries in place of those from position at on. Marks without an
+// id are new, and were appended onto the revision tail if that is not 0.
+func (d *document) splice(at int, entries []*entry, tail int64) {
+	for _, e := range d.entries[at:] {
+		d.dirtyPages[e.page] = true
+		for i := range e.marks {
+			if e.marks[i].taken {
+				d.pending[numbered(takenKey, e.marks[i].id)] = nil
+			}
+			delete(d.places, e.marks[i].id)
+		}
+		d.change.Reordered, d.pageMarks = true, marksPerPage
+	}
+	clear(d.entries[at:])
+	d.entries = d.entries[:at]
+	var above *entry
+	for _, e := range entries {
+		fresh := d.number(e, tail)
+		if e.kind == taskChunk {
+			d.bindPrev(e, above)
+			above = e
+		}
+		if len(d.entries) == 0 || d.pageMarks+len(e.marks) > marksPerPage {
+			e.page, d.pageMarks = d.serial(), 0
+		} else {
+			e.page = d.entries[len(d.entries)-1].page
+		}
+		d.pageMarks += len(e.marks)
+		d.dirtyPages[e.page] = true
+		d.entries = append(d.entries, e)
+		d.enlist(e)
+		if fresh {
+			d.announce(e)
+		}
+	}
+	if above != nil && above.marks[len(above.marks)-1].id == d.NextTask-1 {
+		d.Last = idRanges(above.marks)
+	}
+	d.dirtyHead = true
+	d.edits++
+}
+
+// number gives ids to an entry's new marks, and reports whether it has any.
+func (d *document) number(e *entry, tail int64) (fresh bool) {
+	for i := range e.marks {
+		m := &e.marks[i]
+		if m.id != 0 {
+			continue
+		}
+		if e.kind == taskChunk {
+			m.id = d.NextTask
+			d.NextTask++
+		} else {
+			m.id = -d.serial()
+		}
+		m.born, m.tail, fresh = d.Revision+1, tail, true
+	}
+	return fresh
+}
+
+// bindPrev fixes what after=prev means for an entry: the one above it, or the
+// one queued last.
+func (d *document) bindPrev(e, above *entry) {
+	ids := ""
+	for i, t := range e.tasks {
+		m := &e.marks[i]
+		if !slices.Contains(t.After, "prev") || m.prev() != "" {
+			continue
+		}
+		if ids == "" {
+			if ids = d.Last; above != nil {
+				ids = idRanges(above.marks)
+			}
+		}
+		m.setPrev(ids)
+	}
+}
+
+// enlist makes an entry's tasks known by their ids.
+func (d *document) enlist(e *entry) {
+	var unbound, bound *Options
+	for i := range e.marks {
+		m := &e.marks[i]
+		if e.kind == taskChunk {
+			t := e.tasks[i]
+			t.ID, t.Batch = m.id, m.born
+			if slices.Contains(t.After, "prev") {
+				if t.Options != unbound {
+					unbound, bound = t.Options, withPrev(t.Options, m.prev())
+				}
+				t.Options = bound
+			}
+		}
+		if !m.taken && (e.kind == taskChunk || e.kind == waitChunk) {
+			e.left++
+			d.places[m.id] = place{e, i}
+		}
+	}
+}
+
+// withPrev replaces prev by ids. With nothing before it, a task has nothing to wait for.
+func withPrev(o *Options, ids string) *Options {
+	bound := *o
+	bound.After = slices.DeleteFunc(slices.Clone(o.After), func(ref string) bool { return ref == "prev" })
+	if ids != "" {
+		bound.After = append(bound.After, strings.Split(ids, ",")...)
+	}
+	return &bound
+}
+
+// announce reports a new entry.
+func (d *document) announce(e *entry) {
+	d.change.Added = e.appendWaiting(d.change.Added)
+	d.noteContext(e)
+}
+
+// noteContext logs a set-up line and its warnings.
+func (d *document) noteContext(e *entry) {
+	if e.kind != contextChunk {
+		return
+	}
+	if !d.yaml && e.open == closed {
+		d.note(e.line, false, "set-up for the tasks below: %s", strings.TrimSpace(e.text))
+	}
+	for _, warning := range e.warnings {
+		d.note(e.line, true, "%s", warning)
+	}
+}
+
+func (e *entry) appendWaiting(tasks []*Task) []*Task {
+	if e.kind == waitChunk && e.left > 0 {
+		return append(tasks, &Task{ID: e.marks[0].id, Line: e.line, Command: "wait", Options: NewOptions()})
+	}
+	for i, t := range e.tasks {
+		if !e.marks[i].taken {
+			tasks = append(tasks, t)
+		}
+	}
+	return tasks
+}
+
+// bury lets go of marks that the text no longer has. Those that were waiting
+// are reported as removed. Taken ones are remembered, so that no stale save
+// brings them back; so are the others if the user chose them for deletion.
+func (d *document) bury(marks []mark, chosen bool) {
+	var gone []mark
+	for _, m := range marks {
+		p, waiting := d.places[m.id]
+		if waiting && m.id > 0 {
+			d.change.Removed = append(d.change.Removed, p.entry.tasks[p.index])
+		}
+		if m.taken || chosen && waiting {
+			gone = append(gone, m)
+		}
+	}
+	if len(gone) > 0 {
+		d.pending[numbered(numbered(gonePrefix, d.Revision+1)+"/", d.serial())] = d.appendMarks(nil, gone)
+	}
+}
+
+// sweep drops the entries whose tasks are all taken, and numbers the rest from line 2.
+func (d *document) sweep() {
+	used := map[string]bool{}
+	var gone []mark
+	// An anchor is defined above its uses, so walking upwards meets every use first.
+	keep := len(d.entries)
+	for _, e := range slices.Backward(d.entries) {
+		if e.spent() && !slices.ContainsFunc(e.defines, func(anchor string) bool { return used[anchor] }) {
+			gone = append(gone, e.marks...)
+			d.dirtyPages[e.page] = true
+			if e = d.residueOf(e); e == nil {
+				continue
+			}
+		}
+		for _, anchor := range e.uses {
+			used[anchor] = true
+		}
+		keep--
+		d.entries[keep] = e
+	}
+	clear(d.entries[:keep])
+	d.entries = d.entries[keep:]
+	for i := range gone {
+		d.pending[numbered(takenKey, gone[i].id)] = nil
+	}
+	d.bury(gone, false)
+	d.line = 2
+	for _, e := range d.entries {
+		e.moveTo(d.line)
+		d.line += e.lines
+	}
+}
+
+// residueOf returns what stays of an entry that leaves, or nil.
+func (d *document) residueOf(e *entry) *entry {
+	if e.residue == "" {
+		return nil
+	}
+	rest := newEntries([]*chunk{{text: e.residue}}, e.line)[0]
+	rest.page = e.page
+	rest.marks[0].id, rest.marks[0].born = -d.serial(), e.marks[0].born
+	return rest
+}

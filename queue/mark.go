@@ -1,0 +1,215 @@
+package queue
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// A mark is the identity of one task, or of a chunk that has no tasks. It
+// outlives the text, so that a stale save can be recognised.
+type mark struct {
+	id    int64  // negative for all but tasks
+	born  int64  // the first revision that holds it
+	tail  int64  // the revision onto which it was appended, or 0
+	exact uint64 // hash of its whole entry and set-up
+	loose uint64 // hash of its command alone
+	taken bool
+	notes *markNotes
+}
+
+// markNotes are what few marks carry.
+type markNotes struct {
+	facts []fact // of the entry, on its first mark
+	prev  string // the ids for which after=prev stands
+}
+
+func (m *mark) prev() string {
+	if m.notes == nil {
+		return ""
+	}
+	return m.notes.prev
+}
+
+// An entry is a chunk in its place in the file.
+type entry struct {
+	*chunk
+	marks []mark // one for each task, or one for the chunk
+	line  int
+	lines int
+	page  int64 // the checkpoint record that holds it
+	left  int   // marks not taken
+}
+
+func (e *entry) spent() bool { return e.left == 0 && (e.kind == taskChunk || e.kind == waitChunk) }
+
+// newEntries gives chunks their hashes and line numbers, the first being line.
+func newEntries(chunks []*chunk, line int) []*entry {
+	entries := make([]*entry, len(chunks))
+	setups := map[*setup]uint64{}
+	for i, c := range chunks {
+		e := &entry{chunk: c, marks: make([]mark, max(1, len(c.tasks))), line: line, lines: strings.Count(c.text, "\n")}
+		whole := hashWords(uint64(c.kind), c.text)
+		if c.kind == waitChunk {
+			whole = hashWords(uint64(c.kind), "")
+		}
+		e.marks[0] = mark{exact: whole, loose: whole}
+		for j, t := range c.tasks {
+			e.marks[j].loose = hashWords(uint64(c.kind), t.Command)
+			e.marks[j].exact = hashWords(whole^hashSetup(t.setup, setups), t.Command)
+		}
+		if len(c.facts) > 0 {
+			e.marks[0].notes = &markNotes{facts: c.facts}
+		}
+		entries[i], line = e, line+e.lines
+	}
+	return entries
+}
+
+// moveTo renumbers an entry and its tasks.
+func (e *entry) moveTo(line int) {
+	if shift := line - e.line; shift != 0 {
+		for _, t := range e.tasks {
+			t.Line += shift
+		}
+		e.line = line
+	}
+}
+
+// hashWords is FNV-1a over the words of s, so that an editor which changes
+// spacing or line ends does not make a started line look new. Checkpoints store
+// these hashes: the function must never change.
+func hashWords(seed uint64, s string) uint64 {
+	const prime = 1099511628211
+	h := (14695981039346656037 ^ seed) * prime
+	for word := range strings.FieldsFuncSeq(s, unicode.IsSpace) {
+		for i := range len(word) {
+			h = (h ^ uint64(word[i])) * prime
+		}
+		h = (h ^ ' ') * prime
+	}
+	return h
+}
+
+func hashSetup(s *setup, known map[*setup]uint64) uint64 {
+	if s == nil {
+		return 0
+	}
+	h, ok := known[s]
+	if !ok {
+		h = hashWords(hashSetup(s.above, known), s.code)
+		known[s] = h
+	}
+	return h
+}
+
+// match pairs marks that have no id yet with the candidates that say the same,
+// exactly if possible, and returns the candidates left over. Equal lines pair
+// up in order. Where the text has fewer than there were, the taken ones are
+// matched first: deleting one of two equal lines never causes another run.
+func match(entries []*entry, candidates []mark) []mark {
+	for _, key := range []func(*mark) uint64{func(m *mark) uint64 { return m.exact }, func(m *mark) uint64 { return m.loose }} {
+		if len(candidates) == 0 {
+			break
+		}
+		claimants := map[uint64][]*mark{}
+		for _, e := range entries {
+			for i := range e.marks {
+				if m := &e.marks[i]; m.id == 0 {
+					claimants[key(m)] = append(claimants[key(m)], m)
+				}
+			}
+		}
+		owed := map[uint64]int{} // taken candidates still to come
+		for i := range candidates {
+			if candidates[i].taken {
+				owed[key(&candidates[i])]++
+			}
+		}
+		var rest []mark
+		for i := range candidates {
+			c := &candidates[i]
+			k := key(c)
+			if c.taken {
+				owed[k]--
+			}
+			if line := claimants[k]; len(line) > 0 && (c.taken || len(line) > owed[k]) {
+				line[0].inherit(c)
+				claimants[k] = line[1:]
+			} else {
+				rest = append(rest, *c)
+			}
+		}
+		candidates = rest
+	}
+	return candidates
+}
+
+// inherit makes m the successor of old. It keeps its own hashes and facts.
+func (m *mark) inherit(old *mark) {
+	m.id, m.born, m.tail, m.taken = old.id, old.born, old.tail, old.taken
+	m.setPrev(old.prev())
+}
+
+func (m *mark) setPrev(ids string) {
+	if ids == m.prev() {
+		return
+	}
+	notes := markNotes{prev: ids}
+	if m.notes != nil {
+		notes.facts = m.notes.facts
+	}
+	m.notes = &notes
+}
+
+// recaller hands a parser the facts of earlier marks, each once and in order.
+func recaller(lists ...[]mark) func(string) (string, bool) {
+	values := map[string][]string{}
+	for _, marks := range lists {
+		for i := range marks {
+			if notes := marks[i].notes; notes != nil {
+				for _, f := range notes.facts {
+					values[f.key] = append(values[f.key], f.value)
+				}
+			}
+		}
+	}
+	return func(key string) (string, bool) {
+		if len(values[key]) == 0 {
+			return "", false
+		}
+		value := values[key][0]
+		values[key] = values[key][1:]
+		return value, true
+	}
+}
+
+func marksOf(entries []*entry) []mark {
+	var marks []mark
+	for _, e := range entries {
+		marks = append(marks, e.marks...)
+	}
+	return marks
+}
+
+// idRanges writes the ids of marks as "3-5,9".
+func idRanges(marks []mark) string {
+	ids := make([]int64, len(marks))
+	for i := range marks {
+		ids[i] = marks[i].id
+	}
+	slices.Sort(ids)
+	var words []string
+	for i := 0; i < len(ids); i++ {
+		word, first := strconv.FormatInt(ids[i], 10), i
+		for i+1 < len(ids) && ids[i+1] == ids[i]+1 {
+			i++
+		}
+		if i > first {
+			word += "-" + strconv.FormatInt(ids[i], 10)
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, ",")
+}

@@ -52,10 +52,19 @@ type Attempt struct {
 
 // A Status is a queue at one moment.
 type Status struct {
-	File   string
-	Runner string        // "pid 4242 on host"; "" if none is up
-	Paused string        // why nothing starts; "" if tasks may
-	Counts map[State]int // unfinished tasks, and those that ended in this run
-	Left   time.Duration // expected until the queue is empty; 0 if unknown
-	Tasks  []TaskStatus  // in id order, then file order
+	File    string
+	Runner  string        // "pid 4242 on host"; "" if none is up
+	Paused  string        // why nothing starts; "" if tasks may
+	Reading bool          // some of the file is not yet whole, and may bring more tasks
+	Counts  map[State]int // unfinished tasks, and those that ended in this run
+	Left    time.Duration // expected until the queue is empty; 0 if unknown
+	Tasks   []TaskStatus  // in id order, then file order
 }
+
+// States returns every state, unfinished ones first.
+func States() []State {
+	return []State{Running, Waiting, Invalid, Done, Failed, Lost, Skipped, Cancelled, Removed}
+}
+
+// Ended reports whether a task in this state has left the queue for good, unless it is retried.
+func (s State) Ended() bool { return s != Running && s != Waiting && s != Invalid }

@@ -174,7 +174,7 @@ func (f *File) discard(name string, info, atPath os.FileInfo) error {
 // writer, and all that was read from it is durable.
 func (f *File) mayDrop(s *source, now time.Time) bool {
 	age := now.Sub(time.UnixMilli(s.Retired))
-	return s != f.current && s.Retired != 0 && age >= dropAfter && (!f.Network || age >= keepUnseenFor) && !f.uncommitted
+	return s != f.current && s.Retired != 0 && age >= dropAfter && (!f.Network || age >= keepUnseenFor || s.movedAway()) && !f.uncommitted
 }
 
 func (f *File) drop(s *source) {

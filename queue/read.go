@@ -156,18 +156,25 @@ func (f *File) readSources(now time.Time) error {
 
 // take brings one sight into the document. superseded means that a later save has replaced its file.
 func (f *File) take(v *sight, now time.Time, superseded bool) error {
-	replaced := v.source != f.current
 	switch {
-	case replaced && stat(v.info).Nlink > 1 && v.writers != someWriter && (v.saved || now.Sub(time.UnixMilli(v.Retired)) > dropAfter):
-		f.drop(v.source) // the user has moved or linked it elsewhere, and it is theirs
+	case v.saved && v.Revision != 0 && v.source != f.current && v.movedAway():
+		f.drop(v.source)
 	case v.saved:
 		return f.takeSave(v, now, superseded)
 	case v.Read < int64(len(v.data)):
 		f.takeAppended(v, now, superseded)
-	case f.mayDrop(v.source, now) && (v.writers == noWriter || v.writers == unknownWriters && v.still >= keepUnseenFor && now.Sub(time.UnixMilli(v.Retired)) >= keepUnseenFor):
+	case f.mayDrop(v.source, now) && v.abandoned(now):
 		f.drop(v.source)
 	}
 	return nil
+}
+
+// abandoned reports whether no writer can still hold a replaced file.
+func (v *sight) abandoned(now time.Time) bool {
+	if v.writers == unknownWriters {
+		return v.movedAway() || min(v.still, now.Sub(time.UnixMilli(v.Retired))) >= keepUnseenFor
+	}
+	return v.writers == noWriter
 }
 
 // finished reports whether nobody is about to add to the source's last line.

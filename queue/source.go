@@ -52,6 +52,9 @@ func (s *source) unread() bool {
 	return s.saved || s.Revision == 0 || s.info != nil && s.info.Size() != s.Read
 }
 
+// movedAway reports whether a replaced file lives on under a name of the user's. What they do to it there is not for the queue.
+func (s *source) movedAway() bool { return s.info != nil && stat(s.info).Nlink > 1 }
+
 type writers uint8
 
 const (

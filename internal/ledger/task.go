@@ -36,6 +36,7 @@ type Details struct {
 	Dir      string `json:"dir,omitempty"`
 	Log      string `json:"log,omitempty"`
 	ErrLog   string `json:"err_log,omitempty"`
+	OwnLog   bool   `json:"own_log,omitempty"` // gpuqueue chose the log's name, and may delete it
 	PeakVRAM int64  `json:"peak_vram,omitempty"`
 	Commit   string `json:"commit,omitempty"`
 	Alone    bool   `json:"alone,omitempty"` // it ran out of memory on a shared GPU

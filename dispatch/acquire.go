@@ -1,0 +1,90 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"time"
+
+	"gpuqueue/gpustate"
+	"gpuqueue/queue"
+)
+
+// A Wish is a request for GPUs outside any queue.
+type Wish struct {
+	Options  *queue.Options // its GPUs must be set
+	Limits   Limits
+	Claim    bool          // hold the GPUs, and wait in line for them, rather than only name them
+	Interval time.Duration // between readings; 0 asks once
+	// OnWait, if set, is told the reason after each reading that finds too few.
+	OnWait func(reason string)
+}
+
+// A Grant is the GPUs that a Wish got.
+type Grant struct {
+	GPUs    []int
+	Visible string         // for CUDA_VISIBLE_DEVICES
+	Environ []string       // the caller's environment, with what a task gets
+	Hold    *gpustate.Hold // nil without a claim
+}
+
+// A Shortage is the error of a Wish that cannot be met now.
+type Shortage struct {
+	Reason string
+	Never  bool // waiting would not help
+}
+
+func (s *Shortage) Error() string { return s.Reason }
+
+// Acquire finds GPUs by the rules of a queue, for a command in the foreground.
+func Acquire(ctx context.Context, machine *gpustate.Machine, wish Wish) (Grant, error) {
+	since := time.Now()
+	c := &Candidate{ID: int64(os.Getpid()), Options: wish.Options, Need: wish.Options.GPUs, Since: since}
+	defer machine.Wait(nil)
+	for {
+		survey := machine.Survey()
+		if problem := impossible(c, survey.GPUs, wish.Limits); problem != "" && survey.Problem == "" {
+			return Grant{}, &Shortage{Reason: problem, Never: true}
+		}
+		decision := Decision{Starts: []Start{{Task: c}}}
+		if c.Need > 0 {
+			decision = Plan(Input{Now: time.Now(), Waiting: []*Candidate{c}, Survey: survey, Limits: wish.Limits, Since: since, Foreground: true, Seed: rand.Uint64()})
+		}
+		pause := min(wish.Interval, time.Second)
+		if len(decision.Starts) > 0 {
+			grant, err := wish.take(machine, decision.Starts[0], survey)
+			if !errors.Is(err, gpustate.ErrConflict) {
+				return grant, err
+			}
+			pause = backOff()
+		} else if wish.Interval == 0 {
+			return Grant{}, &Shortage{Reason: decision.Reason}
+		} else {
+			if wish.Claim {
+				machine.Wait(waiterFor(decision, since, true))
+			}
+			if wish.OnWait != nil {
+				wish.OnWait(decision.Reason)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return Grant{}, ctx.Err()
+		case <-machine.Changed():
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (w Wish) take(machine *gpustate.Machine, s Start, survey gpustate.Survey) (grant Grant, err error) {
+	at := placementOf(s, survey, machine.HidesRealGPUs())
+	at.port = freePort(func(int) bool { return false })
+	if w.Claim && len(at.uuids) > 0 {
+		grant.Hold, err = machine.Claim(claimFor(s, at, w.Limits, time.Now()))
+	}
+	grant.GPUs, grant.Visible = at.indices, at.visible
+	grant.Environ = slices.Concat(withoutDevices(os.Environ()), at.environment(w.Options.NoMask, false))
+	return grant, err
+}

@@ -1,0 +1,292 @@
+package dispatch
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/text"
+	"gpuqueue/queue"
+)
+
+// A task is one that has not ended.
+type task struct {
+	Candidate
+	def     *queue.Task
+	row     *ledger.Task // nil while its line is in the queue
+	running *attempt     // nil while it waits
+	problem string       // why it is invalid
+	log     string       // taken in --log-dir for a start that has not happened yet
+
+	order  int // among waiting tasks of equal priority
+	bump   int // higher for a later `gpuqueue bump`
+	listed bool
+	stage  *stage
+	gates  []*gate // what it waits for
+	feeds  []*gate // what waits for it
+}
+
+// A stage is the tasks between two `wait` lines.
+type stage struct {
+	tasks []*task
+	left  int         // valid ones that have not ended
+	wait  *queue.Task // the line below them; nil for the last stage
+}
+
+// A board holds the unfinished tasks, in the order that Plan wants them.
+type board struct {
+	tasks   map[int64]*task
+	running map[string]*task // by token
+	waiting []*Candidate
+	light   []*Candidate
+	stages  []*stage
+	gates   map[string]*gate
+	invalid int
+	order   int
+	dropped []*task // still in waiting or light
+}
+
+func (b *board) runningIDs() map[int64]bool {
+	ids := map[int64]bool{}
+	for _, t := range b.running {
+		ids[t.ID] = true
+	}
+	return ids
+}
+
+func (e *engine) newTask(def *queue.Task, now time.Time) *task {
+	need := def.GPUs
+	if need < 0 {
+		need = e.memory.DefaultGPUs
+	}
+	options := def.Options
+	if options.Group != "" {
+		own := *options
+		own.Group = fmt.Sprint(def.Batch, " ", own.Group)
+		options = &own
+	}
+	return &task{def: def, Candidate: Candidate{ID: def.ID, Options: options, Need: need, Since: now, Kind: kindOf(def.Name, def.Command)}}
+}
+
+// judge says why a task can never run, or "".
+func (e *engine) judge(t *task) string {
+	limit := e.memory.Limits.MaxPerUser
+	switch {
+	case t.def.Problem != "":
+		return t.def.Problem
+	case e.memory.Cluster && limit > 0 && t.Need > limit:
+		return fmt.Sprintf("task wants %s but --max-per-user is %d; lower gpus or raise the cap", text.Count(t.Need, "GPU"), limit)
+	case e.memory.Cluster || e.memory.Cards == nil:
+		return ""
+	}
+	return impossible(&t.Candidate, e.memory.Cards, e.memory.Limits)
+}
+
+// extend adds appended tasks to the board, unless dependencies call for a rebuild.
+func (e *engine) extend(defs []*queue.Task, now time.Time) bool {
+	b := &e.board
+	if b.stages == nil || slices.ContainsFunc(defs, func(def *queue.Task) bool { return def.ID < 0 || len(def.After) > 0 || b.awaited(def.ID, def.Name) }) {
+		return false
+	}
+	added := make([]*task, len(defs))
+	for i, def := range defs {
+		t := e.newTask(def, now)
+		t.problem = e.judge(t)
+		b.place(t, b.stages[len(b.stages)-1])
+		added[i] = t
+		e.reportNew(t, nil)
+	}
+	b.list(added)
+	return true
+}
+
+// rebuild lays the board out afresh, from the file and the tasks that have left it.
+func (e *engine) rebuild(now time.Time, firstNew int64) error {
+	b := &e.board
+	old := b.tasks
+	*b = board{tasks: make(map[int64]*task, len(old)), running: b.running, stages: []*stage{{}}}
+	var all, late []*task
+	for _, t := range old {
+		if t.row != nil {
+			all = append(all, t)
+		}
+	}
+	slices.SortFunc(all, func(a, b *task) int { return cmp.Compare(a.ID, b.ID) })
+	for _, t := range all {
+		t.gates, t.feeds, t.listed = nil, nil, false
+		if t.running != nil && t.running.pastWait {
+			late = append(late, t)
+			continue
+		} else if t.running == nil {
+			t.problem = e.judge(t)
+		}
+		b.place(t, b.stages[0])
+	}
+	for _, def := range e.file.Waiting() {
+		last := b.stages[len(b.stages)-1]
+		if def.ID < 0 {
+			last.wait, b.stages = def, append(b.stages, &stage{})
+			continue
+		}
+		t := e.newTask(def, now)
+		if before := old[t.ID]; before != nil {
+			t.Since = before.Since
+		}
+		t.problem = e.judge(t)
+		b.place(t, last)
+		all = append(all, t)
+	}
+	for _, t := range late {
+		b.place(t, b.stages[min(1, len(b.stages)-1)])
+	}
+	for i, id := range e.memory.Bumped {
+		if t := b.tasks[id]; t != nil {
+			t.bump = i + 1
+		}
+	}
+	doomed, err := e.link(all, func(t *task) bool {
+		before := old[t.ID]
+		return t.ID >= firstNew || before != nil && (before.problem != "" || !slices.Equal(before.After, t.After))
+	})
+	for _, t := range all {
+		if t.running == nil {
+			e.reportNew(t, old[t.ID])
+		}
+	}
+	b.list(all)
+	for _, t := range slices.SortedFunc(maps.Keys(doomed), func(a, b *task) int { return cmp.Compare(a.ID, b.ID) }) {
+		e.skip(t, doomed[t].ID, State(doomed[t].State), now)
+	}
+	return err
+}
+
+// reportNew logs an invalid task once, and keeps a new one for its warnings.
+func (e *engine) reportNew(t, before *task) {
+	if t.problem != "" && (before == nil || before.problem != t.problem) {
+		e.tell(true, t.def.Line, fmt.Sprintf("task %d is invalid: %s", t.ID, t.problem))
+	}
+	if before == nil && t.problem == "" && !e.guest {
+		e.unwarned = append(e.unwarned, t)
+	}
+}
+
+func (b *board) place(t *task, s *stage) {
+	b.order++
+	t.order, t.stage = b.order, s
+	b.tasks[t.ID] = t
+	s.tasks = append(s.tasks, t)
+	if t.problem == "" {
+		s.left++
+	} else {
+		b.invalid++
+	}
+}
+
+func (b *board) compare(x, y *Candidate) int { return compareTasks(b.tasks[x.ID], b.tasks[y.ID]) }
+
+func compareTasks(x, y *task) int {
+	return cmp.Or(cmp.Compare(y.bump, x.bump), cmp.Compare(y.Priority, x.Priority), cmp.Compare(x.order, y.order))
+}
+
+func (b *board) listOf(t *task) *[]*Candidate {
+	if t.Need == 0 {
+		return &b.light
+	}
+	return &b.waiting
+}
+
+// list offers those of tasks that are valid and waiting to Plan.
+func (b *board) list(tasks []*task) {
+	b.tidy()
+	tasks = slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return t.problem != "" || t.running != nil })
+	slices.SortFunc(tasks, compareTasks)
+	unsorted := map[*[]*Candidate]bool{}
+	for _, t := range tasks {
+		t.listed = true
+		b.refresh(t)
+		list := b.listOf(t)
+		switch n := len(*list); {
+		case len(tasks) <= 8:
+			i, _ := slices.BinarySearchFunc(*list, &t.Candidate, b.compare)
+			*list = slices.Insert(*list, i, &t.Candidate)
+			continue
+		case n > 0 && b.compare((*list)[n-1], &t.Candidate) > 0:
+			unsorted[list] = true
+		}
+		*list = append(*list, &t.Candidate)
+	}
+	for list := range unsorted {
+		slices.SortFunc(*list, b.compare)
+	}
+}
+
+// refresh works out whether anything but GPUs keeps a task back.
+func (b *board) refresh(t *task) {
+	t.Held = t.stage != b.stages[0] && t.bump == 0 || slices.ContainsFunc(t.gates, (*gate).closed)
+}
+
+// unlist takes a task out of Plan's sight, at the next tidy.
+func (b *board) unlist(t *task) {
+	if t.listed {
+		t.listed = false
+		b.dropped = append(b.dropped, t)
+	}
+}
+
+// tidy removes unlisted tasks. A task that starts is near the front, where that costs next to nothing.
+func (b *board) tidy() {
+	if len(b.dropped) > 64 {
+		unlisted := func(c *Candidate) bool { t := b.tasks[c.ID]; return t == nil || !t.listed }
+		b.waiting, b.light, b.dropped = slices.DeleteFunc(b.waiting, unlisted), slices.DeleteFunc(b.light, unlisted), nil
+	}
+	for _, t := range b.dropped {
+		list := b.listOf(t)
+		if i := slices.Index(*list, &t.Candidate); i >= 0 {
+			copy((*list)[1:], (*list)[:i])
+			(*list)[0], *list = nil, (*list)[1:]
+		}
+	}
+	b.dropped = nil
+}
+
+// remove takes a task that has ended off the board.
+func (b *board) remove(t *task) {
+	if b.tasks[t.ID] != t {
+		return
+	}
+	b.unlist(t)
+	delete(b.tasks, t.ID)
+	if t.problem != "" {
+		b.invalid--
+	} else if t.stage != nil {
+		t.stage.left--
+	}
+	// The last stage lives as long as the runner, and only later ones need their list.
+	if len(b.stages) > 0 {
+		b.stages[0].tasks = nil
+	}
+}
+
+// advance lets the tasks below each `wait` go once those above it have ended.
+func (e *engine) advance() {
+	b := &e.board
+	for b.stages[0].left == 0 && b.stages[0].wait != nil {
+		e.file.Take(b.stages[0].wait.ID)
+		b.stages, e.replan = b.stages[1:], true
+		for _, t := range b.stages[0].tasks {
+			if b.refresh(t); t.running != nil {
+				t.running.pastWait = false
+			}
+		}
+	}
+	b.tidy()
+}
+
+// ready reports whether some task waits for nothing but GPUs.
+func (b *board) ready() bool {
+	free := func(c *Candidate) bool { return !c.Held }
+	return slices.ContainsFunc(b.waiting, free) || slices.ContainsFunc(b.light, free)
+}

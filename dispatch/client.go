@@ -1,0 +1,246 @@
+package dispatch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"gpuqueue/internal/ledger"
+	"gpuqueue/queue"
+)
+
+// A Client runs commands on a queue, with or without a runner.
+type Client struct {
+	File       string
+	NewCluster func(dir string) (Cluster, error) // for a queue whose last runner had one
+}
+
+// Status describes the chosen tasks.
+func (c Client) Status(s Selection, view View) (Status, error) {
+	a, err := c.ask(request{Verb: "status", Selection: s, View: view})
+	return a.Status, err
+}
+
+// Attempts returns every attempt that the ledger knows of.
+func (c Client) Attempts() ([]Attempt, error) {
+	a, err := c.ask(request{Verb: "attempts"})
+	return a.Attempts, err
+}
+
+// Names returns names that tasks have.
+func (c Client) Names() ([]string, error) {
+	a, err := c.ask(request{Verb: "names"})
+	return a.Names, err
+}
+
+// Cancel stops the chosen tasks that run and takes waiting ones out. With
+// force, one on another host is given up as lost.
+func (c Client) Cancel(s Selection, force bool) (Result, error) {
+	a, err := c.ask(request{Verb: "cancel", Selection: s, Force: force})
+	return a.Result, err
+}
+
+// Retry queues ended tasks again. commands may give some of them a new command.
+func (c Client) Retry(s Selection, commands map[int64]string) (Result, error) {
+	a, err := c.ask(request{Verb: "retry", Selection: s, Commands: commands})
+	return a.Result, err
+}
+
+// Bump makes waiting tasks the next to start.
+func (c Client) Bump(s Selection) (Result, error) {
+	a, err := c.ask(request{Verb: "bump", Selection: s})
+	return a.Result, err
+}
+
+// Pause stops tasks from starting, or lets them start again.
+func (c Client) Pause(on bool) error {
+	_, err := c.ask(request{Verb: map[bool]string{true: "pause", false: "resume"}[on]})
+	return err
+}
+
+// Prune drops the chosen tasks that ended before a time, with their logs.
+func (c Client) Prune(s Selection, before time.Time) (Result, error) {
+	a, err := c.ask(request{Verb: "prune", Selection: s, Before: before})
+	return a.Result, err
+}
+
+// How long a runner may be silent: it may be loading a very long file, or be stopped.
+const (
+	patienceToLook   = 3 * time.Second
+	patienceToChange = 20 * time.Second
+)
+
+var errNoAnswer = errors.New("no answer")
+
+func (c Client) ask(q request) (reply, error) {
+	q.Protocol = protocol
+	at, err := queue.Locate(c.File)
+	if err != nil {
+		return reply{}, err
+	}
+	if _, err := os.Stat(at.Path); err != nil {
+		if _, noState := os.Stat(at.State); noState != nil {
+			return reply{}, fmt.Errorf("%w; name your task file with --file, or start a runner with `gpuqueue`", err)
+		}
+	}
+	lock, err := openLock(at)
+	if err != nil {
+		return reply{}, err
+	}
+	defer lock.Close()
+	deadline := time.Now().Add(patienceToLook)
+	if q.changes() {
+		deadline = time.Now().Add(patienceToChange)
+	}
+	host, _ := os.Hostname()
+	for ; ; time.Sleep(3 * time.Millisecond) {
+		card, up := lock.runner()
+		if !up {
+			if mine, err := lock.try(ownerByte); err != nil {
+				return reply{}, err
+			} else if mine {
+				return c.visit(at, q, "")
+			}
+			continue
+		}
+		if a, err := call(card, q, deadline); !errors.Is(err, errNoAnswer) {
+			return a, err
+		}
+		// A card from another host may be the last runner's, for the moment that a new one needs to write its own.
+		if remote := card.PID != 0 && card.Host != host; remote && time.Until(deadline) > 100*time.Millisecond {
+			deadline = time.Now().Add(100 * time.Millisecond)
+		}
+		if time.Now().Before(deadline) {
+			continue
+		}
+		if q.changes() {
+			return reply{}, fmt.Errorf("the runner (%s) cannot be reached; run this command on its host, and check that it is not stopped", card)
+		}
+		return c.visit(at, q, card.String())
+	}
+}
+
+// call puts a request to a runner. errNoAnswer means that it was not carried out.
+func call(card runnerCard, q request, deadline time.Time) (a reply, err error) {
+	conn, err := net.Dial("unix", card.Socket)
+	if err != nil {
+		return a, errNoAnswer
+	}
+	defer conn.Close()
+	if !sameUser(conn) || conn.SetDeadline(deadline) != nil {
+		return a, errNoAnswer
+	}
+	if _, err := conn.Read(make([]byte, 1)); err != nil {
+		return a, errNoAnswer
+	}
+	err = errors.Join(conn.SetDeadline(time.Now().Add(5*time.Minute)), json.NewEncoder(conn).Encode(q))
+	if err == nil {
+		err = json.NewDecoder(conn).Decode(&a)
+	}
+	switch {
+	case a.Error == runnerGone || err != nil && q.Verb != "retry":
+		return a, errNoAnswer // doing any other request twice is the same as doing it once
+	case err != nil:
+		return a, fmt.Errorf("the runner ended before it answered (%w); see `gpuqueue status` before you try again", err)
+	case a.Error != "":
+		return a, errors.New(a.Error)
+	}
+	return a, nil
+}
+
+// visit answers a request in the runner's place. If a runner is up but out of
+// reach, the visit only shows what that runner last committed.
+func (c Client) visit(at queue.Location, q request, runner string) (a reply, err error) {
+	e := &engine{at: at, shown: c.File, log: zerolog.Nop(), guest: true, unattended: "no runner is up; start one with `gpuqueue`"}
+	defer func() { err = errors.Join(err, e.close()) }()
+	if err := e.openLedger(ledger.Options{ReadOnly: runner != ""}); err != nil {
+		return a, err
+	}
+	dir, _ := os.Getwd()
+	for _, span := range e.memory.Dirs {
+		if span.Dir != "" {
+			dir = span.Dir
+		}
+	}
+	if err := errors.Join(e.load(queue.Config{Dir: dir}), e.loadHistory()); err != nil {
+		return a, err
+	}
+	if runner != "" {
+		e.unattended = "the runner (" + runner + ") cannot be asked why from here"
+		if err := e.rebuild(time.Now(), noneNew); err != nil {
+			return a, err
+		}
+		for _, t := range e.board.running {
+			if !t.row.Cluster && t.row.Host != e.host {
+				t.running.elsewhere = "runs on " + t.row.Host
+			}
+		}
+	} else if err := c.standIn(e); err != nil {
+		return a, err
+	}
+	a, err = e.answer(q, nil)
+	if a.Status.Runner = runner; err == nil && len(a.Result.Tasks) > 0 && q.Verb == "cancel" {
+		err = e.rewriteNow("")
+	}
+	return a, err
+}
+
+// standIn does what a runner would have done meanwhile, short of starting tasks.
+func (c Client) standIn(e *engine) error {
+	if err := e.file.Attach(); err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(1500 * time.Millisecond); ; time.Sleep(25 * time.Millisecond) {
+		if err := e.read(time.Now(), "", func() {}); err != nil {
+			return err
+		}
+		if saving, _ := e.file.Unsettled(); !saving || time.Now().After(deadline) {
+			break
+		}
+	}
+	if len(e.board.running) > 0 {
+		if err := c.reachTasks(e); err != nil {
+			return err
+		}
+		e.collect(time.Now())
+	}
+	e.board.tidy()
+	// On a full disk the answer is still worth having.
+	if e.unwritable = e.commit(); e.unwritable == nil {
+		e.forgetEnded()
+	}
+	return nil
+}
+
+func (c Client) reachTasks(e *engine) error {
+	if !e.memory.Cluster {
+		here, err := newLocal(filepath.Join(e.at.State, "results"), false, nil)
+		if err == nil {
+			e.backend = here
+			e.adopt()
+		}
+		return err
+	}
+	if c.NewCluster == nil {
+		return errors.New("this queue runs on a cluster, and the client has no NewCluster")
+	}
+	cluster, err := c.NewCluster(filepath.Join(e.at.State, "cluster"))
+	if err != nil {
+		return err
+	}
+	e.backend = cluster
+	e.adopt()
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	if err := cluster.Sync(ctx); err != nil {
+		e.unattended += fmt.Sprintf(" (Slurm: %v)", err)
+	}
+	return nil
+}

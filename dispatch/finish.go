@@ -1,0 +1,266 @@
+package dispatch
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/text"
+)
+
+// An attempt is what only the runner's memory holds about a running task.
+type attempt struct {
+	pending   string // why a cluster has not begun it
+	elsewhere string // why this process cannot follow it
+	lookAgain bool   // it runs elsewhere, and the backend has stopped watching for its result
+	pastWait  bool   // it was bumped past a `wait`
+	used      bool   // it has been seen on its GPUs
+	saved     bool   // what was learned after its start is in the ledger
+}
+
+// A failure within this time of the start counts toward --pause-after.
+const quickFailure = 10 * time.Second
+
+// adopt takes over the tasks that an earlier runner left running.
+func (e *engine) adopt() {
+	for _, t := range e.board.running {
+		switch row := t.row; {
+		case row.Cluster && !e.memory.Cluster:
+			t.running.elsewhere = "submitted to Slurm; a runner with --backend slurm follows it"
+			continue
+		case !row.Cluster && (row.Host != e.host || e.memory.Cluster):
+			t.running.elsewhere = "runs on " + row.Host + "; only a local runner or command there can follow or stop it"
+			if e.memory.Cluster {
+				continue
+			}
+		}
+		e.backend.Adopt(t.job())
+		if t.row.Cancelled && t.running.elsewhere == "" {
+			e.backend.Stop(t.row.Token) // the request may not have got through
+		}
+	}
+}
+
+func (t *task) job() Job {
+	return Job{Token: t.row.Token, Task: t.ID, Attempt: t.row.Attempts, GPUs: t.row.Count, Started: t.row.Started}
+}
+
+// collect takes in the backend's news.
+func (e *engine) collect(now time.Time) {
+	for _, u := range e.backend.Poll() {
+		t := e.board.running[u.Token]
+		switch {
+		case t == nil:
+		case t.running.elsewhere != "" && (u.Phase == JobLost || u.Phase == JobUnbegun):
+			t.running.lookAgain = true // another host's locks may be invisible here; only a result counts
+		case u.Phase == JobPending && t.row.Cluster:
+			t.running.pending = cmp.Or(u.Reason, "submitted to Slurm")
+		case u.Phase == JobRunning && t.row.Cluster:
+			t.running.pending, t.row.GPUs = "", u.GPUs
+			if !u.Began.IsZero() {
+				t.row.Started = u.Began
+			}
+			e.batch.Save(t.row)
+		case u.Phase > JobRunning:
+			e.finish(t, u, now)
+		}
+	}
+}
+
+// An outcome is what becomes of a task when an attempt ends.
+type outcome struct {
+	state  State // of the attempt
+	reason string
+	again  bool
+	alone  bool
+}
+
+// judgeEnd decides an outcome. outOfMemory is asked only if it matters.
+func judgeEnd(row *ledger.Task, retries int, u Update, rebooted bool, outOfMemory func() bool) outcome {
+	o := outcome{state: Failed, reason: u.Reason}
+	switch {
+	case u.Phase == JobExited && u.ExitCode != nil && *u.ExitCode == 0:
+		return outcome{state: Done, reason: u.Reason}
+	case u.Phase == JobCancelled || row.Cancelled && u.Phase != JobLost:
+		return outcome{state: Cancelled, reason: cmp.Or(u.Reason, "cancelled")}
+	case rebooted && (u.Phase == JobLost || u.Phase == JobUnbegun):
+		o = outcome{state: Lost, reason: row.Host + " rebooted while it ran"}
+	case u.Phase == JobUnbegun:
+		return outcome{state: Waiting, again: true}
+	case u.Phase == JobLost:
+		return outcome{state: Lost, reason: cmp.Or(u.Reason, "it is gone and left no result")}
+	case row.Shared && !row.Alone && outOfMemory():
+		return outcome{state: Failed, reason: "out of memory on a shared GPU", again: true, alone: true}
+	case o.reason == "" && u.ExitCode != nil:
+		o.reason = fmt.Sprintf("exit status %d", *u.ExitCode)
+	}
+	o.again = row.Failures < retries && !row.Cancelled
+	return o
+}
+
+// finish deals with the end of an attempt.
+func (e *engine) finish(t *task, u Update, now time.Time) {
+	row := t.row
+	rebooted := !row.Cluster && row.Host == e.host && row.Boot != e.boot
+	o := judgeEnd(row, t.Retries, u, rebooted, func() bool { return ranOutOfMemory(row) })
+	delete(e.board.running, row.Token)
+	e.ended, e.replan = append(e.ended, row.Token), true
+	t.running, row.Token, row.UUIDs, row.Cancelled, row.Shared = nil, "", nil, false, false
+	if !u.Began.IsZero() {
+		row.Started = u.Began
+	}
+	if !u.Ended.IsZero() {
+		now = u.Ended
+	}
+	if len(u.GPUs) > 0 {
+		row.GPUs = u.GPUs
+	}
+	if o.state == Waiting {
+		row.Attempts--
+	} else {
+		row.ExitCode = u.ExitCode
+		e.batch.AddAttempt(ledger.Attempt{Task: t.ID, Number: row.Attempts, State: string(o.state), GPUs: row.GPUs, Count: row.Count, Started: row.Started, Ended: now})
+	}
+	if o.again {
+		e.requeue(t, o)
+		return
+	}
+	took := now.Sub(row.Started)
+	if o.state == Done {
+		e.history.Add(t.Kind, row.Count, took)
+	}
+	e.end(t, o.state, o.reason, now)
+	e.countFailure(o.state, took)
+}
+
+// requeue has a task wait for another attempt, ahead of the file's tasks of its priority.
+func (e *engine) requeue(t *task, o outcome) {
+	row := t.row
+	if o.state == Waiting {
+		e.log.Info().Msgf("%s had not begun, and waits again", t.label())
+	} else {
+		e.log.Warn().Msgf("%s: attempt %d %s (%s); it will run again", t.label(), row.Attempts, o.state, text.Line(o.reason))
+		if !o.alone {
+			row.Failures++
+		}
+	}
+	row.Alone = row.Alone || o.alone
+	row.State, row.ExitCode, row.GPUs, row.Started, t.Alone = string(Waiting), nil, nil, time.Time{}, row.Alone
+	e.batch.Save(row)
+	t.gates = nil
+	e.board.list([]*task{t})
+}
+
+// countFailure pauses the queue when tasks fail at once, one after another: a typo would burn a whole sweep.
+func (e *engine) countFailure(state State, took time.Duration) {
+	if state != Failed || took > quickFailure {
+		e.quickFails = 0
+		return
+	}
+	e.quickFails++
+	e.board.tidy()
+	if e.pauseAfter == 0 || e.quickFails < e.pauseAfter || e.autoPause != "" || len(e.board.waiting)+len(e.board.light) == 0 {
+		return
+	}
+	e.autoPause = fmt.Sprintf("paused after %s in a row failed within %s; see `gpuqueue logs`, then mend the file or run `gpuqueue resume`",
+		text.Count(e.quickFails, "task"), text.Duration(quickFailure))
+	e.log.Warn().Msg(e.autoPause)
+	e.emit("paused", nil, e.autoPause)
+}
+
+// rowOf returns a task's row, which it makes if the task is only in the file.
+func (e *engine) rowOf(t *task) *ledger.Task {
+	if t.row == nil {
+		spec, _ := json.Marshal(t.def) // strings and numbers always encode
+		t.row = &ledger.Task{ID: t.ID, Name: t.Name, Batch: t.def.Batch, Command: t.def.Command, Spec: spec,
+			Details: ledger.Details{Line: t.def.Line, WantGPUs: t.Need}}
+	}
+	return t.row
+}
+
+// record puts a task's end in the batch, and takes it out of the file and off the board.
+func (e *engine) record(t *task, state State, reason string, now time.Time) {
+	row := e.rowOf(t)
+	row.State, row.Reason, row.Ended, row.Run = string(state), reason, now, e.memory.Run
+	e.batch.Save(row)
+	e.file.Take(t.ID)
+	e.board.remove(t)
+	e.counts[state]++
+	e.put(countsKey, e.counts)
+	if t.bump > 0 {
+		e.memory.Bumped = slices.DeleteFunc(e.memory.Bumped, func(id int64) bool { return id == t.ID })
+		e.put(memoryKey, &e.memory)
+	}
+}
+
+// end records a task's end and acts on it.
+func (e *engine) end(t *task, state State, reason string, now time.Time) {
+	e.record(t, state, reason, now)
+	e.logEnd(t)
+	switch state {
+	case Done:
+		e.emit("done", t, "")
+	case Failed, Lost:
+		e.emit("failed", t, reason)
+	}
+	e.replan = true
+	e.passOn(t, state, now)
+}
+
+func (e *engine) logEnd(t *task) {
+	row := t.row
+	took := text.Duration(row.Ended.Sub(row.Started))
+	switch State(row.State) {
+	case Done:
+		e.log.Info().Msgf("%s done in %s", t.label(), took)
+	case Failed, Lost:
+		e.log.Error().Msgf("%s %s after %s: %s; its log is %s", t.label(), row.State, took, text.Line(row.Reason), text.Line(row.Log))
+	default:
+		e.log.Info().Msgf("%s %s (%s): %s", t.label(), row.State, text.Line(row.Reason), text.Clip(text.Line(row.Command), 200))
+	}
+}
+
+func (t *task) label() string {
+	if t.Name == "" {
+		return fmt.Sprintf("task %d", t.ID)
+	}
+	return fmt.Sprintf("task %d (%s)", t.ID, text.Line(t.Name))
+}
+
+func (e *engine) emit(kind string, t *task, message string) {
+	if e.onEvent == nil {
+		return
+	}
+	event := Event{Kind: kind, Message: message}
+	if t != nil {
+		status := statusOfRow(t.row)
+		event.Task = &status
+	}
+	e.onEvent(event)
+}
+
+// How frameworks say that a GPU's memory ran out.
+var outOfMemoryMessages = []string{
+	"CUDA out of memory", "CUDA error: out of memory", "OOM when allocating tensor", "RESOURCE_EXHAUSTED: Out of memory",
+	"Out of memory allocating", "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED", "CUDA_ERROR_OUT_OF_MEMORY",
+	"Failed to CUDA calloc", "is less than desired GPU memory utilization",
+}
+
+// ranOutOfMemory looks only at the end of the last attempt's output: TensorFlow prints such lines and carries on.
+func ranOutOfMemory(row *ledger.Task) bool {
+	for _, log := range []string{row.Log, row.ErrLog} {
+		for _, line := range slices.Backward(text.Tail(log, 200)) {
+			if strings.HasPrefix(line, attemptRule) {
+				break
+			}
+			if slices.ContainsFunc(outOfMemoryMessages, func(message string) bool { return strings.Contains(line, message) }) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -18,6 +18,7 @@ type Wish struct {
 	Limits   Limits
 	Claim    bool          // hold the GPUs, and wait in line for them, rather than only name them
 	Interval time.Duration // between readings; 0 asks once
+	Environ []string // to which the Grant adds
 	// OnWait, if set, is told the reason after each reading that finds too few.
 	OnWait func(reason string)
 }
@@ -26,15 +27,12 @@ type Wish struct {
 type Grant struct {
 	GPUs    []int
 	Visible string         // for CUDA_VISIBLE_DEVICES
-	Environ []string       // the caller's environment, with what a task gets
+	Environ []string       // the Wish's, with what a task gets
 	Hold    *gpustate.Hold // nil without a claim
 }
 
-// A Shortage is the error of a Wish that cannot be met now.
-type Shortage struct {
-	Reason string
-	Never  bool // waiting would not help
-}
+// A Shortage is the error of a Wish that cannot be met now, or ever.
+type Shortage struct{ Reason string }
 
 func (s *Shortage) Error() string { return s.Reason }
 
@@ -46,11 +44,11 @@ func Acquire(ctx context.Context, machine *gpustate.Machine, wish Wish) (Grant, 
 	for {
 		survey := machine.Survey()
 		if problem := impossible(c, survey.GPUs, wish.Limits); problem != "" && survey.Problem == "" {
-			return Grant{}, &Shortage{Reason: problem, Never: true}
+			return Grant{}, &Shortage{Reason: problem}
 		}
 		decision := Decision{Starts: []Start{{Task: c}}}
 		if c.Need > 0 {
-			decision = Plan(Input{Now: time.Now(), Waiting: []*Candidate{c}, Survey: survey, Limits: wish.Limits, Since: since, Foreground: true, Seed: rand.Uint64()})
+			decision = Plan(Input{Now: time.Now(), Waiting: []*Candidate{c}, Survey: survey, Limits: wish.Limits, Since: since, User: userName(), Foreground: true, Seed: rand.Uint64()})
 		}
 		pause := min(wish.Interval, time.Second)
 		if len(decision.Starts) > 0 {
@@ -85,6 +83,6 @@ func (w Wish) take(machine *gpustate.Machine, s Start, survey gpustate.Survey) (
 		grant.Hold, err = machine.Claim(claimFor(s, at, w.Limits, time.Now()))
 	}
 	grant.GPUs, grant.Visible = at.indices, at.visible
-	grant.Environ = slices.Concat(withoutDevices(os.Environ()), at.environment(w.Options.NoMask, false))
+	grant.Environ = slices.Concat(withoutDevices(w.Environ), at.environment(w.Options.NoMask, false))
 	return grant, err
 }

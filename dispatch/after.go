@@ -60,26 +60,7 @@ func (b *board) awaited(id int64, name string) bool {
 // already failed. fresh tells which of them have not been linked before.
 func (e *engine) link(all []*task, fresh func(*task) bool) (map[*task]*ledger.Task, error) {
 	b := &e.board
-	b.gates = map[string]*gate{}
-	for _, t := range all {
-		if t.problem != "" || t.row != nil && t.row.Attempts > 0 {
-			continue
-		}
-		for _, ref := range t.After {
-			g := b.gates[ref]
-			if g == nil {
-				g = &gate{ref: ref}
-				g.from, g.to, _ = parseIDs(ref)
-				b.gates[ref] = g
-			}
-			g.waiters, t.gates = append(g.waiters, t), append(t.gates, g)
-		}
-	}
-	if len(b.gates) == 0 {
-		return nil, nil
-	}
-	b.fillGates(all)
-	b.breakCycles(all)
+	b.tie(all)
 	doomed := map[*task]*ledger.Task{}
 	for _, g := range b.gates {
 		anyBad, lastBad, err := e.consult(g)
@@ -97,6 +78,30 @@ func (e *engine) link(all []*task, fresh func(*task) bool) (map[*task]*ledger.Ta
 		}
 	}
 	return doomed, nil
+}
+
+// tie makes the gates of tasks that have yet to run.
+func (b *board) tie(all []*task) {
+	b.gates = map[string]*gate{}
+	for _, t := range all {
+		if t.problem != "" || t.row != nil && t.row.Attempts > 0 {
+			continue
+		}
+		for _, ref := range t.After {
+			g := b.gates[ref]
+			if g == nil {
+				g = &gate{ref: ref}
+				g.from, g.to, _ = parseIDs(ref)
+				b.gates[ref] = g
+			}
+			g.waiters, t.gates = append(g.waiters, t), append(t.gates, g)
+		}
+	}
+	if len(b.gates) == 0 {
+		return
+	}
+	b.fillGates(all)
+	b.breakCycles(all)
 }
 
 func (b *board) fillGates(all []*task) {

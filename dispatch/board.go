@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"gpuqueue/internal/ledger"
-	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
 
@@ -73,14 +72,8 @@ func (e *engine) newTask(def *queue.Task, now time.Time) *task {
 
 // judge says why a task can never run, or "".
 func (e *engine) judge(t *task) string {
-	limit := e.memory.Limits.MaxPerUser
-	switch {
-	case t.def.Problem != "":
+	if t.def.Problem != "" {
 		return t.def.Problem
-	case e.memory.Cluster && limit > 0 && t.Need > limit:
-		return fmt.Sprintf("task wants %s but --max-per-user is %d; lower gpus or raise the cap", text.Count(t.Need, "GPU"), limit)
-	case e.memory.Cluster || e.memory.Cards == nil:
-		return ""
 	}
 	return impossible(&t.Candidate, e.memory.Cards, e.memory.Limits)
 }
@@ -125,20 +118,7 @@ func (e *engine) rebuild(now time.Time, firstNew int64) error {
 		}
 		b.place(t, b.stages[0])
 	}
-	for _, def := range e.file.Waiting() {
-		last := b.stages[len(b.stages)-1]
-		if def.ID < 0 {
-			last.wait, b.stages = def, append(b.stages, &stage{})
-			continue
-		}
-		t := e.newTask(def, now)
-		if before := old[t.ID]; before != nil {
-			t.Since = before.Since
-		}
-		t.problem = e.judge(t)
-		b.place(t, last)
-		all = append(all, t)
-	}
+	all = append(all, e.placeFile(e.file.Waiting(), old, now)...)
 	for _, t := range late {
 		b.place(t, b.stages[min(1, len(b.stages)-1)])
 	}
@@ -161,6 +141,26 @@ func (e *engine) rebuild(now time.Time, firstNew int64) error {
 		e.skip(t, doomed[t].ID, State(doomed[t].State), now)
 	}
 	return err
+}
+
+// placeFile puts the file's tasks on the board, in the stages that its `wait` lines make.
+func (e *engine) placeFile(defs []*queue.Task, old map[int64]*task, now time.Time) (tasks []*task) {
+	b := &e.board
+	for _, def := range defs {
+		last := b.stages[len(b.stages)-1]
+		if def.ID < 0 {
+			last.wait, b.stages = def, append(b.stages, &stage{})
+			continue
+		}
+		t := e.newTask(def, now)
+		if before := old[t.ID]; before != nil {
+			t.Since, t.Front, t.log = before.Since, before.Front, before.log
+		}
+		t.problem = e.judge(t)
+		b.place(t, last)
+		tasks = append(tasks, t)
+	}
+	return tasks
 }
 
 // reportNew logs an invalid task once, and keeps a new one for its warnings.

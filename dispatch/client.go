@@ -71,6 +71,13 @@ func (c Client) Prune(s Selection, before time.Time) (Result, error) {
 	return a.Result, err
 }
 
+// PrepareEdit brings the file up to date if no runner does. It reports whether
+// it did so, in which case the file has the comment by which a save is merged.
+func (c Client) PrepareEdit() (bool, error) {
+	a, err := c.ask(request{Verb: "tidy"})
+	return a.Rewritten, err
+}
+
 // How long a runner may be silent: it may be loading a very long file, or be stopped.
 const (
 	patienceToLook   = 3 * time.Second
@@ -186,8 +193,9 @@ func (c Client) visit(at queue.Location, q request, runner string) (a reply, err
 		return a, err
 	}
 	a, err = e.answer(q, nil)
-	if a.Status.Runner = runner; err == nil && len(a.Result.Tasks) > 0 && q.Verb == "cancel" {
+	if a.Status.Runner = runner; err == nil && (len(a.Result.Tasks) > 0 && q.Verb == "cancel" || q.Verb == "tidy") {
 		err = e.rewriteNow("")
+		a.Rewritten = err == nil && e.file.Writable()
 	}
 	return a, err
 }

@@ -151,7 +151,7 @@ func (e *engine) requeue(t *task, o outcome) {
 	row.Alone = row.Alone || o.alone
 	row.State, row.ExitCode, row.GPUs, row.Started, t.Alone = string(Waiting), nil, nil, time.Time{}, row.Alone
 	e.batch.Save(row)
-	t.gates = nil
+	t.gates, t.Front = nil, time.Time{}
 	e.board.list([]*task{t})
 }
 

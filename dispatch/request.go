@@ -38,6 +38,7 @@ type reply struct {
 	Result   Result
 	Attempts []Attempt
 	Names    []string
+	Rewritten bool
 	Error    string
 }
 
@@ -65,6 +66,7 @@ func (e *engine) answer(q request, reasons func() map[int64]string) (a reply, er
 		a.Result, err = e.bump(q.Selection, now)
 	case "pause", "resume":
 		e.pause(q.Verb == "pause")
+	case "tidy": // a runner always does, and a guest does next
 	case "prune":
 		a.Result, err = e.prune(q.Selection, q.Before)
 	default:

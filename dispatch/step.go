@@ -153,7 +153,7 @@ func (e *engine) input(now time.Time) Input {
 // decide asks Plan, or its cousin for a cluster.
 func (r *Runner) decide(now time.Time, explain bool) Decision {
 	in := r.input(now)
-	in.Since, in.Seed, in.Explain = r.since, rand.Uint64(), explain
+	in.Since, in.User, in.Seed, in.Explain = r.since, userName(), rand.Uint64(), explain
 	if cluster, ok := r.backend.(Cluster); ok {
 		return planCluster(in, cluster.Room())
 	}
@@ -170,6 +170,9 @@ func (r *Runner) plan(now time.Time) []Start {
 	r.replan, r.decision = false, Decision{}
 	if saving, _ := r.file.Unsettled(); !saving && r.paused() == "" && r.board.ready() {
 		r.decision = r.decide(now, false)
+		for _, c := range r.decision.Fronts {
+			c.Front = now
+		}
 	}
 	if r.decision.Next == nil || len(r.decision.Starts) > 0 {
 		r.since = time.Time{}

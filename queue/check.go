@@ -35,8 +35,8 @@ type noRecords struct{}
 
 func (noRecords) Scan(string, string, func(string, []byte) error) error { return nil }
 
-// Add appends a task to a file in one write, as `>>` would, and returns the
-// entry. args reach the command as they are; options are keys and values.
+// Add appends a task to a file in one write, as `>>` would, and returns its
+// Command. args reach the command as they are; options are keys and values.
 func Add(path string, args []string, options [][2]string) (string, error) {
 	format := formatText
 	if isYAML(path) {
@@ -59,13 +59,15 @@ func Add(path string, args []string, options [][2]string) (string, error) {
 	if err != nil {
 		return "", (&File{Location: Location{given: path}}).unreadable(err)
 	}
-	if last := chunks[len(chunks)-1]; len(last.tasks) > 0 && last.tasks[0].Problem != "" {
-		if t := last.tasks[0]; strings.TrimSpace(last.text) != strings.TrimSpace(entry) {
-			return "", fmt.Errorf("%s:%d: %s; mend that first, or it would swallow the new task", path, t.Line, t.Problem)
-		}
-		return "", errors.New(last.tasks[0].Problem)
+	last := chunks[len(chunks)-1]
+	if strings.TrimSpace(last.text) != strings.TrimSpace(entry) || len(last.tasks) == 0 {
+		return "", fmt.Errorf("%s ends in something unfinished, which would swallow the new task; `gpuqueue check` shows it", path)
 	}
-	return entry, appendTo(path, entry)
+	t := last.tasks[len(last.tasks)-1]
+	if t.Problem != "" {
+		return "", errors.New(t.Problem)
+	}
+	return t.Command, appendTo(path, entry)
 }
 
 // appendTo creates the file if need be, and adds text on a line of its own.

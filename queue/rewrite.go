@@ -25,9 +25,12 @@ type Draft struct {
 	merges int64
 }
 
+// Writable reports whether the file may be rewritten as things stand.
+func (f *File) Writable() bool { return !f.Keep && f.current != nil && !f.saving && f.problem == nil }
+
 // NextRewrite says when a Draft is due; zero if the file shows all that it should, or must be left alone.
 func (f *File) NextRewrite() time.Time {
-	if f.Keep || f.edits == f.written || f.current == nil || f.saving || f.problem != nil {
+	if f.edits == f.written || !f.Writable() {
 		return time.Time{}
 	}
 	due := f.rewritten.Add(f.rewritePause())
@@ -88,7 +91,7 @@ func (d *Draft) Write() (err error) {
 // Call Read just before. commit must make the Checkpoint durable: the new
 // revision has to be known before anyone can append to it or edit it.
 func (f *File) Replace(d *Draft, now time.Time, commit func() error) error {
-	if d.merges != f.merges || f.saving || f.problem != nil || f.current == nil {
+	if d.merges != f.merges || !f.Writable() {
 		return os.Remove(d.path)
 	}
 	stamped := f.Stamped

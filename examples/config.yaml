@@ -1,0 +1,8 @@
+# ~/.config/gpuqueue/config.yaml. The keys are the flags of `gpuqueue --help`.
+max-per-user: 2
+leave-free: 1
+settle: 2m
+notify-on: [failed, paused, empty]
+# notify:
+#   - pushplus://YOUR-TOKEN
+#   - ntfy://ntfy.sh/your-topic

@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpuqueue/dispatch"
+	"gpuqueue/queue"
+)
+
+// The task options, as flags.
+var optionFlags = []struct{ name, kind, usage string }{
+	{"name", "name", "a name to choose it by; several tasks may share one"},
+	{"gpus", "N", "how many GPUs: a count, 0 for none, or a range such as 2-4"},
+	{"vram", "size", "memory needed on each GPU, such as 20G; lets it share a GPU"},
+	{"share", "yes|no", "no: never share a GPU"},
+	{"device", "GPUs", "indices, UUIDs or part of a model name, such as A100"},
+	{"after", "tasks", "names, ids or prev that must succeed first"},
+	{"priority", "N", "higher starts first"},
+	{"time", "duration", "time limit, such as 6h"},
+	{"retries", "N", "further attempts after a failure or a reboot"},
+	{"dir", "dir", "working directory (default: the current one)"},
+	{"env", "NAME=value", "a variable; may be repeated"},
+	{"log", "file", "where its output goes"},
+	{"mask", "yes|no", "no: leave every GPU visible, for scripts that use cuda:{gpu}"},
+	{"sbatch", "options", "extra sbatch options under the Slurm backend"},
+}
+
+// taskOptions collects options from flags, both as typed and as read.
+type taskOptions struct {
+	typed [][2]string
+	read  *queue.Options
+}
+
+// takeOptions gives c flags for the named task options, or for all. Words after the first argument are the user's command.
+func takeOptions(c *cobra.Command, names ...string) *taskOptions {
+	o := &taskOptions{read: queue.NewOptions()}
+	for _, f := range optionFlags {
+		if len(names) == 0 || slices.Contains(names, f.name) {
+			c.Flags().Var(newValue(new(string), f.kind, "", func(value string) (string, error) {
+				o.typed = append(o.typed, [2]string{f.name, value})
+				return value, o.read.Set(f.name, value)
+			}), f.name, f.usage)
+		}
+	}
+	c.Flags().SetInterspersed(false)
+	return o
+}
+
+func needCommand(c *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return fmt.Errorf("give a command, as in: %s -- python train.py", c.CommandPath())
+	}
+	return nil
+}
+
+func addCommand(s *settings) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "add [options] -- COMMAND...",
+		Short: "Append a task to the file, and print its id",
+		Long: `Append a task with its arguments intact. It runs in the current directory and
+Python environment, in place of the file's set-up lines. One argument in quotes
+is read as a shell command.
+
+The same options go after #gq in a text file (#gq gpus=2 time=6h), and are keys
+in YAML.`,
+		Example: `  gpuqueue add -- python train.py --lr 1e-3
+  gpuqueue add --gpus 2 --name big --time 6h -- torchrun --nproc_per_node 2 train.py
+  gpuqueue add --after big 'python eval.py | tee scores.txt'`,
+		Args: needCommand,
+	}
+	s.give(c, fileFlags)
+	options := takeOptions(c)
+	c.RunE = func(_ *cobra.Command, args []string) error {
+		client, err := s.client()
+		if err != nil {
+			return err
+		}
+		typed, err := withCaller(options.typed)
+		if err != nil {
+			return err
+		}
+		command, err := queue.Add(client.File, args, typed)
+		if err != nil {
+			return err
+		}
+		return confirm(client, command)
+	}
+	return c
+}
+
+// withCaller adds the caller's directory and Python environment to a task's options.
+func withCaller(typed [][2]string) ([][2]string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, fmt.Errorf("%w; run this from a directory that exists", err)
+	}
+	var options, env [][2]string
+	for _, option := range typed {
+		switch given := option[1]; {
+		case option[0] == "env":
+			env = append(env, option)
+		case option[0] != "dir":
+			options = append(options, option)
+		case filepath.IsAbs(given) || given[0] == '~':
+			dir = given
+		default:
+			dir = filepath.Join(dir, given)
+		}
+	}
+	options = append(options, [2]string{"dir", dir})
+	for _, name := range []string{"VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "PYTHONPATH", "LD_LIBRARY_PATH", "PATH"} {
+		if value := os.Getenv(name); value != "" {
+			options = append(options, [2]string{"env", name + "=" + value})
+		}
+	}
+	return append(options, env...), nil
+}
+
+// confirm prints the id of the task just added. The task is queued whatever happens here.
+func confirm(client dispatch.Client, command string) error {
+	status, err := client.Status(dispatch.Selection{Match: command, Since: time.Minute}, dispatch.View{})
+	if err != nil {
+		tell("added to %s, but: %v", client.File, err)
+		return nil
+	}
+	for _, t := range slices.Backward(status.Tasks) {
+		if t.Command != command {
+			continue
+		}
+		if fmt.Println(*t.ID); t.State == dispatch.Invalid {
+			return errors.New(t.Reason + "; the task stays in the file until you mend or cancel it")
+		}
+		break
+	}
+	if status.Runner == "" {
+		tell("added to %s; it starts once you run `gpuqueue --file %[1]s`", client.File)
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"gopkg.in/yaml.v3"
+
+	"gpuqueue/internal/text"
+)
+
+var machineConfig = "/etc/gpuqueue/config.yaml"
+
+// readConfig sets the settings that are still unset from a config file, if it exists.
+func (s *settings) readConfig(path string, machine bool) error {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var document yaml.Node
+	if err := yaml.Unmarshal(data, &document); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	if len(document.Content) == 0 || document.Content[0].Tag == "!!null" {
+		return nil
+	}
+	top := document.Content[0]
+	if top.Kind != yaml.MappingNode {
+		return fmt.Errorf("%s:%d: write one setting on each line, such as `max-per-user: 2`", path, top.Line)
+	}
+	var caps *yaml.Node
+	seen := map[string]bool{}
+	for i := 0; i < len(top.Content); i += 2 {
+		key, value := top.Content[i], top.Content[i+1]
+		name := strings.ToLower(strings.ReplaceAll(strings.TrimLeft(key.Value, "-"), "_", "-"))
+		place := fmt.Sprintf("%s:%d", path, key.Line)
+		switch {
+		case seen[name]:
+			return fmt.Errorf("%s: %s is set twice; keep one", place, name)
+		case name == "caps" && machine:
+			caps = value
+		case name == "caps":
+			return fmt.Errorf("%s: caps belong in %s; set your own with max-per-user", place, machineConfig)
+		default:
+			if err := s.configure(name, value, place); err != nil {
+				return err
+			}
+		}
+		seen[name] = true
+	}
+	return s.applyCaps(caps, path)
+}
+
+func (s *settings) configure(name string, node *yaml.Node, place string) error {
+	f := s.flags.Lookup(name)
+	if f == nil {
+		var names []string
+		s.flags.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+		return fmt.Errorf("%s: unknown setting %q%s", place, name, text.Suggest(name, names))
+	}
+	if f.Changed || node.Tag == "!!null" {
+		return nil
+	}
+	nodes := []*yaml.Node{node}
+	if _, takesList := f.Value.(pflag.SliceValue); takesList && node.Kind == yaml.SequenceNode {
+		nodes = node.Content
+	}
+	var values []string
+	for _, n := range nodes {
+		if n.Kind != yaml.ScalarNode {
+			return fmt.Errorf("%s: %s takes a plain value; put it in quotes if it has brackets or a colon", place, name)
+		}
+		values = append(values, n.Value)
+	}
+	return setFlag(f, values, place)
+}
+
+// applyCaps lowers the user's cap to what the machine gives their name, or else "*".
+func (s *settings) applyCaps(caps *yaml.Node, path string) error {
+	if caps == nil {
+		return nil
+	}
+	var byName map[string]string
+	if err := caps.Decode(&byName); err != nil {
+		return fmt.Errorf("%s:%d: caps takes user names and numbers, such as {ada: 4, \"*\": 2}", path, caps.Line)
+	}
+	for _, name := range []string{userName(), strconv.Itoa(os.Getuid()), "*"} {
+		given, ok := byName[name]
+		if !ok {
+			continue
+		}
+		limit, err := parseCap(given)
+		if err != nil {
+			return fmt.Errorf("%s:%d: the cap for %s: %w", path, caps.Line, name, err)
+		}
+		if own := &s.Limits.MaxPerUser; limit > 0 && (*own == 0 || limit < *own) {
+			*own = limit
+		}
+		break
+	}
+	return nil
+}
+
+// userName is the user's name, or their number if they have no passwd entry.
+func userName() string {
+	uid := strconv.Itoa(os.Getuid())
+	if u, err := user.LookupId(uid); err == nil {
+		return u.Username
+	}
+	return uid
+}

@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpuqueue/dispatch"
+	"gpuqueue/internal/text"
+)
+
+// conclude says what a command did. none is the complaint if it found nothing to do to tasks that the user named.
+func conclude(result dispatch.Result, chosen dispatch.Selection, verb, none string) error {
+	for _, note := range result.Notes {
+		tell("%s", note)
+	}
+	switch n := len(result.Tasks); {
+	case n == 0 && len(result.Notes) > 0:
+		return exit{status: 1}
+	case n == 0 && len(chosen.Tasks) > 0:
+		return failf("%s", none)
+	case n == 0:
+		tell("%s", none)
+	case n > 5:
+		tell("%s %d tasks", verb, n)
+	default:
+		for _, t := range result.Tasks {
+			tell("%s task %d: %s", verb, *t.ID, text.Clip(text.Line(t.Command), 100))
+		}
+	}
+	return nil
+}
+
+func cancelCommand(s *settings) *cobra.Command {
+	var all, force bool
+	c := s.withTasks(&cobra.Command{
+		Use:     "cancel TASK... | --all",
+		Short:   "Stop running tasks, and take waiting ones out",
+		Long:    "Stop running tasks (TERM to every process, KILL after the grace), and take\nwaiting ones out of the file. `gpuqueue retry` brings them back.",
+		Example: "  gpuqueue cancel 12 20-40\n  gpuqueue cancel --match 'lr 1e-2'\n  gpuqueue cancel --all",
+	}, func(client dispatch.Client, chosen dispatch.Selection) error {
+		if chosen.Empty() && !all {
+			return errors.New("say which tasks to cancel, by id or name, or give --all")
+		}
+		result, err := client.Cancel(chosen, force)
+		if err != nil {
+			return err
+		}
+		return conclude(result, chosen, "cancelled", "no such task is running or waiting")
+	})
+	c.Flags().BoolVar(&all, "all", false, "every running and waiting task")
+	c.Flags().BoolVar(&force, "force", false, "give up, as lost, a task on a host that is gone; it is not stopped")
+	return c
+}
+
+func retryCommand(s *settings) *cobra.Command {
+	var failed, edit bool
+	c := s.withTasks(&cobra.Command{
+		Use:   "retry TASK... | --failed",
+		Short: "Queue ended tasks again",
+		Long: `Queue ended tasks again as they were, set-up included, with the tasks that they
+had skipped. A name means the last batch under it, without those that succeeded.`,
+		Example: "  gpuqueue retry 12\n  gpuqueue retry --failed\n  gpuqueue retry --failed --edit",
+	}, func(client dispatch.Client, chosen dispatch.Selection) (err error) {
+		if chosen.LastBatch = true; failed {
+			chosen.States, chosen.ThisRun = []dispatch.State{dispatch.Failed, dispatch.Lost}, true
+		} else if chosen.Empty() {
+			return errors.New("say which tasks to retry, by id or name, or give --failed")
+		}
+		var commands map[int64]string
+		if edit {
+			if chosen, commands, err = chooseByEditing(client, chosen); err != nil {
+				return err
+			}
+		}
+		result, err := client.Retry(chosen, commands)
+		if err != nil {
+			return err
+		} else if failed {
+			return conclude(result, chosen, "queued", "no task has failed in this run; `--state failed` also finds earlier ones")
+		}
+		return conclude(result, chosen, "queued", "no such task has ended")
+	})
+	c.Flags().BoolVar(&failed, "failed", false, "the failed and lost tasks of this run")
+	c.Flags().BoolVar(&edit, "edit", false, "change their commands in your editor first")
+	return c
+}
+
+func chooseByEditing(client dispatch.Client, chosen dispatch.Selection) (dispatch.Selection, map[int64]string, error) {
+	status, err := client.Status(chosen, dispatch.View{Waiting: -1})
+	if err != nil || len(status.Tasks) == 0 {
+		return chosen, nil, err
+	}
+	tasks := status.Tasks
+	if rest := slices.DeleteFunc(slices.Clone(tasks), func(t dispatch.TaskStatus) bool { return t.State == dispatch.Done }); len(rest) > 0 {
+		tasks = rest
+	}
+	commands, err := editCommands(tasks)
+	if err != nil {
+		return chosen, nil, err
+	}
+	chosen = dispatch.Selection{}
+	for _, t := range tasks {
+		if commands[*t.ID] != "" {
+			chosen.Tasks = append(chosen.Tasks, strconv.FormatInt(*t.ID, 10))
+		}
+	}
+	if chosen.Empty() {
+		err = failf("no command was left, so nothing is retried")
+	}
+	return chosen, commands, err
+}
+
+func bumpCommand(s *settings) *cobra.Command {
+	return s.withTasks(&cobra.Command{
+		Use:     "bump TASK...",
+		Short:   "Make a task the next to start",
+		Long:    "Make waiting tasks the next to start, ahead of any priority and past any `wait`.\nThey still wait for their `after`.",
+		Example: "  gpuqueue bump 42\n  gpuqueue bump $(gpuqueue add -- python urgent.py)",
+	}, func(client dispatch.Client, chosen dispatch.Selection) error {
+		if chosen.Empty() {
+			return errors.New("say which task to bump, by id or name")
+		}
+		result, err := client.Bump(chosen)
+		if err != nil {
+			return err
+		}
+		return conclude(result, chosen, "bumped", "no such task is waiting")
+	})
+}
+
+func pauseCommand(s *settings, on bool) *cobra.Command {
+	c, done := &cobra.Command{Use: "resume", Short: "Start tasks again after a pause"}, "resumed"
+	if on {
+		c, done = &cobra.Command{Use: "pause", Short: "Start no more tasks until resume; running ones go on"}, "paused; `gpuqueue resume` goes on"
+	}
+	c.Args = cobra.NoArgs
+	c.RunE = func(*cobra.Command, []string) error {
+		client, err := s.client()
+		if err == nil {
+			err = client.Pause(on)
+		}
+		if err == nil {
+			tell("%s", done)
+		}
+		return err
+	}
+	return s.give(c, fileFlags)
+}
+
+func pruneCommand(s *settings) *cobra.Command {
+	var all bool
+	var age time.Duration
+	c := &cobra.Command{
+		Use:   "prune [TASK...]",
+		Short: "Drop old history and logs",
+		Long: `Drop ended tasks from the history, with their logs: those that ended over 30 days
+ago, or the ones you choose. Logs that a task named itself stay, and so do tasks
+that a waiting one depends on.`,
+		Example: "  gpuqueue prune\n  gpuqueue prune --older-than 7d\n  gpuqueue prune --state removed,cancelled",
+	}
+	s.withTasks(c, func(client dispatch.Client, chosen dispatch.Selection) error {
+		if !c.Flags().Changed("older-than") && (all || !chosen.Empty()) {
+			age = 0
+		}
+		result, err := client.Prune(chosen, time.Now().Add(-age))
+		for _, note := range result.Notes {
+			tell("%s", note)
+		}
+		if err == nil {
+			message := "dropped " + text.Count(len(result.Tasks), "task")
+			if age > 0 {
+				message += fmt.Sprintf(" that ended over %s ago", text.Duration(age))
+			}
+			tell("%s", message)
+		}
+		return err
+	})
+	c.Flags().Var(duration(&age, "30d"), "older-than", "only tasks that ended longer ago than this")
+	c.Flags().BoolVar(&all, "all", false, "every ended task")
+	return c
+}

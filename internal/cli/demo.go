@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpuqueue/dispatch"
+	"gpuqueue/examples"
+)
+
+func demoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "Drain the example files on pretend GPUs",
+		Long:  "Drain a copy of the example task files through the real code, on four pretend\nGPUs. It touches nothing of yours.",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			dir, err := os.MkdirTemp("", "gpuqueue-demo-")
+			if err != nil {
+				return err
+			}
+			defer os.RemoveAll(dir)
+			if err := os.CopyFS(dir, examples.Files); err != nil {
+				return err
+			}
+			ctx, stop := interrupted()
+			defer stop()
+			for _, name := range []string{"tasks.txt", "tasks.yaml"} {
+				if err := demonstrate(ctx, dir, name); err != nil {
+					return err
+				}
+			}
+			fmt.Println("\nTo run your own tasks, leave `gpuqueue` in tmux and type:\n  echo \"python train.py\" >> ~/task_queue.txt")
+			return nil
+		},
+	}
+}
+
+func demonstrate(ctx context.Context, dir, name string) error {
+	file := filepath.Join(dir, name)
+	show := func(title string) error {
+		content, err := os.ReadFile(file)
+		fmt.Printf("\n== %s\n%s", title, content)
+		return err
+	}
+	if err := errors.Join(os.Chmod(file, 0o600), show(name)); err != nil {
+		return err
+	}
+	fmt.Printf("\n== gpuqueue --file %s --simulate 4 --max-per-user 3 --exit-when-empty\n", name)
+	config := newSettings().Config
+	config.File, config.Dir, config.Environ, config.Log = file, dir, environ(), newLog(os.Stderr)
+	config.Machine.Simulate, config.Limits.MaxPerUser, config.ExitWhenEmpty = 4, 3, true
+	runner, err := dispatch.Open(config)
+	if err != nil {
+		return err
+	}
+	well, err := runner.Run(ctx)
+	if err := errors.Join(err, runner.Close()); err != nil {
+		return err
+	} else if ctx.Err() != nil {
+		return exit{status: 130}
+	}
+	status, err := dispatch.Client{File: file}.Status(dispatch.Selection{}, dispatch.View{})
+	if err != nil {
+		return err
+	}
+	fmt.Println("\n== gpuqueue status")
+	status.File = name
+	printStatus(status, dispatch.View{}, time.Now())
+	if !well {
+		return failf("a task of the demo did not succeed; `gpuqueue doctor` may say why")
+	}
+	return show("what is left of " + name)
+}

@@ -1,0 +1,208 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+	"github.com/spf13/cobra"
+
+	"gpuqueue/dispatch"
+	"gpuqueue/gpustate"
+	"gpuqueue/internal/text"
+	"gpuqueue/queue"
+)
+
+// A finding is the result of one of doctor's checks.
+type finding struct{ subject, verdict, detail string }
+
+const (
+	fine    = "ok"
+	notable = "note"
+	wrong   = "problem"
+)
+
+func doctorCommand(s *settings) *cobra.Command {
+	return s.give(&cobra.Command{
+		Use:   "doctor",
+		Short: "Check that this machine is fit for gpuqueue",
+		Long: `Check the driver, the lock directory, the task file's file system, whether logging
+out kills processes, and that PyTorch, TensorFlow and JAX see the one, then two,
+idle GPUs that they are given. The exit status is 1 if there is a problem.`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			problems := 0
+			for f := range s.examine {
+				verdict := fmt.Sprintf("%-8s", f.verdict)
+				if f.verdict == wrong {
+					if problems++; colourful(os.Stdout) {
+						verdict = ansi.Style{}.ForegroundColor(ansi.Red).Styled(verdict)
+					}
+				}
+				fmt.Printf("%s %-15s %s\n", verdict, f.subject, text.Line(f.detail))
+			}
+			if problems > 0 {
+				return failf("%s", text.Count(problems, "problem"))
+			}
+			return nil
+		},
+	}, fileFlags, gpuFlags)
+}
+
+// examine yields the findings one by one, since a framework takes a while to load.
+func (s *settings) examine(yield func(finding) bool) {
+	report := func(f finding) { yield(f) }
+	if bash, err := exec.LookPath("bash"); err != nil {
+		report(finding{"bash", wrong, "not on PATH; every task runs under it"})
+	} else {
+		report(finding{"bash", fine, bash})
+	}
+	report(s.examineFile())
+	report(examineLogout("/"))
+	machine, done, err := s.openMachine()
+	if err != nil {
+		report(finding{"GPUs", wrong, err.Error()})
+		return
+	}
+	defer done()
+	survey, idle := machine.Survey(), 0
+	for _, g := range survey.GPUs {
+		if g.Idle() {
+			idle++
+		} else if g.State == gpustate.Unavailable {
+			report(finding{fmt.Sprintf("GPU %d", g.Index), wrong, g.Reason})
+		}
+	}
+	if survey.Problem != "" {
+		report(finding{"driver", wrong, survey.Problem})
+		return
+	}
+	report(finding{"driver", fine, fmt.Sprintf("%s; %s, %d idle", machine.Driver(), text.Count(len(survey.GPUs), "GPU"), idle)})
+	if s.Machine.Simulate > 0 {
+		report(finding{"frameworks", notable, "not tried on pretend GPUs"})
+		return
+	}
+	report(examineLockDir(s.Machine.LockDir))
+	s.examineFrameworks(machine, report)
+}
+
+func (s *settings) examineFile() finding {
+	const subject = "file system"
+	file, err := s.queueFile()
+	var at queue.Location
+	if err == nil {
+		at, err = queue.Locate(file)
+	}
+	if err != nil {
+		return finding{subject, wrong, err.Error()}
+	} else if at.Network {
+		return finding{subject, notable, file + " is on a shared file system: it is polled, and lines appended from two hosts at once can be lost"}
+	}
+	return finding{subject, fine, file + " is on a local file system"}
+}
+
+func examineLockDir(dir string) finding {
+	const subject = "lock directory"
+	info, err := os.Stat(dir)
+	if err != nil {
+		return finding{subject, wrong, err.Error()}
+	} else if info.Mode().Perm() != 0o777 || info.Mode()&os.ModeSticky == 0 {
+		return finding{subject, wrong, fmt.Sprintf("%s is not open to every user, so colleagues' claims cannot meet yours; its owner should run: chmod 1777 %[1]s", dir)}
+	}
+	if at, err := queue.Locate(filepath.Join(dir, "probe")); err == nil && at.Network {
+		return finding{subject, notable, dir + " is not on a local file system; claims are safest on one"}
+	}
+	return finding{subject, fine, dir}
+}
+
+// examineLogout reads logind's settings below root, where the last one wins.
+func examineLogout(root string) finding {
+	files := []string{filepath.Join(root, "usr/lib/systemd/logind.conf"), filepath.Join(root, "etc/systemd/logind.conf")}
+	var dropIns []string
+	for _, dir := range []string{"usr/lib", "run", "etc"} {
+		found, _ := filepath.Glob(filepath.Join(root, dir, "systemd/logind.conf.d/*.conf")) // the pattern is sound
+		dropIns = append(dropIns, found...)
+	}
+	slices.SortStableFunc(dropIns, func(a, b string) int { return strings.Compare(filepath.Base(a), filepath.Base(b)) })
+	set := map[string]string{"KillExcludeUsers": "root"}
+	for _, file := range append(files, dropIns...) {
+		data, _ := os.ReadFile(file) // most of them do not exist
+		for line := range strings.Lines(string(data)) {
+			key, value, _ := strings.Cut(line, "=")
+			set[strings.TrimSpace(key)] = strings.TrimSpace(value)
+		}
+	}
+	listed := func(key string) bool { return slices.Contains(strings.Fields(set[key]), userName()) }
+	kills := slices.Contains([]string{"yes", "true", "on", "1"}, strings.ToLower(set["KillUserProcesses"]))
+	if set["KillOnlyUsers"] != "" {
+		kills = listed("KillOnlyUsers")
+	}
+	if kills && !listed("KillExcludeUsers") {
+		return finding{"logout", wrong, "logging out kills your processes, tmux too; run `loginctl enable-linger`, and start gpuqueue as a systemd user unit"}
+	}
+	return finding{"logout", fine, "logind is not set to kill your processes"}
+}
+
+// Each prints how many GPUs a framework sees.
+var frameworks = []struct{ name, module, count string }{
+	{"PyTorch", "torch", "import torch; n = torch.cuda.device_count(); [torch.zeros(1, device=f'cuda:{i}') for i in range(n)]; print(n)"},
+	{"TensorFlow", "tensorflow", "import tensorflow as tf; print(len(tf.config.list_physical_devices('GPU')))"},
+	{"JAX", "jax", "import jax; print(sum(d.platform != 'cpu' for d in jax.devices()))"},
+}
+
+func (s *settings) examineFrameworks(machine *gpustate.Machine, report func(finding)) {
+	python, err := exec.LookPath("python")
+	if err != nil {
+		python = "python3"
+	}
+	found := false
+	for _, f := range frameworks {
+		if exec.Command(python, "-c", "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))", f.module).Run() != nil {
+			continue
+		}
+		found = true
+		for n := 1; n <= 2; n++ {
+			verdict, detail := s.tryFramework(machine, python, f.count, n)
+			report(finding{f.name, verdict, detail})
+		}
+	}
+	if !found {
+		report(finding{"frameworks", notable, "this Python has none of PyTorch, TensorFlow and JAX; activate your environment first"})
+	}
+}
+
+func (s *settings) tryFramework(machine *gpustate.Machine, python, program string, n int) (verdict, detail string) {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	defer cancel()
+	options, given := queue.NewOptions(), text.Count(n, "GPU")
+	options.GPUs = n
+	grant, err := s.acquire(ctx, machine, dispatch.Wish{Options: options, Claim: true, Environ: environ()})
+	if errors.As(err, new(*dispatch.Shortage)) {
+		return notable, fmt.Sprintf("not tried with %s: %v", given, err)
+	} else if err != nil {
+		return wrong, err.Error()
+	}
+	defer grant.Hold.Release()
+	cmd := exec.CommandContext(ctx, python, "-c", program)
+	cmd.Env = append(grant.Environ, "XLA_PYTHON_CLIENT_PREALLOCATE=false")
+	out, err := cmd.Output()
+	lastLine := func(b []byte) string {
+		s := strings.TrimSpace(string(b))
+		return s[strings.LastIndexByte(s, '\n')+1:]
+	}
+	if failure := (*exec.ExitError)(nil); errors.As(err, &failure) {
+		return wrong, fmt.Sprintf("fails with %s (%v): %s", given, err, lastLine(failure.Stderr))
+	} else if err != nil {
+		return wrong, err.Error()
+	} else if seen := lastLine(out); seen != fmt.Sprint(n) {
+		return wrong, fmt.Sprintf("sees %s of the %s given (CUDA_VISIBLE_DEVICES=%s); check that its build has CUDA and fits the driver", seen, given, grant.Visible)
+	}
+	return fine, fmt.Sprintf("sees the %s given (CUDA_VISIBLE_DEVICES=%s)", given, grant.Visible)
+}

@@ -1,0 +1,209 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpuqueue/dispatch"
+	"gpuqueue/internal/text"
+)
+
+// A poller paces repeated questions: quickly at first, and gently when each opens the queue anew or asks Slurm.
+type poller struct{ pause time.Duration }
+
+func (p *poller) next(status dispatch.Status) time.Duration {
+	longest := 500 * time.Millisecond
+	if status.Runner == "" {
+		longest = 10 * time.Second
+	}
+	p.pause = min(longest, p.pause+p.pause/8+10*time.Millisecond)
+	return p.pause
+}
+
+func byID(id int64) dispatch.Selection {
+	return dispatch.Selection{Tasks: []string{strconv.FormatInt(id, 10)}}
+}
+
+func logsCommand(s *settings) *cobra.Command {
+	var follow bool
+	var last int
+	c := s.withTasks(&cobra.Command{
+		Use:     "logs [TASK]",
+		Short:   "Print a task's output",
+		Long:    "Print a task's output. If several tasks fit, or none is named, it is the one\nthat started last.",
+		Example: "  gpuqueue logs 12\n  gpuqueue logs -f big\n  gpuqueue logs --state failed -n 20",
+	}, func(client dispatch.Client, chosen dispatch.Selection) error {
+		view := dispatch.View{Waiting: 1, Ended: 100}
+		status, err := client.Status(chosen, view)
+		if err != nil {
+			return err
+		} else if len(status.Tasks) == 0 {
+			return failf("no such task has started")
+		}
+		t := slices.MaxFunc(status.Tasks, func(a, b dispatch.TaskStatus) int { return lastStart(a).Compare(lastStart(b)) })
+		if len(status.Tasks) > 1 {
+			tell("task %d, the last of these to start: %s", *t.ID, text.Clip(text.Line(t.Command), 100))
+		}
+		if follow {
+			return followLog(client, t, last)
+		} else if t.Log == "" {
+			return failf("task %d has not started (%s): %s", *t.ID, t.State, t.Reason)
+		}
+		_, err = copyLog(t.Log, 0, last)
+		if errors.Is(err, os.ErrNotExist) {
+			return failf("task %d (%s) has no log at %s. %s", *t.ID, t.State, t.Log, t.Reason)
+		}
+		return err
+	})
+	c.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing until the task ends")
+	c.Flags().VarP(count(&last, "", 1), "lines", "n", "print only the last N lines")
+	return c
+}
+
+func lastStart(t dispatch.TaskStatus) time.Time {
+	if t.Started != nil {
+		return *t.Started
+	} else if t.State == dispatch.Waiting {
+		return time.Unix(0, 0) // it may yet have a log, unlike one that ended without starting
+	}
+	return time.Time{}
+}
+
+// copyLog prints a log from an offset, or its last lines, and returns how far it got.
+func copyLog(path string, offset int64, last int) (int64, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return offset, err
+	}
+	defer f.Close()
+	size, err := f.Seek(0, io.SeekEnd)
+	if err != nil {
+		return offset, err
+	}
+	if last > 0 && offset == 0 {
+		for _, line := range text.Tail(path, last) {
+			fmt.Println(line)
+		}
+		return size, nil
+	}
+	if offset > size {
+		offset = 0 // the task has truncated it
+	}
+	n, err := io.Copy(os.Stdout, io.NewSectionReader(f, offset, size-offset))
+	return offset + n, err
+}
+
+func followLog(client dispatch.Client, t dispatch.TaskStatus, last int) (err error) {
+	if t.State == dispatch.Waiting {
+		tell("task %d has not started: %s", *t.ID, t.Reason)
+	}
+	var offset int64
+	var pace poller
+	for askAt := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+		// The log is read after the state, so that an ended task's last words are not missed.
+		if t.Log != "" {
+			if offset, err = copyLog(t.Log, offset, last); err != nil && !errors.Is(err, os.ErrNotExist) {
+				return err
+			}
+		}
+		if t.State != dispatch.Running && t.State != dispatch.Waiting {
+			if t.State != dispatch.Done {
+				tell("task %d ended as %s: %s", *t.ID, t.State, t.Reason)
+			}
+			return nil
+		}
+		if time.Now().After(askAt) {
+			status, err := client.Status(byID(*t.ID), dispatch.View{})
+			if err != nil || len(status.Tasks) == 0 {
+				return err
+			}
+			t, askAt = status.Tasks[0], time.Now().Add(pace.next(status))
+		}
+	}
+}
+
+func waitCommand(s *settings) *cobra.Command {
+	return s.withTasks(&cobra.Command{
+		Use:   "wait [TASK...]",
+		Short: "Return when tasks have ended",
+		Long: `Return when the chosen tasks, or all, have ended. The exit status is 1 if one of
+them (by default, of this run) stands failed, lost, skipped or invalid, or if one
+that you chose was cancelled or removed.`,
+		Example: "  gpuqueue wait && python plot.py\n  gpuqueue wait sweep",
+	}, func(client dispatch.Client, chosen dispatch.Selection) error {
+		if chosen.Empty() {
+			return waitForAll(client)
+		}
+		chosen.LastBatch = true
+		return waitFor(client, chosen)
+	})
+}
+
+// await asks until no task is left, saying once if nothing is going to start them.
+func await(ask func() (dispatch.Status, error), left func(dispatch.Status) int) (dispatch.Status, error) {
+	var pace poller
+	told, began := false, time.Now()
+	for {
+		status, err := ask()
+		if err != nil || left(status) == 0 && !status.Reading {
+			return status, err
+		}
+		if stuck := status.Runner == "" || status.Paused != ""; stuck && !told && status.Counts[dispatch.Waiting] > 0 && time.Since(began) > time.Second {
+			told = true
+			tell("waiting, but nothing starts for now; `gpuqueue status` says why")
+		}
+		time.Sleep(pace.next(status))
+	}
+}
+
+func waitForAll(client dispatch.Client) error {
+	status, err := await(
+		func() (dispatch.Status, error) {
+			return client.Status(dispatch.Selection{}, dispatch.View{Waiting: -1, Ended: -1})
+		},
+		func(s dispatch.Status) int { return s.Counts[dispatch.Waiting] + s.Counts[dispatch.Running] })
+	if n := status.Counts; err == nil && n[dispatch.Failed]+n[dispatch.Lost]+n[dispatch.Skipped]+n[dispatch.Invalid] > 0 {
+		return failf("%s", dispatch.Summary(n))
+	}
+	return err
+}
+
+func waitFor(client dispatch.Client, chosen dispatch.Selection) error {
+	status, err := client.Status(chosen, dispatch.View{})
+	if err != nil || len(status.Tasks) == 0 {
+		return err
+	}
+	// The choice is fixed now: a task that ends no longer fits `--state running`.
+	// A name also takes in the tasks that an edit puts in the place of these.
+	fixed := dispatch.Selection{Tasks: chosen.Tasks, Match: chosen.Match}
+	wanted, newest := map[int64]bool{}, *status.Tasks[len(status.Tasks)-1].ID
+	for _, t := range status.Tasks {
+		wanted[*t.ID] = true
+	}
+	var counts map[dispatch.State]int
+	_, err = await(
+		func() (dispatch.Status, error) { return client.Status(fixed, dispatch.View{}) },
+		func(s dispatch.Status) int {
+			counts = map[dispatch.State]int{}
+			for _, t := range s.Tasks {
+				if wanted[*t.ID] || *t.ID > newest && len(chosen.States) == 0 {
+					counts[t.State]++
+				}
+			}
+			return counts[dispatch.Waiting] + counts[dispatch.Running]
+		})
+	if counts[dispatch.Done] > 0 {
+		delete(counts, dispatch.Removed) // mended by an edit
+	}
+	if delete(counts, dispatch.Done); err == nil && len(counts) > 0 {
+		return failf("%s", dispatch.Summary(counts))
+	}
+	return err
+}

@@ -1,0 +1,208 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"gpuqueue/dispatch"
+	"gpuqueue/internal/text"
+)
+
+// settings are the flags that may also come from the environment and the config files.
+type settings struct {
+	dispatch.Config
+	backend     string
+	sbatchArgs  string
+	maxPending  int
+	notify      []string
+	notifyOn    []string
+	onEvent     string
+	tensorboard string
+	metrics     string
+
+	flags *pflag.FlagSet
+}
+
+// The settings, in the groups that commands take.
+var (
+	fileFlags    = []string{"file"}
+	readingFlags = []string{"gpus", "split", "backend"}
+	gpuFlags     = []string{"only", "exclude", "max-load", "max-memory", "ignore-processes", "user", "avoid-containers", "lock-files", "lock-dir", "simulate"}
+	placingFlags = []string{"max-per-user", "order", "per-gpu", "leave-free", "share-with-others", "settle", "interval"}
+	runnerFlags  = []string{"exit-when-empty", "keep-file", "trust-file", "append", "log-dir", "patience", "pause-after", "grace",
+		"notify", "notify-on", "on-event", "tensorboard", "metrics", "sbatch-args", "max-pending"}
+)
+
+func newSettings() *settings {
+	f := pflag.NewFlagSet("settings", pflag.ContinueOnError)
+	s := &settings{flags: f}
+	m, l := &s.Machine, &s.Limits
+	f.Var(path(&s.File, "file"), "file", "the task file, text or YAML (default ~/task_queue.txt)")
+	f.Var(count(&s.DefaultGPUs, "1", 0), "gpus", "GPUs for a task that does not say")
+	f.BoolVar(&s.Split, "split", false, "run a script's statements side by side; implies --keep-file")
+	f.Var(choice(&s.backend, "local", "slurm"), "backend", "where tasks run: local or slurm")
+
+	f.StringSliceVar(&m.Only, "only", nil, "use only these `GPUs`, by index or UUID")
+	f.StringSliceVar(&m.Exclude, "exclude", nil, "never use these `GPUs`")
+	f.Var(newValue(&m.MaxLoad, "share", "0.1", parseFraction), "max-load", "the most load on an idle GPU, as 0.1 or 10%")
+	f.Var(newValue(&m.MaxMemory, "share", "0.1", parseFraction), "max-memory", "the most memory in use on an idle GPU")
+	f.BoolVar(&m.IgnoreProcesses, "ignore-processes", false, "judge GPUs by load and memory alone")
+	f.StringSliceVar(&m.Users, "user", nil, "another `account` whose processes count as yours")
+	f.BoolVar(&m.AvoidContainers, "avoid-containers", false, "skip GPUs that running Docker containers have")
+	f.Var(path(&m.LockFiles, "pattern"), "lock-files", "honour gpuR's lock files, such as '/var/lock/GPU/lock{n}'")
+	m.LockDir = "/tmp/gpuqueue-locks"
+	f.Var(path(&m.LockDir, "dir"), "lock-dir", "where users' claims meet (default /tmp/gpuqueue-locks)")
+	f.Var(count(&m.Simulate, "", 1), "simulate", "use N pretend GPUs")
+
+	f.Var(newValue(&l.MaxPerUser, "N", "", parseCap), "max-per-user", "the most GPUs you hold, over all your queues and other work")
+	f.Var(choice(&l.Order, "first", "last", "random", "load", "memory"), "order", "which idle GPU to take: first, last, random, load or memory")
+	f.Var(count(&l.PerGPU, "1", 1), "per-gpu", "tasks on one GPU")
+	f.Var(count(&l.LeaveFree, "", 0), "leave-free", "idle GPUs to leave for colleagues")
+	f.BoolVar(&l.ShareWithOthers, "share-with-others", false, "let tasks with vram use what outside work leaves free")
+	f.Var(duration(&m.Settle, "1m"), "settle", "how long a GPU stays quiet after outside work before it is taken")
+	f.Var(newValue(&s.Interval, "duration", "1s", parseInterval), "interval", "how often GPUs are read while something runs or waits")
+
+	f.BoolVar(&s.ExitWhenEmpty, "exit-when-empty", false, "end once nothing runs and nothing more can")
+	f.BoolVar(&s.Keep, "keep-file", false, "never write the task file")
+	f.BoolVar(&s.Trust, "trust-file", false, "run a file that other users can write")
+	f.StringVar(&s.Append, "append", "", "`arguments` for every task's command, such as '--gpu-id={gpu}'")
+	f.Var(path(&s.LogDir, "dir"), "log-dir", "where tasks' logs go (default: beside the task file)")
+	f.Var(duration(&l.Patience, "24h"), "patience", "how long a big task lets others pass on a guess; 0 keeps strict order")
+	f.Var(count(&s.PauseAfter, "5", 0), "pause-after", "pause after N quick failures in a row; 0 never")
+	f.Var(duration(&s.Grace, "40s"), "grace", "time between TERM and KILL")
+	f.StringArrayVar(&s.notify, "notify", nil, "send notifications to this `URL`; better in the config file, since ps shows flags")
+	f.StringSliceVar(&s.notifyOn, "notify-on", []string{"failed", "paused", "empty"}, "`events` to tell of: start, done, failed, paused, empty")
+	f.StringVar(&s.onEvent, "on-event", "", "run this `command` at each such event, with the facts in variables")
+	f.Var(path(&s.tensorboard, "dir"), "tensorboard", "write GPU use as TensorBoard events")
+	f.StringVar(&s.metrics, "metrics", "", "serve Prometheus metrics at this `address`, such as :9400")
+	f.StringVar(&s.sbatchArgs, "sbatch-args", "", "the site's `options` for sbatch, such as '-p gpu -A lab'")
+	f.Var(count(&s.maxPending, "20", 1), "max-pending", "the most jobs left pending in Slurm")
+	return s
+}
+
+func parseInterval(s string) (time.Duration, error) {
+	d, err := text.ParseDuration(s)
+	if err == nil && d < 10*time.Millisecond {
+		err = errors.New("give at least 10ms")
+	}
+	return d, err
+}
+
+// give lets a command take some groups of settings as flags, and resolves the rest before it runs.
+func (s *settings) give(c *cobra.Command, groups ...[]string) *cobra.Command {
+	c.Flags().SortFlags = false
+	for _, name := range slices.Concat(groups...) {
+		c.Flags().AddFlag(s.flags.Lookup(name))
+	}
+	c.PreRunE = func(*cobra.Command, []string) error { return s.resolve() }
+	return c
+}
+
+func variableOf(flag string) string {
+	return "GPUQUEUE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// resolve fills in what no flag has set.
+func (s *settings) resolve() (err error) {
+	s.flags.VisitAll(func(f *pflag.Flag) {
+		given := os.Getenv(variableOf(f.Name))
+		if given == "" || f.Changed || err != nil {
+			return
+		}
+		values := []string{given}
+		if f.Name == "notify" {
+			values = strings.Fields(given)
+		}
+		err = setFlag(f, values, variableOf(f.Name))
+	})
+	if err != nil {
+		return err
+	}
+	if dir, err := os.UserConfigDir(); err == nil {
+		if err := s.readConfig(filepath.Join(dir, "gpuqueue", "config.yaml"), false); err != nil {
+			return err
+		}
+	}
+	if err := s.readConfig(machineConfig, true); err != nil {
+		return err
+	}
+	if visible, ok := os.LookupEnv("CUDA_VISIBLE_DEVICES"); ok {
+		s.Machine.Visible = &visible
+	}
+	return nil
+}
+
+func setFlag(f *pflag.Flag, values []string, place string) error {
+	for _, v := range values {
+		if f.Value.Type() == "bool" {
+			switch v = strings.ToLower(v); v {
+			case "true", "yes", "on", "1":
+				v = "true"
+			case "false", "no", "off", "0":
+				v = "false"
+			default:
+				return fmt.Errorf("%s: %q is no value for %s; give true or false", place, v, f.Name)
+			}
+		}
+		if err := f.Value.Set(v); err != nil {
+			return fmt.Errorf("%s: %q is no value for %s: %w", place, v, f.Name, err)
+		}
+	}
+	f.Changed = true
+	return nil
+}
+
+// environ is the environment without the settings that may hold secrets.
+func environ() []string {
+	return slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, variableOf("notify")+"=") || strings.HasPrefix(v, variableOf("on-event")+"=")
+	})
+}
+
+func defaultFile() (string, error) {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("%w, so there is no default task file; name one with --file", err)
+	}
+	return filepath.Join(home, "task_queue.txt"), nil
+}
+
+// registry is where runners note their files; "" if the user has no home.
+func registry() string {
+	state := os.Getenv("XDG_STATE_HOME")
+	if home, err := os.UserHomeDir(); state == "" && err == nil {
+		state = filepath.Join(home, ".local", "state")
+	} else if state == "" {
+		return ""
+	}
+	return filepath.Join(state, "gpuqueue", "running")
+}
+
+// queueFile is the file that a command is about: the one named, else the one being run, else the default.
+func (s *settings) queueFile() (string, error) {
+	if s.File != "" {
+		return s.File, nil
+	}
+	running := dispatch.RunningFiles(registry())
+	if len(running) == 1 {
+		return running[0], nil
+	}
+	file, err := defaultFile()
+	if len(running) > 1 && err == nil {
+		tell("you run %d queues (%s); without --file this is about %s", len(running), strings.Join(running, ", "), file)
+	}
+	return file, err
+}
+
+func (s *settings) client() (dispatch.Client, error) {
+	file, err := s.queueFile()
+	return dispatch.Client{File: file, NewCluster: s.newCluster(func(message string) { tell("%s", message) })}, err
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
 
@@ -18,7 +19,7 @@ type Wish struct {
 	Limits   Limits
 	Claim    bool          // hold the GPUs, and wait in line for them, rather than only name them
 	Interval time.Duration // between readings; 0 asks once
-	Environ []string // to which the Grant adds
+	Environ  []string      // to which the Grant adds
 	// OnWait, if set, is told the reason after each reading that finds too few.
 	OnWait func(reason string)
 }
@@ -48,7 +49,7 @@ func Acquire(ctx context.Context, machine *gpustate.Machine, wish Wish) (Grant, 
 		}
 		decision := Decision{Starts: []Start{{Task: c}}}
 		if c.Need > 0 {
-			decision = Plan(Input{Now: time.Now(), Waiting: []*Candidate{c}, Survey: survey, Limits: wish.Limits, Since: since, User: userName(), Foreground: true, Seed: rand.Uint64()})
+			decision = Plan(Input{Now: time.Now(), Waiting: []*Candidate{c}, Survey: survey, Limits: wish.Limits, Since: since, User: text.User(os.Getuid()), Foreground: true, Seed: rand.Uint64()})
 		}
 		pause := min(wish.Interval, time.Second)
 		if len(decision.Starts) > 0 {

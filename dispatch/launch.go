@@ -214,8 +214,11 @@ func (r *Runner) announce(l launch) {
 	} else {
 		r.log.Info().Msgf("%s started: CUDA_VISIBLE_DEVICES=%s %s", t.label(), l.visible, command)
 	}
-	// It is stored with the task's end, or with the next reading of the GPUs.
-	t.row.Commit = gitCommit(t.def.WorkDir(r.memory.dirOf(t.ID)))
+	// These are stored with the task's end, or with the next reading of the GPUs.
+	if len(t.def.Setup()) > 0 {
+		t.row.Dir = strings.ReplaceAll(t.def.WorkDir(r.memory.dirOf(t.ID)), "{id}", strconv.FormatInt(t.ID, 10))
+	}
+	t.row.Commit = gitCommit(t.row.Dir)
 	r.emit("start", t, "")
 }
 

@@ -34,12 +34,12 @@ func (q request) changes() bool {
 }
 
 type reply struct {
-	Status   Status
-	Result   Result
-	Attempts []Attempt
-	Names    []string
+	Status    Status
+	Result    Result
+	Attempts  []Attempt
+	Names     []string
 	Rewritten bool
-	Error    string
+	Error     string
 }
 
 // answer carries out a request. A change is durable before the reply.

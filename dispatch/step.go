@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -153,7 +154,7 @@ func (e *engine) input(now time.Time) Input {
 // decide asks Plan, or its cousin for a cluster.
 func (r *Runner) decide(now time.Time, explain bool) Decision {
 	in := r.input(now)
-	in.Since, in.User, in.Seed, in.Explain = r.since, userName(), rand.Uint64(), explain
+	in.Since, in.User, in.Seed, in.Explain = r.since, text.User(os.Getuid()), rand.Uint64(), explain
 	if cluster, ok := r.backend.(Cluster); ok {
 		return planCluster(in, cluster.Room())
 	}

@@ -104,7 +104,7 @@ func readClaim(name string, p *posting, me int) (claim, bool) {
 		r.Queue = text.Line(r.Queue)
 	}
 	return claim{name: name, uuid: uuid, uid: p.uid, Claim: Claim{
-		User: userName(p.uid), Mine: p.uid == me, Queue: r.Queue, Task: r.Task,
+		User: text.User(p.uid), Mine: p.uid == me, Queue: r.Queue, Task: r.Task,
 		VRAM: r.VRAM, Shared: r.Shared, Since: r.Since, Until: r.Until,
 	}}, true
 }

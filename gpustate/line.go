@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"gpuqueue/internal/text"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -25,7 +27,7 @@ type place struct {
 
 func readPlace(p *posting, me int) (place, bool) {
 	r, understood := readRecord(p.content)
-	w := Waiter{User: userName(p.uid), Mine: p.uid == me, Foreground: r.Foreground, Since: r.Since, Need: r.Need, UUIDs: r.UUIDs}
+	w := Waiter{User: text.User(p.uid), Mine: p.uid == me, Foreground: r.Foreground, Since: r.Since, Need: r.Need, UUIDs: r.UUIDs}
 	return place{w, p.uid}, understood && r.Need >= 0 && time.Since(p.modified).Abs() < lapseAfter
 }
 

@@ -6,7 +6,8 @@ import (
 	"os"
 	"os/user"
 	"strconv"
-	"sync"
+
+	"gpuqueue/internal/text"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,7 +29,7 @@ func (p *process) trace() {
 	if p.uid = uid; uid == nobody {
 		return
 	}
-	p.User = userName(uid)
+	p.User = text.User(uid)
 	// A process may have cleared or overwritten its environment, so its ancestors are asked too.
 	for pid, depth := p.PID, 0; uid == os.Geteuid() && depth < 32; depth++ {
 		environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
@@ -67,21 +68,6 @@ func field(data []byte, separator, prefix string) string {
 		}
 	}
 	return ""
-}
-
-// userNames is a cache, since a look-up may go over the network.
-var userNames sync.Map
-
-func userName(uid int) string {
-	if name, ok := userNames.Load(uid); ok {
-		return name.(string)
-	}
-	name := strconv.Itoa(uid)
-	if u, err := user.LookupId(name); err == nil {
-		name = u.Username
-	}
-	userNames.Store(uid, name)
-	return name
 }
 
 func userID(name string) (int, error) {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"gpuqueue/internal/text"
 )
 
 // Survey reads every card afresh.
@@ -144,7 +146,7 @@ func (m *Machine) holds(uid int, b board, gpus []GPU) int {
 			held[c.uuid] = true
 		}
 	}
-	name := userName(uid)
+	name := text.User(uid)
 	for _, g := range gpus {
 		works := func(p Process) bool {
 			return p.User == name && reading{exclusive: g.Exclusive}.isWork(process{Process: p})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/text"
 )
 
 func TestCardsAsTheyReallyRead(t *testing.T) {
@@ -282,7 +283,7 @@ func TestAnotherUsersWork(t *testing.T) {
 	m, lenient := w.open(), w.open(func(c *Config) { c.Users = []string{"60001"} })
 	w.claim(m, Request{}, 0)
 	w.Occupy(0, testgpu.Work{UID: colleague})
-	if g := w.expect(m.Survey, "occupied").GPUs[0]; g.Processes[0].User != userName(colleague) || g.Outside < 20000*mib {
+	if g := w.expect(m.Survey, "occupied").GPUs[0]; g.Processes[0].User != text.User(colleague) || g.Outside < 20000*mib {
 		t.Errorf("%+v", g)
 	}
 	w.expect(lenient.Survey, "claimed")

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/user"
 	"strconv"
 	"strings"
 
@@ -91,7 +90,7 @@ func (s *settings) applyCaps(caps *yaml.Node, path string) error {
 	if err := caps.Decode(&byName); err != nil {
 		return fmt.Errorf("%s:%d: caps takes user names and numbers, such as {ada: 4, \"*\": 2}", path, caps.Line)
 	}
-	for _, name := range []string{userName(), strconv.Itoa(os.Getuid()), "*"} {
+	for _, name := range []string{text.User(os.Getuid()), strconv.Itoa(os.Getuid()), "*"} {
 		given, ok := byName[name]
 		if !ok {
 			continue
@@ -106,13 +105,4 @@ func (s *settings) applyCaps(caps *yaml.Node, path string) error {
 		break
 	}
 	return nil
-}
-
-// userName is the user's name, or their number if they have no passwd entry.
-func userName() string {
-	uid := strconv.Itoa(os.Getuid())
-	if u, err := user.LookupId(uid); err == nil {
-		return u.Username
-	}
-	return uid
 }

@@ -139,7 +139,7 @@ func examineLogout(root string) finding {
 			set[strings.TrimSpace(key)] = strings.TrimSpace(value)
 		}
 	}
-	listed := func(key string) bool { return slices.Contains(strings.Fields(set[key]), userName()) }
+	listed := func(key string) bool { return slices.Contains(strings.Fields(set[key]), text.User(os.Getuid())) }
 	kills := slices.Contains([]string{"yes", "true", "on", "1"}, strings.ToLower(set["KillUserProcesses"]))
 	if set["KillOnlyUsers"] != "" {
 		kills = listed("KillOnlyUsers")

@@ -161,16 +161,15 @@ func randomCombinations(axes []axis, seed uint64) func(values []string) {
 	}
 }
 
-func (f *yamlFile) recalled(key string) (string, bool) {
-	if f.recall == nil {
-		return "", false
+func (f *yamlFile) recalled(key string) (value string) {
+	if f.recall != nil {
+		value, _ = f.recall(key)
 	}
-	return f.recall(key)
+	return value
 }
 
 func (f *yamlFile) seed(c *chunk, key string) uint64 {
-	value, _ := f.recalled(key)
-	seed, err := strconv.ParseUint(value, 10, 64)
+	seed, err := strconv.ParseUint(f.recalled(key), 10, 64)
 	if err != nil {
 		seed = rand.Uint64()
 	}
@@ -182,7 +181,7 @@ func (f *yamlFile) seed(c *chunk, key string) uint64 {
 // No match is not recorded, so the entry gets another chance when the file is read again.
 func (f *yamlFile) listFiles(c *chunk, pattern, dir string) (names []string, err error) {
 	key := fmt.Sprintf("glob %q in %q", pattern, dir)
-	value, _ := f.recalled(key)
+	value := f.recalled(key)
 	for line := range strings.Lines(value) {
 		if name, err := strconv.Unquote(strings.TrimSpace(line)); err == nil {
 			names = append(names, name)

@@ -221,9 +221,10 @@ func (f *yamlFile) newSweep(e *yamlEntry) (s *sweep, err error) {
 	}
 	for _, option := range slices.Concat(s.layers[:]...) {
 		slots := findSlots(option.value, atText)
-		if option.key == "sbatch" {
+		switch option.key {
+		case "sbatch":
 			slots = findBashSlots(option.value)
-		} else if option.key == "dir" {
+		case "dir":
 			s.dir = option.value
 		}
 		if t := s.compile(option.value, slots); t.slots != nil {

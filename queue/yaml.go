@@ -75,7 +75,7 @@ func parseYAML(text string, r *reader) ([]*chunk, error) {
 // readFrame reads the keys around the entries. A fault here would touch every task.
 func (f *yamlFile) readFrame(p *piece, c *chunk) error {
 	if slices.ContainsFunc(p.comments, func(s span) bool { return isYAMLDirective(f.text[s.start:s.end]) }) {
-		return errors.New("#gq belongs to one task; options for all tasks go under defaults:")
+		return errors.New("#gq belongs to one task; options for all tasks go under defaults")
 	}
 	if p.frame == "" {
 		return nil

@@ -254,7 +254,7 @@ func (e *yamlEntry) readDirectives(comments []string) error {
 			case key == "setup" && strings.EqualFold(value, "no"):
 				e.ownSetupOnly = true
 			case !ok:
-				return fmt.Errorf("#gq %s: in YAML, #gq takes key=value; set-up goes under setup:, and loops under matrix:", clip(word))
+				return fmt.Errorf("#gq %s: in YAML, #gq takes key=value; set-up goes under setup, and loops under matrix", clip(word))
 			case len(e.settings) >= maxYAMLSettings:
 				return fmt.Errorf("#gq: more than %d options; remove some", maxYAMLSettings)
 			default:

@@ -220,6 +220,7 @@ func TestYAMLLimits(t *testing.T) {
 		"deep":          {"- " + strings.Repeat("[", 101) + strings.Repeat("]", 101) + "\n", "100 levels"},
 		"very deep":     {strings.Repeat("- ", 200_000) + "a\n", "100 levels"},
 		"deep bash":     {"- run: a {x} " + strings.Repeat("$(", 300_000) + " # c\n  matrix: {x: 1}\n", "100 levels"},
+		"long chain":    {"- a" + strings.Repeat("|a", 500_000) + " # c\n", "script"},
 		"many tasks":    {"- run: a {x} {y} {z}\n  matrix: {x: &t " + thousand + ", y: *t, z: [1, 2]}\n", "million"},
 		"many and long": {"- run: a {x} {y} " + long[:5000] + "\n  matrix: {x: &t " + thousand + ", y: *t}\n", "expand to"},
 		"many aliases":  {"x: &a " + long[:900_000] + "\n" + strings.Repeat("- {run: a, dir: *a}\n", 1000), "expand to"},

@@ -103,8 +103,8 @@ func (r *reader) withGPUs(o *Options, count int) *Options {
 	return r.memo.counted
 }
 
-// notable holds all that makes the inspection of a simple command find something.
-var notable = []string{pinVariable, "torch", "accelerate", "deepspeed", "cuda:", "-gpu", "-device", "tmux", "screen", "tsp", "setsid", "env -"}
+// notable holds all that makes the checks of a simple command find something.
+var notable = []string{pinVariable, "torch", "accelerate", "deepspeed", "cuda:", "-gpu", "-device", "tmux", "screen", "tsp", "setsid", "env -", " = "}
 
 // isOrdinary reports whether code is one simple command in which nothing needs a closer look.
 // Most lines are, and this test costs a small part of a parse.

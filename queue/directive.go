@@ -143,7 +143,7 @@ func splitOptionWords(s string) (words []string, expands bool, err error) {
 
 // splitWithVariables is splitOptionWords with some variables known.
 func splitWithVariables(s string, variables map[string]string) (words []string, expands bool, err error) {
-	if !strings.ContainsAny(s, "'\"`\\$#;&|<>()“”‘’") {
+	if !strings.ContainsAny(s, "'\"`\\$#;&|<>()“”‘’＃") {
 		return strings.Fields(s), false, nil
 	}
 	// The colon keeps the first word from reading as an assignment or a keyword.

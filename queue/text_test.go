@@ -173,6 +173,8 @@ func TestTextProblemsNameTheCause(t *testing.T) {
 		"a #gq reset":                       "line of its own",
 		"a #gq each":                        "needs a for loop",
 		"a#gq gpus=2":                       "put a space",
+		"a ＃gq gpus=2":                      "full-width",
+		"LR = 3":                            "remove the spaces",
 		"--lr 3":                            "starts with -",
 		"$ python a.py":                     "prompt",
 		"a --name “x y”":                    "typographic quote",

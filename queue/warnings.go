@@ -56,6 +56,8 @@ func pastedRune(r rune, rest string, previous rune) string {
 	switch {
 	case r == '#' && strings.EqualFold(rest, "gq"):
 		return "#gq is joined to the word before it; put a space between them"
+	case r == '＃' && previous == ' ':
+		return "＃ is a full-width sign, so it starts no comment; type a plain #"
 	case strings.ContainsRune("“”‘’„", r) && (previous == ' ' || previous == '='):
 		return fmt.Sprintf("%c is a typographic quote, which bash reads as a letter; type a plain \" or '", r)
 	case strings.ContainsRune("–—−‑", r) && (previous == ' ' || previous == '-') && (next == '-' || next < utf8.RuneSelf && next > ' '):
@@ -101,6 +103,8 @@ func checkTextTask(b *bashCode) (problem string, warnings []string) {
 	}
 	switch name := argAt(stmtArgs(b.stmts[0]), 0); {
 	case len(b.stmts) > 1:
+	case syntax.ValidName(name) && !shellCommands[name] && argAt(stmtArgs(b.stmts[0]), 1) == "=":
+		return "bash would run " + text.Clip(name, 40) + " as a command; to set a variable, remove the spaces around =", nil
 	case name == "sleep" || name == "exit":
 		warnings = append(warnings, name+" is a task of its own and does not hold back the lines below; use wait, or remove the line")
 	case localCommands[name]:

@@ -153,6 +153,7 @@ func TestPipesAndJobsFailTheTask(t *testing.T) {
 		"yes | head -1 && show":                           "y [2,3] (0)",
 		"false | yes | head -1":                           "y (1)",
 		"true | fail 141":                                 "(141)",
+		"if<env.sh fail 1|cat; then show; fi":             "(0)",
 		"! fail 1 | cat":                                  "(0)",
 		"fail 2 |& cat || show":                           "[2,3] (0)",
 		"x=$(fail 2 | cat) || show $?":                    "[2,3] 2 (0)",

@@ -144,7 +144,7 @@ func (w *scriptWriter) edits(b *bashCode, inSetup bool) (edits []codeEdit) {
 			if !stages[s] {
 				start, end := stmtSpan(s)
 				w.prelude |= needPipe
-				edits = append(edits, insertAt(start, "{ "), insertAt(end, `; __gq_pipe "${PIPESTATUS[@]}"; }`))
+				edits = append(edits, insertAt(start, " { "), insertAt(end, `; __gq_pipe "${PIPESTATUS[@]}"; }`))
 			}
 		}
 		switch argAt(stmtArgs(s), 0) {
@@ -185,13 +185,13 @@ func (w *scriptWriter) sourceEdits(s *syntax.Stmt, inSetup bool) []codeEdit {
 	w.prelude |= mayNeedConda
 	start, end := stmtSpan(s)
 	if !inSetup {
-		return []codeEdit{insertAt(start, "{ "), insertAt(end, "; __gq_status=$?; "+w.restorePin()+"; ((__gq_status == 0)) || (exit $__gq_status); }")}
+		return []codeEdit{insertAt(start, " { "), insertAt(end, "; __gq_status=$?; "+w.restorePin()+"; ((__gq_status == 0)) || (exit $__gq_status); }")}
 	}
 	args := stmtArgs(s)
 	last := args[len(args)-1]
 	_, piped := last.Parts[0].(*syntax.ProcSubst) // it would be closed before it is read
 	if piped || start != offset(args[0].Pos()) || len(s.Redirs) > 0 && last.End().After(s.Redirs[0].Pos()) {
-		return []codeEdit{insertAt(start, "{ "), insertAt(end, " || :; }")}
+		return []codeEdit{insertAt(start, " { "), insertAt(end, " || :; }")}
 	}
 	w.prelude |= needSource
 	return []codeEdit{

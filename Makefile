@@ -1,0 +1,31 @@
+# go-nvml's header warns of its own deprecated calls.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
+
+.PHONY: build test lint soak fuzz bench dist vuln
+
+build:
+	go build -o gpuqueue .
+
+test:
+	go test ./...
+
+lint:
+	go vet ./...
+	golangci-lint run ./...
+	golangci-lint run --build-tags crashpoints,soak ./...
+
+soak:
+	go test -tags soak -run Soak -count 1 -timeout 30m -v ./internal/e2e
+
+fuzz:
+	go test -run '^$$' -fuzz FuzzText -fuzztime 10m ./queue
+	go test -run '^$$' -fuzz FuzzYAML -fuzztime 10m ./queue
+
+bench:
+	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./internal/bench
+
+dist:
+	packaging/dist.sh
+
+vuln:
+	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 ./...

@@ -49,6 +49,7 @@ func takeOptions(c *cobra.Command, names ...string) *taskOptions {
 			}), f.name, f.usage)
 		}
 	}
+	c.Flags().SortFlags = false
 	c.Flags().SetInterspersed(false)
 	return o
 }
@@ -71,12 +72,13 @@ is read as a shell command.
 The same options go after #gq in a text file (#gq gpus=2 time=6h), and are keys
 in YAML.`,
 		Example: `  gpuqueue add -- python train.py --lr 1e-3
-  gpuqueue add --gpus 2 --name big --time 6h -- torchrun --nproc_per_node 2 train.py
+  gpuqueue add --gpus 2 --name big --time 6h -- python train.py --big
   gpuqueue add --after big 'python eval.py | tee scores.txt'`,
 		Args: needCommand,
 	}
 	s.give(c, fileFlags)
 	options := takeOptions(c)
+	_ = c.RegisterFlagCompletionFunc("after", s.completeTasks) // the flag exists
 	c.RunE = func(_ *cobra.Command, args []string) error {
 		client, err := s.client()
 		if err != nil {
@@ -139,8 +141,6 @@ func confirm(client dispatch.Client, command string) error {
 		}
 		break
 	}
-	if status.Runner == "" {
-		tell("added to %s; it starts once you run `gpuqueue --file %[1]s`", client.File)
-	}
+	tellIfIdle(status)
 	return nil
 }

@@ -1,15 +1,20 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/notify"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
@@ -36,7 +41,7 @@ or, in a file named *.yaml, a matrix:
     run: python train.py --lr {lr} --seed {seed}
     matrix: {lr: [1e-3, 1e-4], seed: [1, 2, 3, 4, 5]}`,
 		Example: "  gpuqueue check tasks.yaml\n  gpuqueue check --split run_all.sh",
-		Args:    cobra.MaximumNArgs(1),
+		Args:    atMost(1),
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			if len(args) > 0 {
 				s.File = args[0]
@@ -44,65 +49,119 @@ or, in a file named *.yaml, a matrix:
 			if s.File, err = s.queueFile(); err != nil {
 				return err
 			}
-			return s.check(asJSON, true)
+			r, err := s.check()
+			if r == nil {
+				return err
+			}
+			for _, objection := range s.objections(s.File) {
+				tell("warning: %s", objection)
+			}
+			if asJSON {
+				return cmp.Or(printJSON(taskList{r.statuses}), err)
+			}
+			return cmp.Or(emit(r.String()), err)
 		},
-	}, fileFlags, readingFlags, []string{"max-per-user"})
+	}, fileFlags, readingFlags, []string{"trust-file", "max-per-user", "backend"})
 	c.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return c
 }
 
-// check reports a file's faults on stderr and, if asked, lists its tasks on stdout.
-func (s *settings) check(asJSON, list bool) error {
+// A reading is how a task file reads.
+type reading struct {
+	tasks    []*queue.Task         // with the `wait` lines
+	statuses []dispatch.TaskStatus // without them
+	notes    []queue.Note
+	invalid  int
+}
+
+// check reads the file and reports its faults on stderr. With an invalid task it returns both a reading and an error.
+func (s *settings) check() (*reading, error) {
 	dir, _ := os.Getwd() // without one, relative paths are reported as missing
-	tasks, notes, err := queue.Check(s.File, queue.Config{Dir: dir, Split: s.Split, Cluster: s.backend == "slurm"})
-	if errors.As(err, new(*queue.Refusal)) || errors.As(err, new(*os.PathError)) {
-		return err
+	tasks, notes, err := queue.Check(s.File, queue.Config{Dir: dir, Split: s.Split, Trust: s.Trust, Cluster: s.backend == "slurm"})
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, missingFile(s.File)
+	} else if errors.As(err, new(*queue.Refusal)) || errors.As(err, new(*os.PathError)) {
+		return nil, err
 	} else if err != nil {
-		return failf("%v", err)
+		return nil, failf("%v", err)
 	}
-	statuses := dispatch.Preview(tasks, s.DefaultGPUs, s.Limits, dir)
-	said, invalid := map[string]bool{}, 0
-	warn := func(line int, warning string) {
-		if !said[warning] {
-			said[warning] = true
-			tell("%s:%d: warning: %s", s.File, line, warning)
+	r := &reading{tasks: tasks, statuses: dispatch.Preview(tasks, s.DefaultGPUs, s.Limits, dir), notes: notes}
+	said := map[string]bool{}
+	say := func(key string, line int, message string) {
+		if !said[key+message] {
+			said[key+message] = true
+			tell("%s:%d: %s", s.File, line, message)
 		}
 	}
 	for _, n := range notes {
 		if n.Warning {
-			warn(n.Line, n.Text)
+			say("", max(n.Line, 1), "warning: "+n.Text)
 		}
 	}
-	for _, t := range statuses {
+	for _, t := range r.statuses {
 		for _, warning := range t.Warnings {
-			warn(t.Line, warning)
+			say("", t.Line, "warning: "+warning)
 		}
 		if t.State == dispatch.Invalid {
-			invalid++
-			tell("%s:%d: %s", s.File, t.Line, t.Reason)
+			r.invalid++
+			say(strconv.Itoa(t.Line), t.Line, t.Reason) // once for a whole sweep
 		}
 	}
-	if asJSON {
-		err = printJSON(taskList{statuses})
-	} else if list {
-		printReading(tasks, statuses, notes)
-		fmt.Printf("%s, %d invalid\n", text.Count(len(statuses), "task"), invalid)
+	if r.invalid > 0 {
+		return r, exit{status: 1}
 	}
-	if err == nil && invalid > 0 {
-		return exit{status: 1}
-	}
-	return err
+	return r, nil
 }
 
-func printReading(tasks []*queue.Task, statuses []dispatch.TaskStatus, notes []queue.Note) {
+// objections are the faults, of the settings and of the file's permissions, that only a runner would meet.
+func (s *settings) objections(file string) []string {
+	found := s.strayVariables()
+	if why := distrust(file); why != "" && !s.Trust {
+		found = append(found, fmt.Sprintf("a runner would refuse %s without --trust-file: %s", file, why))
+	}
+	notifier, err := notify.New(notify.Config{URLs: s.notify}) // it contacts no service
+	if err == nil {
+		notifier.Close()
+	} else {
+		found = append(found, "a runner would not start: "+err.Error())
+	}
+	if _, err := s.sbatchFields(); err != nil && s.backend == "slurm" {
+		found = append(found, "a runner would not start: "+err.Error())
+	}
+	return found
+}
+
+// distrust says how someone else could run code as the user through a file, or "".
+func distrust(file string) string {
+	info, err := os.Stat(file)
+	if err != nil || !info.Mode().IsRegular() {
+		return ""
+	} else if info.Mode()&0o002 != 0 {
+		return "everyone can write it"
+	} else if me := os.Geteuid(); me != 0 && int(info.Sys().(*syscall.Stat_t).Uid) != me {
+		return "it belongs to another user"
+	}
+	target, _ := filepath.EvalSymlinks(file) // it was just found
+	for _, path := range []string{file, target} {
+		if dir, err := os.Stat(filepath.Dir(path)); err == nil && dir.Mode()&0o002 != 0 && dir.Mode()&os.ModeSticky == 0 {
+			return "everyone can replace it in its directory"
+		}
+	}
+	return ""
+}
+
+func (r *reading) String() string {
 	var rows []row
-	for _, t := range tasks {
-		for ; len(notes) > 0 && notes[0].Line <= t.Line; notes = notes[1:] {
+	notes, statuses := r.notes, r.statuses
+	addSetUp := func(upTo int) {
+		for ; len(notes) > 0 && notes[0].Line <= upTo; notes = notes[1:] {
 			if _, code, ok := strings.Cut(notes[0].Text, ": "); ok && !notes[0].Warning {
 				rows = append(rows, row{cells: []string{strconv.Itoa(notes[0].Line), "set-up", "", code}})
 			}
 		}
-		if t.ID < 0 {
+	}
+	for i, t := range r.tasks {
+		if addSetUp(t.Line); t.ID < 0 {
 			rows = append(rows, row{cells: []string{strconv.Itoa(t.Line), "wait", "", ""}})
 			continue
 		}
@@ -114,11 +173,14 @@ func printReading(tasks []*queue.Task, statuses []dispatch.TaskStatus, notes []q
 		if t.MaxGPUs > 0 {
 			gpus += "-" + strconv.Itoa(t.MaxGPUs)
 		}
-		rows = append(rows, row{cells: []string{strconv.Itoa(t.Line), kind, gpus, t.Command}, colour: stateColours[status.State], remark: describeOptions(t.Options)})
+		options := describeOptions(t.Options)
+		rows = append(rows, row{
+			cells: []string{strconv.Itoa(t.Line), kind, gpus, t.Command}, colour: stateColours[status.State], remark: options,
+			known: i > 0 && r.tasks[i-1].Line == t.Line && rows[len(rows)-1].remark == options,
+		})
 	}
-	if len(rows) > 0 {
-		printTable([]string{"LINE", "READ AS", "GPUS", "COMMAND"}, rows)
-	}
+	addSetUp(math.MaxInt)
+	return table([]string{"LINE", "READ AS", "GPUS", "COMMAND"}, rows) + fmt.Sprintf("%s, %d invalid\n", text.Count(len(r.statuses), "task"), r.invalid)
 }
 
 func describeOptions(o *queue.Options) string {

@@ -35,12 +35,12 @@ func (s *settings) withTasks(c *cobra.Command, run func(dispatch.Client, dispatc
 	c.Flags().StringVar(&ch.Match, "match", "", "only tasks whose command contains this `text`")
 	c.Flags().StringSliceVar(&ch.states, "state", nil, "only tasks in these `states`: "+strings.Join(stateNames(), ", "))
 	c.Flags().Var(duration(&ch.Since, ""), "since", "only tasks that ended this recently, or have not ended")
-	_ = c.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(stateNames(), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	offer(c, "state", stateNames()...)
 	c.ValidArgsFunction = s.completeTasks
 	c.RunE = func(_ *cobra.Command, args []string) error {
 		for _, state := range ch.states {
 			if err := oneOf(state, stateNames()); err != nil {
-				return fmt.Errorf("--state %s: %w", state, err)
+				return fmt.Errorf("--state: %s", quoting(state, err.Error()))
 			}
 			ch.States = append(ch.States, dispatch.State(state))
 		}
@@ -51,13 +51,18 @@ func (s *settings) withTasks(c *cobra.Command, run func(dispatch.Client, dispatc
 				ch.Tasks = append(ch.Tasks, arg)
 			}
 		}
-		client, err := s.client()
+		client, err := s.existingClient()
 		if err != nil {
 			return err
 		}
 		return run(client, ch.Selection)
 	}
 	return c
+}
+
+// offer completes the value of a flag that c has.
+func offer(c *cobra.Command, flag string, values ...string) {
+	_ = c.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 }
 
 func (s *settings) completeTasks(_ *cobra.Command, _ []string, typed string) (matches []string, _ cobra.ShellCompDirective) {

@@ -73,12 +73,15 @@ A setting comes from its flag, else GPUQUEUE_<FLAG>, else
 		Example: `  gpuqueue                                      run ~/task_queue.txt
   echo "python train.py" >> ~/task_queue.txt    queue a task
   gpuqueue --file tasks.yaml --max-per-user 2   hold at most two GPUs
-  gpuqueue status                               see what runs, and why the rest waits
+  gpuqueue status                               see what runs, and why any waits
   gpuqueue demo                                 try it, with or without a GPU`,
 		Version: version(), Args: noCommand, SilenceUsage: true, SilenceErrors: true,
 		RunE: func(*cobra.Command, []string) error { return s.runQueue() },
 	}
-	s.give(root, fileFlags, readingFlags, gpuFlags, placingFlags, runnerFlags)
+	s.give(root, fileFlags, readingFlags, runnerFlags, placingFlags, gpuFlags, tellingFlags, slurmFlags)
+	offer(root, "backend", backends...)
+	offer(root, "order", orders...)
+	offer(root, "notify-on", events...)
 	root.SetVersionTemplate("gpuqueue {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlag)
 	for _, group := range []struct {
@@ -92,52 +95,18 @@ A setting comes from its flag, else GPUQUEUE_<FLAG>, else
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, c := range group.commands {
-			c.GroupID = group.title
+			c.GroupID, c.DisableFlagsInUseLine = group.title, strings.Contains(c.Use, "[options]")
+			if c.Flags().Lookup("file") == nil { // so that an alias with --file works for every command
+				c.Flags().AddFlag(&pflag.Flag{Name: "file", Value: path(new(string), "file"), Hidden: true})
+			}
+			if c.ValidArgsFunction == nil && !strings.Contains(c.Use, " ") {
+				c.ValidArgsFunction = cobra.NoFileCompletions
+			}
 			root.AddCommand(c)
 		}
 	}
+	polishHelp(root)
 	return root
-}
-
-// Words that users of other queues try first.
-var synonyms = map[string]string{
-	"ls": "status", "list": "status", "ps": "status", "kill": "cancel", "stop": "cancel", "rm": "cancel", "remove": "cancel",
-	"submit": "add", "restart": "retry", "clean": "prune", "follow": "logs", "tail": "logs", "version": "--version",
-}
-
-func noCommand(root *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
-	}
-	var names []string
-	for _, c := range root.Commands() {
-		names = append(names, c.Name())
-	}
-	hint := text.Suggest(args[0], names)
-	if _, err := os.Stat(args[0]); err == nil {
-		hint = "; to run that file, use: gpuqueue --file " + args[0]
-	} else if meant := synonyms[args[0]]; meant != "" {
-		hint = fmt.Sprintf("; did you mean %q?", meant)
-	} else if hint == "" {
-		hint = "; `gpuqueue --help` lists the commands"
-	}
-	return fmt.Errorf("unknown command %q%s", args[0], hint)
-}
-
-func explainFlag(c *cobra.Command, err error) error {
-	if words := c.Flags().Args(); !c.HasParent() && len(words) > 0 {
-		return noCommand(c, words) // the flag may be that of a mistyped command
-	}
-	hint := ""
-	if name, unknown := strings.CutPrefix(err.Error(), "unknown flag: "); unknown {
-		var names []string
-		c.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
-		hint = text.Suggest(name, names)
-	}
-	if hint == "" {
-		hint = fmt.Sprintf("; see `%s --help`", c.CommandPath())
-	}
-	return fmt.Errorf("%w%s", err, hint)
 }
 
 // release is set by the linker for a packaged build.

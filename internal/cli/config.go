@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/pflag"
 	"gopkg.in/yaml.v3"
@@ -18,10 +20,10 @@ var machineConfig = "/etc/gpuqueue/config.yaml"
 // readConfig sets the settings that are still unset from a config file, if it exists.
 func (s *settings) readConfig(path string, machine bool) error {
 	data, err := os.ReadFile(path)
-	if errors.Is(err, os.ErrNotExist) {
+	if errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) { // a service's HOME may be /dev/null
 		return nil
 	} else if err != nil {
-		return err
+		return fmt.Errorf("%w; its settings may limit what you take, so make it readable or remove it", err)
 	}
 	var document yaml.Node
 	if err := yaml.Unmarshal(data, &document); err != nil {
@@ -59,10 +61,12 @@ func (s *settings) readConfig(path string, machine bool) error {
 
 func (s *settings) configure(name string, node *yaml.Node, place string) error {
 	f := s.flags.Lookup(name)
-	if f == nil {
+	if f == nil && strings.Contains(name, ":") {
+		return fmt.Errorf("%s: put a space after the setting's colon", place)
+	} else if f == nil {
 		var names []string
 		s.flags.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
-		return fmt.Errorf("%s: unknown setting %q%s", place, name, text.Suggest(name, names))
+		return fmt.Errorf("%s: unknown setting %q%s", place, name, cmp.Or(text.Suggest(name, names), "; the keys are the flags of `gpuqueue --help`"))
 	}
 	if f.Changed || node.Tag == "!!null" {
 		return nil

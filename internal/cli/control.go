@@ -13,8 +13,8 @@ import (
 	"gpuqueue/internal/text"
 )
 
-// conclude says what a command did. none is the complaint if it found nothing to do to tasks that the user named.
-func conclude(result dispatch.Result, chosen dispatch.Selection, verb, none string) error {
+// conclude says what a command did. none is the complaint if it found nothing to do.
+func conclude(client dispatch.Client, chosen dispatch.Selection, result dispatch.Result, verb, none string) error {
 	for _, note := range result.Notes {
 		tell("%s", note)
 	}
@@ -22,7 +22,7 @@ func conclude(result dispatch.Result, chosen dispatch.Selection, verb, none stri
 	case n == 0 && len(result.Notes) > 0:
 		return exit{status: 1}
 	case n == 0 && len(chosen.Tasks) > 0:
-		return failf("%s", none)
+		return failf("%s%s", none, standing(client, chosen.Tasks))
 	case n == 0:
 		tell("%s", none)
 	case n > 5:
@@ -33,6 +33,31 @@ func conclude(result dispatch.Result, chosen dispatch.Selection, verb, none stri
 		}
 	}
 	return nil
+}
+
+// standing says how the named tasks stand, for a user who thought otherwise.
+func standing(client dispatch.Client, tasks []string) string {
+	status, _ := client.Status(dispatch.Selection{Tasks: tasks}, dispatch.View{}) // without it the complaint still holds
+	counts := map[dispatch.State]int{}
+	for _, t := range status.Tasks {
+		counts[t.State]++
+	}
+	switch len(status.Tasks) {
+	case 0:
+		return ""
+	case 1:
+		return fmt.Sprintf(" (task %d: %s)", *status.Tasks[0].ID, status.Tasks[0].State)
+	}
+	return " (" + dispatch.Summary(counts) + ")"
+}
+
+// countsOnly is the view that lists no tasks.
+var countsOnly = dispatch.View{Waiting: -1, Ended: -1}
+
+func askIfIdle(client dispatch.Client) {
+	if status, err := client.Status(dispatch.Selection{}, countsOnly); err == nil {
+		tellIfIdle(status)
+	}
 }
 
 func cancelCommand(s *settings) *cobra.Command {
@@ -50,7 +75,7 @@ func cancelCommand(s *settings) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return conclude(result, chosen, "cancelled", "no such task is running or waiting")
+		return conclude(client, chosen, result, "cancelled", "no chosen task is running or waiting")
 	})
 	c.Flags().BoolVar(&all, "all", false, "every running and waiting task")
 	c.Flags().BoolVar(&force, "force", false, "give up, as lost, a task on a host that is gone; it is not stopped")
@@ -63,10 +88,12 @@ func retryCommand(s *settings) *cobra.Command {
 		Use:   "retry TASK... | --failed",
 		Short: "Queue ended tasks again",
 		Long: `Queue ended tasks again as they were, set-up included, with the tasks that they
-had skipped. A name means the last batch under it, without those that succeeded.`,
+had skipped. A name means the last batch under it, less those that succeeded.`,
 		Example: "  gpuqueue retry 12\n  gpuqueue retry --failed\n  gpuqueue retry --failed --edit",
 	}, func(client dispatch.Client, chosen dispatch.Selection) (err error) {
-		if chosen.LastBatch = true; failed {
+		if chosen.LastBatch = true; failed && len(chosen.States) > 0 {
+			return errors.New("give --failed or --state, not both")
+		} else if failed {
 			chosen.States, chosen.ThisRun = []dispatch.State{dispatch.Failed, dispatch.Lost}, true
 		} else if chosen.Empty() {
 			return errors.New("say which tasks to retry, by id or name, or give --failed")
@@ -80,10 +107,14 @@ had skipped. A name means the last batch under it, without those that succeeded.
 		result, err := client.Retry(chosen, commands)
 		if err != nil {
 			return err
-		} else if failed {
-			return conclude(result, chosen, "queued", "no task has failed in this run; `--state failed` also finds earlier ones")
+		} else if len(result.Tasks) > 0 {
+			defer askIfIdle(client)
 		}
-		return conclude(result, chosen, "queued", "no such task has ended")
+		none := "no chosen task has ended"
+		if failed {
+			none = "no task has failed in this run; `--state failed` also finds earlier ones"
+		}
+		return conclude(client, chosen, result, "queued", none)
 	})
 	c.Flags().BoolVar(&failed, "failed", false, "the failed and lost tasks of this run")
 	c.Flags().BoolVar(&edit, "edit", false, "change their commands in your editor first")
@@ -128,8 +159,10 @@ func bumpCommand(s *settings) *cobra.Command {
 		result, err := client.Bump(chosen)
 		if err != nil {
 			return err
+		} else if len(result.Tasks) > 0 {
+			defer askIfIdle(client)
 		}
-		return conclude(result, chosen, "bumped", "no such task is waiting")
+		return conclude(client, chosen, result, "bumped", "no chosen task is waiting")
 	})
 }
 
@@ -138,14 +171,16 @@ func pauseCommand(s *settings, on bool) *cobra.Command {
 	if on {
 		c, done = &cobra.Command{Use: "pause", Short: "Start no more tasks until resume; running ones go on"}, "paused; `gpuqueue resume` goes on"
 	}
-	c.Args = cobra.NoArgs
+	c.Args = atMost(0)
 	c.RunE = func(*cobra.Command, []string) error {
-		client, err := s.client()
+		client, err := s.existingClient()
 		if err == nil {
 			err = client.Pause(on)
 		}
 		if err == nil {
-			tell("%s", done)
+			if tell("%s", done); !on {
+				askIfIdle(client)
+			}
 		}
 		return err
 	}
@@ -158,9 +193,9 @@ func pruneCommand(s *settings) *cobra.Command {
 	c := &cobra.Command{
 		Use:   "prune [TASK...]",
 		Short: "Drop old history and logs",
-		Long: `Drop ended tasks from the history, with their logs: those that ended over 30 days
-ago, or the ones you choose. Logs that a task named itself stay, and so do tasks
-that a waiting one depends on.`,
+		Long: `Drop ended tasks from the history, with their logs: those that ended over 30
+days ago, or the ones you choose. Logs that a task named itself stay, and so do
+tasks that a waiting one depends on.`,
 		Example: "  gpuqueue prune\n  gpuqueue prune --older-than 7d\n  gpuqueue prune --state removed,cancelled",
 	}
 	s.withTasks(c, func(client dispatch.Client, chosen dispatch.Selection) error {

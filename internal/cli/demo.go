@@ -19,7 +19,7 @@ func demoCommand() *cobra.Command {
 		Use:   "demo",
 		Short: "Drain the example files on pretend GPUs",
 		Long:  "Drain a copy of the example task files through the real code, on four pretend\nGPUs. It touches nothing of yours.",
-		Args:  cobra.NoArgs,
+		Args:  atMost(0),
 		RunE: func(*cobra.Command, []string) error {
 			dir, err := os.MkdirTemp("", "gpuqueue-demo-")
 			if err != nil {
@@ -72,7 +72,7 @@ func demonstrate(ctx context.Context, dir, name string) error {
 	}
 	fmt.Println("\n== gpuqueue status")
 	status.File = name
-	printStatus(status, dispatch.View{}, time.Now())
+	fmt.Print(statusText(status, dispatch.View{}, time.Now()))
 	if !well {
 		return failf("a task of the demo did not succeed; `gpuqueue doctor` may say why")
 	}

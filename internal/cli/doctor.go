@@ -33,39 +33,62 @@ func doctorCommand(s *settings) *cobra.Command {
 	return s.give(&cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this machine is fit for gpuqueue",
-		Long: `Check the driver, the lock directory, the task file's file system, whether logging
-out kills processes, and that PyTorch, TensorFlow and JAX see the one, then two,
-idle GPUs that they are given. The exit status is 1 if there is a problem.`,
-		Args: cobra.NoArgs,
+		Long: `Check the driver, the lock directory, the task file's file system, whether
+logging out kills processes, and that PyTorch, TensorFlow and JAX see the one,
+then two, idle GPUs that they are given. The exit status is 1 for a problem.`,
+		Args: atMost(0),
 		RunE: func(*cobra.Command, []string) error {
 			problems := 0
-			for f := range s.examine {
+			s.examine(func(f finding) {
 				verdict := fmt.Sprintf("%-8s", f.verdict)
 				if f.verdict == wrong {
 					if problems++; colourful(os.Stdout) {
 						verdict = ansi.Style{}.ForegroundColor(ansi.Red).Styled(verdict)
 					}
 				}
-				fmt.Printf("%s %-15s %s\n", verdict, f.subject, text.Line(f.detail))
-			}
+				fmt.Println(hang(fmt.Sprintf("%s %-15s ", verdict, f.subject), text.Line(f.detail)))
+			})
 			if problems > 0 {
 				return failf("%s", text.Count(problems, "problem"))
 			}
 			return nil
 		},
-	}, fileFlags, gpuFlags)
+	}, fileFlags, gpuFlags, []string{"trust-file", "backend"})
 }
 
-// examine yields the findings one by one, since a framework takes a while to load.
-func (s *settings) examine(yield func(finding) bool) {
-	report := func(f finding) { yield(f) }
+// examine reports the findings one by one, since a framework takes a while to load.
+func (s *settings) examine(report func(finding)) {
+	file, noFile := s.queueFile()
+	for _, objection := range s.objections(file) {
+		report(finding{"set-up", wrong, objection})
+	}
 	if bash, err := exec.LookPath("bash"); err != nil {
 		report(finding{"bash", wrong, "not on PATH; every task runs under it"})
 	} else {
 		report(finding{"bash", fine, bash})
 	}
-	report(s.examineFile())
+	report(examineFile(file, noFile))
 	report(examineLogout("/"))
+	if s.backend == "slurm" {
+		report(examineSlurm())
+	} else {
+		s.examineGPUs(report)
+	}
+}
+
+func examineSlurm() finding {
+	for _, program := range []string{"sbatch", "squeue", "scancel"} {
+		if _, err := exec.LookPath(program); err != nil {
+			return finding{"Slurm", wrong, program + " is not on PATH; use a login node, or load the site's module"}
+		}
+	}
+	return finding{"Slurm", fine, "sbatch, squeue and scancel are on PATH"}
+}
+
+func (s *settings) examineGPUs(report func(finding)) {
+	if note := s.inheritedLimit(); note != "" {
+		report(finding{"GPUs", notable, note})
+	}
 	machine, done, err := s.openMachine()
 	if err != nil {
 		report(finding{"GPUs", wrong, err.Error()})
@@ -93,9 +116,8 @@ func (s *settings) examine(yield func(finding) bool) {
 	s.examineFrameworks(machine, report)
 }
 
-func (s *settings) examineFile() finding {
+func examineFile(file string, err error) finding {
 	const subject = "file system"
-	file, err := s.queueFile()
 	var at queue.Location
 	if err == nil {
 		at, err = queue.Locate(file)

@@ -23,7 +23,7 @@ func editCommand(s *settings) *cobra.Command {
 		Long: `Open the task file in $VISUAL or $EDITOR, and report any invalid task after.
 Take your time: lines that start meanwhile do not come back when you save, and
 lines that are appended stay. Keep the first line, which makes that possible.`,
-		Args: cobra.NoArgs,
+		Args: atMost(0),
 		RunE: func(*cobra.Command, []string) error {
 			client, err := s.client()
 			if err != nil {
@@ -36,10 +36,11 @@ lines that are appended stay. Keep the first line, which makes that possible.`,
 			} else {
 				err = runEditor(client.File)
 			}
-			if err != nil {
+			if err != nil || absent(client.File) { // the user may have left a new file unsaved
 				return err
 			}
-			return s.check(false, false)
+			_, err = s.check()
+			return err
 		},
 	}, fileFlags)
 }

@@ -45,7 +45,7 @@ func logsCommand(s *settings) *cobra.Command {
 		if err != nil {
 			return err
 		} else if len(status.Tasks) == 0 {
-			return failf("no such task has started")
+			return failf("no task fits, so there is no log")
 		}
 		t := slices.MaxFunc(status.Tasks, func(a, b dispatch.TaskStatus) int { return lastStart(a).Compare(lastStart(b)) })
 		if len(status.Tasks) > 1 {
@@ -56,7 +56,7 @@ func logsCommand(s *settings) *cobra.Command {
 		} else if t.Log == "" {
 			return failf("task %d has not started (%s): %s", *t.ID, t.State, t.Reason)
 		}
-		_, err = copyLog(t.Log, 0, last)
+		_, err = copyLog(t.Log, startOfLast(t.Log, last))
 		if errors.Is(err, os.ErrNotExist) {
 			return failf("task %d (%s) has no log at %s. %s", *t.ID, t.State, t.Log, t.Reason)
 		}
@@ -76,23 +76,48 @@ func lastStart(t dispatch.TaskStatus) time.Time {
 	return time.Time{}
 }
 
-// copyLog prints a log from an offset, or its last lines, and returns how far it got.
-func copyLog(path string, offset int64, last int) (int64, error) {
+// openLog refuses what is no file, such as a pipe, on which a reader would hang.
+func openLog(path string) (*os.File, int64, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, 0, err
+	} else if !info.Mode().IsRegular() {
+		return nil, 0, failf("the task's output went to %s, which keeps nothing to print", path)
+	}
 	f, err := os.Open(path)
+	return f, info.Size(), err
+}
+
+// startOfLast returns the offset of a log's last n lines. It is 0 if n is, or if the log cannot be read.
+func startOfLast(path string, n int) int64 {
+	f, size, err := openLog(path)
+	if err != nil {
+		return 0
+	}
+	defer f.Close()
+	block := make([]byte, 64<<10)
+	for end := size - 1; end > 0 && n > 0; { // a final newline starts no line
+		start := max(0, end-int64(len(block)))
+		read, _ := f.ReadAt(block[:end-start], start) // copyLog reports a fault
+		for i := read - 1; i >= 0; i-- {
+			if block[i] == '\n' {
+				if n--; n == 0 {
+					return start + int64(i) + 1
+				}
+			}
+		}
+		end = start
+	}
+	return 0
+}
+
+// copyLog prints a log from an offset, and returns how far it got.
+func copyLog(path string, offset int64) (int64, error) {
+	f, size, err := openLog(path)
 	if err != nil {
 		return offset, err
 	}
 	defer f.Close()
-	size, err := f.Seek(0, io.SeekEnd)
-	if err != nil {
-		return offset, err
-	}
-	if last > 0 && offset == 0 {
-		for _, line := range text.Tail(path, last) {
-			fmt.Println(line)
-		}
-		return size, nil
-	}
 	if offset > size {
 		offset = 0 // the task has truncated it
 	}
@@ -104,18 +129,18 @@ func followLog(client dispatch.Client, t dispatch.TaskStatus, last int) (err err
 	if t.State == dispatch.Waiting {
 		tell("task %d has not started: %s", *t.ID, t.Reason)
 	}
-	var offset int64
+	offset := startOfLast(t.Log, last)
 	var pace poller
 	for askAt := time.Now(); ; time.Sleep(50 * time.Millisecond) {
 		// The log is read after the state, so that an ended task's last words are not missed.
 		if t.Log != "" {
-			if offset, err = copyLog(t.Log, offset, last); err != nil && !errors.Is(err, os.ErrNotExist) {
+			if offset, err = copyLog(t.Log, offset); err != nil && !errors.Is(err, os.ErrNotExist) {
 				return err
 			}
 		}
 		if t.State != dispatch.Running && t.State != dispatch.Waiting {
 			if t.State != dispatch.Done {
-				tell("task %d ended as %s: %s", *t.ID, t.State, t.Reason)
+				tell("task %d (%s): %s", *t.ID, t.State, t.Reason)
 			}
 			return nil
 		}
@@ -133,9 +158,9 @@ func waitCommand(s *settings) *cobra.Command {
 	return s.withTasks(&cobra.Command{
 		Use:   "wait [TASK...]",
 		Short: "Return when tasks have ended",
-		Long: `Return when the chosen tasks, or all, have ended. The exit status is 1 if one of
-them (by default, of this run) stands failed, lost, skipped or invalid, or if one
-that you chose was cancelled or removed.`,
+		Long: `Return when the chosen tasks, or all, have ended. The exit status is 1 if one
+of them (by default, of this run) stands failed, lost, skipped or invalid, or if
+one that you chose was cancelled or removed.`,
 		Example: "  gpuqueue wait && python plot.py\n  gpuqueue wait sweep",
 	}, func(client dispatch.Client, chosen dispatch.Selection) error {
 		if chosen.Empty() {
@@ -149,16 +174,20 @@ that you chose was cancelled or removed.`,
 // await asks until no task is left, saying once if nothing is going to start them.
 func await(ask func() (dispatch.Status, error), left func(dispatch.Status) int) (dispatch.Status, error) {
 	var pace poller
-	told, began := false, time.Now()
+	told, began, screen := false, time.Now(), newLiveLine(os.Stderr)
+	defer screen.show("")
 	for {
 		status, err := ask()
-		if err != nil || left(status) == 0 && !status.Reading {
+		n := left(status)
+		if err != nil || n == 0 && !status.Reading {
 			return status, err
 		}
 		if stuck := status.Runner == "" || status.Paused != ""; stuck && !told && status.Counts[dispatch.Waiting] > 0 && time.Since(began) > time.Second {
 			told = true
-			tell("waiting, but nothing starts for now; `gpuqueue status` says why")
+			screen.show("")
+			tellIfIdle(status)
 		}
+		screen.show(fmt.Sprintf("waited %s: %s to go", text.Duration(time.Since(began)), text.Count(n, "task")))
 		time.Sleep(pace.next(status))
 	}
 }
@@ -166,7 +195,7 @@ func await(ask func() (dispatch.Status, error), left func(dispatch.Status) int) 
 func waitForAll(client dispatch.Client) error {
 	status, err := await(
 		func() (dispatch.Status, error) {
-			return client.Status(dispatch.Selection{}, dispatch.View{Waiting: -1, Ended: -1})
+			return client.Status(dispatch.Selection{}, countsOnly)
 		},
 		func(s dispatch.Status) int { return s.Counts[dispatch.Waiting] + s.Counts[dispatch.Running] })
 	if n := status.Counts; err == nil && n[dispatch.Failed]+n[dispatch.Lost]+n[dispatch.Skipped]+n[dispatch.Invalid] > 0 {

@@ -71,7 +71,7 @@ func gpusCommand(s *settings) *cobra.Command {
 	c := &cobra.Command{
 		Use:   "gpus",
 		Short: "Show each GPU, who is on it, and whether it is idle",
-		Args:  cobra.NoArgs,
+		Args:  atMost(0),
 		RunE: func(*cobra.Command, []string) error {
 			machine, done, err := s.openMachine()
 			if err != nil {
@@ -124,12 +124,12 @@ func printGPUs(survey gpustate.Survey, asJSON bool) error {
 		r := row{cells: []string{strconv.Itoa(g.Index), "idle", g.Name, memory, load, cmp.Or(tui.Who(g), "-")}, colour: ansi.Green}
 		if !g.Idle() {
 			r.cells[1], r.colour, r.remark = "busy", ansi.Yellow, tui.Verdict(g)
+			r.known = g.State == gpustate.Quiet // claimed, and the row says by whom
 		}
 		if g.State == gpustate.Unavailable || g.State == gpustate.Excluded {
 			r.cells[1], r.colour = "off", ansi.Red
 		}
 		rows = append(rows, r)
 	}
-	printTable([]string{"GPU", "STATE", "MODEL", "MEMORY", "LOAD", "WHO"}, rows)
-	return nil
+	return emit(table([]string{"GPU", "STATE", "MODEL", "MEMORY", "LOAD", "WHO"}, rows))
 }

@@ -5,26 +5,28 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
 
 	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/tui"
 	"gpuqueue/proc"
+	"gpuqueue/queue"
 )
-
-// foregroundTag stands where a queue's tag does, in the claims of `run` and `doctor`.
-const foregroundTag = "run"
 
 // openMachine opens the GPUs for a command that has no queue. Call done when finished.
 func (s *settings) openMachine() (machine *gpustate.Machine, done func(), err error) {
 	config, private := s.Machine, ""
-	config.Queue = foregroundTag
+	config.Queue = tui.ForegroundTag
 	if config.Simulate > 0 {
 		if private, err = os.MkdirTemp("", "gpuqueue-simulated-"); err != nil {
 			return nil, nil, err
@@ -44,6 +46,14 @@ func (s *settings) openMachine() (machine *gpustate.Machine, done func(), err er
 	return machine, done, err
 }
 
+// inheritedLimit speaks of a CUDA_VISIBLE_DEVICES that the user may have forgotten, if it limits the GPUs.
+func (s *settings) inheritedLimit() string {
+	if m := s.Machine; m.Visible != nil && len(m.Only) == 0 && m.Simulate == 0 && s.backend != "slurm" {
+		return fmt.Sprintf("this shell's CUDA_VISIBLE_DEVICES=%s acts as --only; unset it to use every GPU", *m.Visible)
+	}
+	return ""
+}
+
 // acquire finds GPUs. If the wish is to wait, it shows for how long and for what.
 func (s *settings) acquire(ctx context.Context, machine *gpustate.Machine, wish dispatch.Wish) (dispatch.Grant, error) {
 	if wish.Limits = s.Limits; wish.Options.GPUs < 0 {
@@ -52,11 +62,15 @@ func (s *settings) acquire(ctx context.Context, machine *gpustate.Machine, wish 
 	screen, began, told := newLiveLine(os.Stderr), time.Now(), false
 	defer screen.show("")
 	wish.OnWait = func(reason string) {
-		screen.show(fmt.Sprintf("waited %s: %s", text.Duration(time.Since(began)), reason))
-		if !screen.terminal && !told {
-			told = true
-			tell("waiting: %s", reason)
+		if !told {
+			if told = true; !screen.terminal {
+				tell("waiting: %s", reason)
+			}
+			if note := s.inheritedLimit(); note != "" {
+				tell("%s", note)
+			}
 		}
+		screen.show(fmt.Sprintf("waited %s: %s", text.Duration(time.Since(began)), reason))
 	}
 	return dispatch.Acquire(ctx, machine, wish)
 }
@@ -65,15 +79,19 @@ func runCommand(s *settings) *cobra.Command {
 	c := &cobra.Command{
 		Use:   "run [options] -- COMMAND...",
 		Short: "Wait for GPUs, then run a command in the foreground",
-		Long: `Wait for idle GPUs, claim them, and run a command in this terminal. It goes before
-your own queues, and exits as the command does. {gpu} in an argument becomes the
-GPUs' indices.`,
+		Long: `Wait for idle GPUs, claim them, and run a command in this terminal. It goes
+before your own queues, and exits as the command does. {gpu} in an argument
+becomes the GPUs' indices. One argument in quotes is read as a shell command.`,
 		Example: "  gpuqueue run -- python debug.py\n  gpuqueue run --gpus 2 --time 1h -- bash",
 		Args:    needCommand,
 	}
 	options := takeOptions(c, "gpus", "vram", "share", "device", "time", "dir", "env", "mask")
 	s.give(c, placingFlags, gpuFlags, []string{"grace"})
 	c.RunE = func(_ *cobra.Command, args []string) error {
+		args, err := foregroundCommand(args, options.read)
+		if err != nil {
+			return err
+		}
 		machine, done, err := s.openMachine()
 		if err != nil {
 			return err
@@ -88,7 +106,7 @@ GPUs' indices.`,
 		}
 		spec := proc.Spec{
 			Dir: options.read.Dir, Limit: options.read.Time, Grace: s.Grace,
-			Env: slices.Concat(grant.Environ, options.read.Env, []string{"GPUQUEUE_QUEUE=" + foregroundTag, "GPUQUEUE_TASK_ID=" + strconv.Itoa(os.Getpid())}),
+			Env: slices.Concat(grant.Environ, options.read.Env, []string{"GPUQUEUE_QUEUE=" + tui.ForegroundTag, "GPUQUEUE_TASK_ID=" + strconv.Itoa(os.Getpid())}),
 		}
 		if grant.Hold != nil {
 			spec.Claims, spec.Markers = grant.Hold.Files, grant.Hold.Markers
@@ -108,6 +126,33 @@ GPUs' indices.`,
 	return c
 }
 
+// foregroundCommand reads args as add does, and finds now the mistakes that would else show after a long wait.
+func foregroundCommand(args []string, options *queue.Options) (_ []string, err error) {
+	if options.Dir != "" {
+		if options.Dir, err = parsePath(options.Dir); err != nil {
+			return nil, fmt.Errorf("--dir: %w", err)
+		} else if info, err := os.Stat(options.Dir); err != nil || !info.IsDir() {
+			return nil, fmt.Errorf("--dir: %s is not a directory", options.Dir)
+		}
+	}
+	program := args[0]
+	if name, _, assigns := strings.Cut(program, "="); len(args) > 1 && assigns && syntax.ValidName(name) {
+		return append([]string{"env"}, args...), nil
+	} else if strings.Contains(program, "/") && !filepath.IsAbs(program) && options.Dir != "" {
+		program = options.Dir + "/" + program
+	}
+	switch _, err := exec.LookPath(program); {
+	case err == nil || errors.Is(err, exec.ErrDot):
+		return args, nil
+	case len(args) == 1 && strings.ContainsAny(args[0], " \t\n|&;<>$"):
+		return []string{"bash", "-c", args[0]}, nil
+	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist):
+		return nil, exit{127, args[0] + ": command not found"}
+	default:
+		return nil, exit{126, fmt.Sprintf("%s: %v", args[0], errors.Unwrap(err))}
+	}
+}
+
 func pickCommand(s *settings) *cobra.Command {
 	var wait, relax, orCPU bool
 	c := &cobra.Command{
@@ -116,7 +161,7 @@ func pickCommand(s *settings) *cobra.Command {
 		Long: `Print idle GPUs as CUDA_VISIBLE_DEVICES wants them, such as 0,3. The exit status
 is 1 if there are too few. They are not claimed: "gpuqueue run" does that.`,
 		Example: "  CUDA_VISIBLE_DEVICES=$(gpuqueue pick --gpus 2 --wait) python train.py",
-		Args:    cobra.NoArgs,
+		Args:    atMost(0),
 	}
 	options := takeOptions(c, "gpus", "vram", "device")
 	c.Flags().BoolVar(&wait, "wait", false, "wait until there are enough")
@@ -136,8 +181,7 @@ is 1 if there are too few. They are not claimed: "gpuqueue run" does that.`,
 		case err != nil:
 			return err
 		}
-		fmt.Println(visible)
-		return nil
+		return emit(visible + "\n")
 	}
 	return c
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"syscall"
 	"time"
 
@@ -37,6 +38,8 @@ func newLog(out io.Writer) zerolog.Logger {
 func (s *settings) runQueue() (err error) {
 	ctx, stop := interrupted()
 	defer stop()
+	// In `gpuqueue 2>&1 | tee log`, tee may end first. Ignoring the signal instead would pass that on to children.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	screen := newLiveLine(os.Stderr)
 	defer screen.show("")
 	config, err := s.runnerConfig(screen)
@@ -52,12 +55,18 @@ func (s *settings) runQueue() (err error) {
 		return err
 	}
 	defer notifier.Close()
+	file, _ := filepath.Abs(config.File) // runnerConfig has found the working directory
 	config.OnEvent = func(e dispatch.Event) {
-		notifier.Send(notify.Event{Kind: e.Kind, File: config.File, Task: e.Task, Message: e.Message})
+		notifier.Send(notify.Event{Kind: e.Kind, File: file, Task: e.Task, Message: e.Message})
 	}
 	runner, err := dispatch.Open(config)
 	if err != nil {
 		return err
+	}
+	for _, note := range append(s.strayVariables(), s.inheritedLimit()) {
+		if note != "" {
+			warn(note)
+		}
 	}
 	well, err := s.drain(ctx, runner, warn)
 	stop() // a second Ctrl-C need not wait for the last notification
@@ -71,7 +80,7 @@ func (s *settings) runnerConfig(screen *liveLine) (config dispatch.Config, err e
 	config = s.Config
 	config.Environ, config.Registry, config.Log = environ(), registry(), newLog(screen)
 	if screen.terminal {
-		config.OnProgress = func(p dispatch.Progress) { screen.show(progressLine(p, time.Now())) }
+		config.OnProgress = func(p dispatch.Progress) { screen.show(progressLine(p, time.Now(), screen.width())) }
 	}
 	if config.File == "" {
 		if config.File, err = defaultFile(); err != nil {
@@ -125,11 +134,19 @@ func (s *settings) drain(ctx context.Context, runner *dispatch.Runner, warn func
 	return runner.Run(ctx)
 }
 
+func (s *settings) sbatchFields() ([]string, error) {
+	args, err := shell.Fields(s.sbatchArgs, os.Getenv)
+	if err != nil {
+		return nil, fmt.Errorf("--sbatch-args: %w; quote the options as for a shell", err)
+	}
+	return args, nil
+}
+
 func (s *settings) newCluster(warn func(string)) func(dir string) (dispatch.Cluster, error) {
 	return func(dir string) (dispatch.Cluster, error) {
-		args, err := shell.Fields(s.sbatchArgs, os.Getenv)
+		args, err := s.sbatchFields()
 		if err != nil {
-			return nil, fmt.Errorf("--sbatch-args: %w; quote the options as for a shell", err)
+			return nil, err
 		}
 		config := slurm.Config{Dir: dir, Args: args, MaxPending: s.maxPending, Environ: environ(), Warn: warn}
 		// A second suits a driver. A controller that a whole site shares has a slower default.
@@ -140,18 +157,37 @@ func (s *settings) newCluster(warn func(string)) func(dir string) (dispatch.Clus
 	}
 }
 
-func progressLine(p dispatch.Progress, now time.Time) string {
-	line := dispatch.Summary(p.Counts)
-	if p.Left > 0 {
-		line += ", about " + text.Duration(p.Left) + " left"
-	}
+var taskPrefix = regexp.MustCompile(`^task \d+ `)
+
+// progressLine shortens the counts where the width would else cut off what the queue waits for.
+func progressLine(p dispatch.Progress, now time.Time, width int) string {
+	n, waited := p.Counts, ""
+	unfinished := n[dispatch.Running] + n[dispatch.Waiting]
 	switch {
-	case p.Reason != "" && !p.Since.IsZero():
-		line += fmt.Sprintf(" | waited %s: %s", text.Duration(now.Sub(p.Since)), p.Reason)
-	case p.Reason != "":
-		line += " | " + p.Reason
-	case p.Counts[dispatch.Running]+p.Counts[dispatch.Waiting] == 0:
-		line += " | append a line to the file to start a task"
+	case p.Reason == "" && unfinished == 0:
+		p.Reason = "append a line to the file to start a task"
+	case taskPrefix.MatchString(p.Reason) && !p.Since.IsZero():
+		waited = "waited " + text.Duration(now.Sub(p.Since)) + ": "
 	}
-	return line
+	bad := n[dispatch.Failed] + n[dispatch.Lost]
+	ended := n[dispatch.Done] + n[dispatch.Skipped] + bad
+	long, short := dispatch.Summary(n), fmt.Sprintf("%d/%d", ended, ended+unfinished)
+	if bad > 0 {
+		short += fmt.Sprintf(", %d failed", bad)
+	}
+	if n[dispatch.Invalid] > 0 {
+		short += fmt.Sprintf(", %d invalid", n[dispatch.Invalid])
+	}
+	if p.Left > 0 {
+		long += ", about " + text.Duration(p.Left) + " left"
+		short += ", " + text.Duration(p.Left) + " left"
+	}
+	if p.Reason != "" {
+		long += " | " + waited + p.Reason
+		short += " | " + waited + taskPrefix.ReplaceAllString(p.Reason, "")
+	}
+	if len(long) > width {
+		return short
+	}
+	return long
 }

@@ -20,11 +20,11 @@ func topCommand(s *settings) *cobra.Command {
 	return s.give(&cobra.Command{
 		Use:   "top",
 		Short: "Watch GPUs, tasks and logs on one screen",
-		Long:  "Watch the GPUs, the tasks and the chosen task's log. The last line lists the keys\nthat cancel, retry, bump and pause.",
-		Args:  cobra.NoArgs,
+		Long:  "Watch the GPUs, the tasks and the chosen task's log. The last line lists the\nkeys that cancel, retry, bump and pause.",
+		Args:  atMost(0),
 		RunE: func(*cobra.Command, []string) (err error) {
 			var source topSource
-			if source.client, err = s.client(); err != nil {
+			if source.client, err = s.existingClient(); err != nil {
 				return err
 			}
 			source.client.NewCluster = s.newCluster(func(string) {}) // a warning would land in the middle of the screen

@@ -34,11 +34,18 @@ type settings struct {
 // The settings, in the groups that commands take.
 var (
 	fileFlags    = []string{"file"}
-	readingFlags = []string{"gpus", "split", "backend"}
+	readingFlags = []string{"gpus", "split"}
 	gpuFlags     = []string{"only", "exclude", "max-load", "max-memory", "ignore-processes", "user", "avoid-containers", "lock-files", "lock-dir", "simulate"}
 	placingFlags = []string{"max-per-user", "order", "per-gpu", "leave-free", "share-with-others", "settle", "interval"}
-	runnerFlags  = []string{"exit-when-empty", "keep-file", "trust-file", "append", "log-dir", "patience", "pause-after", "grace",
-		"notify", "notify-on", "on-event", "tensorboard", "metrics", "sbatch-args", "max-pending"}
+	runnerFlags  = []string{"exit-when-empty", "keep-file", "trust-file", "append", "log-dir", "patience", "pause-after", "grace"}
+	tellingFlags = []string{"notify", "notify-on", "on-event", "tensorboard", "metrics"}
+	slurmFlags   = []string{"backend", "sbatch-args", "max-pending"}
+)
+
+var (
+	backends = []string{"local", "slurm"}
+	orders   = []string{"first", "last", "random", "load", "memory"}
+	events   = []string{"start", "done", "failed", "paused", "empty"}
 )
 
 func newSettings() *settings {
@@ -46,9 +53,9 @@ func newSettings() *settings {
 	s := &settings{flags: f}
 	m, l := &s.Machine, &s.Limits
 	f.Var(path(&s.File, "file"), "file", "the task file, text or YAML (default ~/task_queue.txt)")
-	f.Var(count(&s.DefaultGPUs, "1", 0), "gpus", "GPUs for a task that does not say")
+	f.Var(newValue(&s.DefaultGPUs, "N", "1", parseGPUs), "gpus", "GPUs for a task that does not say")
 	f.BoolVar(&s.Split, "split", false, "run a script's statements side by side; implies --keep-file")
-	f.Var(choice(&s.backend, "local", "slurm"), "backend", "where tasks run: local or slurm")
+	f.Var(choice(&s.backend, backends...), "backend", "where tasks run: local or slurm")
 
 	f.StringSliceVar(&m.Only, "only", nil, "use only these `GPUs`, by index or UUID")
 	f.StringSliceVar(&m.Exclude, "exclude", nil, "never use these `GPUs`")
@@ -63,7 +70,7 @@ func newSettings() *settings {
 	f.Var(count(&m.Simulate, "", 1), "simulate", "use N pretend GPUs")
 
 	f.Var(newValue(&l.MaxPerUser, "N", "", parseCap), "max-per-user", "the most GPUs you hold, over all your queues and other work")
-	f.Var(choice(&l.Order, "first", "last", "random", "load", "memory"), "order", "which idle GPU to take: first, last, random, load or memory")
+	f.Var(choice(&l.Order, orders...), "order", "which idle GPU to take: first, last, random, load or memory")
 	f.Var(count(&l.PerGPU, "1", 1), "per-gpu", "tasks on one GPU")
 	f.Var(count(&l.LeaveFree, "", 0), "leave-free", "idle GPUs to leave for colleagues")
 	f.BoolVar(&l.ShareWithOthers, "share-with-others", false, "let tasks with vram use what outside work leaves free")
@@ -85,6 +92,14 @@ func newSettings() *settings {
 	f.StringVar(&s.metrics, "metrics", "", "serve Prometheus metrics at this `address`, such as :9400")
 	f.StringVar(&s.sbatchArgs, "sbatch-args", "", "the site's `options` for sbatch, such as '-p gpu -A lab'")
 	f.Var(count(&s.maxPending, "20", 1), "max-pending", "the most jobs left pending in Slurm")
+
+	for title, names := range map[string][]string{
+		"Taking GPUs": placingFlags, "Which GPUs count as idle": gpuFlags, "Notifications and metrics": tellingFlags, "Slurm": slurmFlags,
+	} {
+		for _, name := range names {
+			f.Lookup(name).Annotations = map[string][]string{sectionKey: {title}}
+		}
+	}
 	return s
 }
 
@@ -102,12 +117,14 @@ func (s *settings) give(c *cobra.Command, groups ...[]string) *cobra.Command {
 	for _, name := range slices.Concat(groups...) {
 		c.Flags().AddFlag(s.flags.Lookup(name))
 	}
-	c.PreRunE = func(*cobra.Command, []string) error { return s.resolve() }
+	c.PreRunE = func(*cobra.Command, []string) error { return withoutURLs(s.resolve()) }
 	return c
 }
 
+const variablePrefix = "GPUQUEUE_"
+
 func variableOf(flag string) string {
-	return "GPUQUEUE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
 // resolve fills in what no flag has set.
@@ -137,6 +154,11 @@ func (s *settings) resolve() (err error) {
 	if visible, ok := os.LookupEnv("CUDA_VISIBLE_DEVICES"); ok {
 		s.Machine.Visible = &visible
 	}
+	for _, event := range strings.Fields(strings.ReplaceAll(strings.Join(s.notifyOn, " "), ",", " ")) {
+		if err := oneOf(event, events); err != nil {
+			return fmt.Errorf("notify-on: %s", quoting(event, err.Error()))
+		}
+	}
 	return nil
 }
 
@@ -149,15 +171,31 @@ func setFlag(f *pflag.Flag, values []string, place string) error {
 			case "false", "no", "off", "0":
 				v = "false"
 			default:
-				return fmt.Errorf("%s: %q is no value for %s; give true or false", place, v, f.Name)
+				return fmt.Errorf("%s: %s: %s", place, f.Name, quoting(v, "give true or false"))
 			}
 		}
 		if err := f.Value.Set(v); err != nil {
-			return fmt.Errorf("%s: %q is no value for %s: %w", place, v, f.Name, err)
+			return fmt.Errorf("%s: %s: %s", place, f.Name, quoting(v, err.Error()))
 		}
 	}
 	f.Changed = true
 	return nil
+}
+
+// strayVariables warns of variables that look like mistyped settings.
+func (s *settings) strayVariables() (warnings []string) {
+	var known []string
+	s.flags.VisitAll(func(f *pflag.Flag) { known = append(known, strings.TrimPrefix(variableOf(f.Name), variablePrefix)) })
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		// The runner's own variables, which a task or --on-event's command gets, are no settings.
+		if rest, ours := strings.CutPrefix(name, variablePrefix); ours && !slices.Contains(known, rest) && rest != "EVENT" {
+			if hint := text.Suggest(rest, known); hint != "" {
+				warnings = append(warnings, name+" is no setting, and is ignored"+strings.Replace(hint, `"`, `"`+variablePrefix, 1))
+			}
+		}
+	}
+	return warnings
 }
 
 // environ is the environment without the settings that may hold secrets.
@@ -165,44 +203,4 @@ func environ() []string {
 	return slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, variableOf("notify")+"=") || strings.HasPrefix(v, variableOf("on-event")+"=")
 	})
-}
-
-func defaultFile() (string, error) {
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", fmt.Errorf("%w, so there is no default task file; name one with --file", err)
-	}
-	return filepath.Join(home, "task_queue.txt"), nil
-}
-
-// registry is where runners note their files; "" if the user has no home.
-func registry() string {
-	state := os.Getenv("XDG_STATE_HOME")
-	if home, err := os.UserHomeDir(); state == "" && err == nil {
-		state = filepath.Join(home, ".local", "state")
-	} else if state == "" {
-		return ""
-	}
-	return filepath.Join(state, "gpuqueue", "running")
-}
-
-// queueFile is the file that a command is about: the one named, else the one being run, else the default.
-func (s *settings) queueFile() (string, error) {
-	if s.File != "" {
-		return s.File, nil
-	}
-	running := dispatch.RunningFiles(registry())
-	if len(running) == 1 {
-		return running[0], nil
-	}
-	file, err := defaultFile()
-	if len(running) > 1 && err == nil {
-		tell("you run %d queues (%s); without --file this is about %s", len(running), strings.Join(running, ", "), file)
-	}
-	return file, err
-}
-
-func (s *settings) client() (dispatch.Client, error) {
-	file, err := s.queueFile()
-	return dispatch.Client{File: file, NewCluster: s.newCluster(func(message string) { tell("%s", message) })}, err
 }

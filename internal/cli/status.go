@@ -2,9 +2,12 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
@@ -21,6 +24,12 @@ type taskList struct {
 
 func statusCommand(s *settings) *cobra.Command {
 	var all, asJSON bool
+	show := func(status dispatch.Status, view dispatch.View) error {
+		if asJSON {
+			return printJSON(taskList{status.Tasks})
+		}
+		return emit(statusText(status, view, time.Now()))
+	}
 	c := s.withTasks(&cobra.Command{
 		Use:   "status [TASK...]",
 		Short: "Show tasks, why each waits, and the time left",
@@ -29,21 +38,31 @@ func statusCommand(s *settings) *cobra.Command {
   gpuqueue status --state failed --since 1d
   gpuqueue status --all --json`,
 	}, func(client dispatch.Client, chosen dispatch.Selection) error {
-		view := dispatch.View{Waiting: 15, Ended: 10}
-		if all || !chosen.Empty() {
-			view = dispatch.View{}
-		} else if asJSON {
-			view = dispatch.View{Ended: 50}
+		view, unchosen := dispatch.View{}, !all && chosen.Empty()
+		switch {
+		case unchosen && asJSON:
+			view.Ended = 50
+		case unchosen && isTerminal(os.Stdout):
+			view = dispatch.View{Waiting: 8, Ended: 5}
+		case unchosen:
+			view = dispatch.View{Waiting: 15, Ended: 10}
 		}
 		status, err := client.Status(chosen, view)
 		if err != nil {
 			return err
-		} else if asJSON {
-			return printJSON(taskList{status.Tasks})
 		}
-		printStatus(status, view, time.Now())
-		return nil
+		return show(status, view)
 	})
+	// Before a first task there is no default file, which is an empty queue and no mistake.
+	run := c.RunE
+	c.RunE = func(c *cobra.Command, args []string) error {
+		var missing missingFile
+		if err := run(c, args); !errors.As(err, &missing) || s.File != "" || len(args) > 0 {
+			return err
+		}
+		tell("%v", missing)
+		return show(dispatch.Status{File: string(missing), Tasks: []dispatch.TaskStatus{}}, dispatch.View{})
+	}
 	c.Flags().BoolVar(&all, "all", false, "show every task")
 	c.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return c
@@ -54,50 +73,78 @@ var stateColours = map[dispatch.State]ansi.BasicColor{
 	dispatch.Invalid: ansi.Red, dispatch.Skipped: ansi.Yellow,
 }
 
-func printStatus(status dispatch.Status, view dispatch.View, now time.Time) {
+func statusText(status dispatch.Status, view dispatch.View, now time.Time) string {
 	header := []string{"ID", "STATE", "GPUS", "TIME", "NAME", "COMMAND"}
-	named := slices.ContainsFunc(status.Tasks, func(t dispatch.TaskStatus) bool { return t.Name != "" })
+	// What has ended comes first, so that it is what scrolls off a short screen.
+	tasks := slices.SortedStableFunc(slices.Values(status.Tasks), func(a, b dispatch.TaskStatus) int {
+		return cmp.Compare(tableOrder[a.State], tableOrder[b.State])
+	})
 	var rows []row
 	hidden := status.Counts[dispatch.Waiting] + status.Counts[dispatch.Invalid]
-	for _, t := range status.Tasks {
-		gpus, took, reason := text.Ints(t.GPUs), "", t.Reason
-		if t.Started != nil {
-			took = text.Duration(cmp.Or(t.Ended, &now).Sub(*t.Started))
-		}
-		if t.State == dispatch.Invalid {
-			reason = fmt.Sprintf("line %d: %s", t.Line, reason)
-		}
-		if t.State == dispatch.Waiting || t.State == dispatch.Invalid {
-			gpus = fmt.Sprintf("(%d)", t.WantGPUs)
+	for i, t := range tasks {
+		r := statusRow(t, now, len(tasks) <= 200)
+		r.known = r.remark == status.Paused || i > 0 && r.remark == rows[i-1].remark && t.State == tasks[i-1].State
+		if rows = append(rows, r); t.State == dispatch.Waiting || t.State == dispatch.Invalid {
 			hidden--
 		}
-		cells := []string{strconv.FormatInt(*t.ID, 10), string(t.State), cmp.Or(gpus, "-"), cmp.Or(took, "-"), text.Clip(cmp.Or(t.Name, "-"), 24), t.Command}
-		if !named {
-			cells = slices.Delete(cells, 4, 5)
-		}
-		rows = append(rows, row{cells: cells, colour: stateColours[t.State], remark: reason})
 	}
-	if !named {
+	if !slices.ContainsFunc(tasks, func(t dispatch.TaskStatus) bool { return t.Name != "" }) {
 		header = slices.Delete(header, 4, 5)
-	}
-	if len(rows) > 0 {
-		printTable(header, rows)
-		if view.Waiting > 0 && hidden > 0 {
-			fmt.Printf("and %d more in the queue; --all shows them\n", hidden)
+		for i := range rows {
+			rows[i].cells = slices.Delete(rows[i].cells, 4, 5)
 		}
-		fmt.Println()
 	}
-	summary := fmt.Sprintf("%s: %s", status.File, dispatch.Summary(status.Counts))
-	if status.Left > 0 {
+	out := table(header, rows)
+	if view.Waiting > 0 && hidden > 0 {
+		out += fmt.Sprintf("and %d more in the queue; --all shows them\n", hidden)
+	}
+	if out != "" {
+		out += "\n"
+	}
+	return out + statusFooter(status)
+}
+
+var tableOrder = map[dispatch.State]int{dispatch.Running: 1, dispatch.Waiting: 2, dispatch.Invalid: 3}
+
+// statusRow adds the last line of a failed task's log if asked, which costs a read.
+func statusRow(t dispatch.TaskStatus, now time.Time, lastWords bool) row {
+	gpus, took, reason := text.Ints(t.GPUs), "", t.Reason
+	if t.Started != nil {
+		took = text.Duration(cmp.Or(t.Ended, &now).Sub(*t.Started))
+	}
+	switch {
+	case t.State == dispatch.Invalid:
+		gpus, reason = "", fmt.Sprintf("line %d: %s", t.Line, reason)
+	case t.State == dispatch.Waiting:
+		gpus = fmt.Sprintf("(%d)", t.WantGPUs)
+	case t.State == dispatch.Failed && lastWords:
+		if last := strings.TrimSpace(strings.Join(text.Tail(t.Log, 1), "")); last != "" {
+			reason += ": " + text.Clip(last, 120)
+		}
+	case reason == string(t.State):
+		reason = ""
+	}
+	cells := []string{strconv.FormatInt(*t.ID, 10), string(t.State), cmp.Or(gpus, "-"), cmp.Or(took, "-"), text.Clip(cmp.Or(t.Name, "-"), 24), t.Command}
+	return row{cells: cells, colour: stateColours[t.State], remark: reason}
+}
+
+func statusFooter(status dispatch.Status) string {
+	summary := dispatch.Summary(status.Counts)
+	if summary == dispatch.Summary(nil) && len(status.Tasks) > 0 {
+		summary += " in this run"
+	}
+	if status.Left > 0 && status.Paused == "" {
 		summary += ", about " + text.Duration(status.Left) + " left"
 	}
-	if status.Runner == "" {
-		summary += "; no runner is up"
-	} else {
-		summary += "; runner: " + status.Runner
+	runner := "no runner is up"
+	if status.Runner != "" {
+		runner = "run by " + status.Runner
 	}
-	fmt.Println(text.Line(summary))
-	if status.Paused != "" {
-		fmt.Println(text.Line(status.Paused))
+	out := ""
+	for _, line := range []string{status.File + ": " + runner, summary, status.Paused} {
+		if line != "" {
+			out += hang("", text.Line(line)) + "\n"
+		}
 	}
+	return out
 }

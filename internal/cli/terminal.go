@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/charmbracelet/x/ansi"
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"gpuqueue/internal/text"
@@ -52,11 +53,18 @@ func (l *liveLine) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// width is the most that show keeps of a line. It leaves room for the echo of ^C.
+func (l *liveLine) width() int { return widthOf(l.out) - 3 }
+
 func (l *liveLine) show(line string) {
 	if !l.terminal {
 		return
 	}
-	line = ansi.Truncate(text.Line(line), widthOf(l.out)-1, "…")
+	// A job in the background shares the last line with the shell's prompt.
+	if front, err := unix.IoctlGetUint32(int(l.out.Fd()), unix.TIOCGPGRP); err == nil && int(front) != unix.Getpgrp() {
+		line = ""
+	}
+	line = ansi.Truncate(text.Line(line), l.width(), "…")
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if line != l.line {
@@ -70,11 +78,15 @@ type row struct {
 	cells  []string
 	colour ansi.BasicColor // of the second cell; black for none
 	remark string
+	known  bool // a terminal shows the remark already, above or below
 }
 
-// printTable aligns rows. On a terminal the last cell is cut to fit and a remark
-// goes below its row, unless the row above has the same; in a pipe each row is one whole line.
-func printTable(header []string, rows []row) {
+// table aligns rows for stdout. On a terminal the last cell is cut to fit and a
+// remark goes below its row; in a pipe each row is one whole line.
+func table(header []string, rows []row) string {
+	if len(rows) == 0 {
+		return ""
+	}
 	width, colour := widthOf(os.Stdout), colourful(os.Stdout)
 	rows = append([]row{{cells: header}}, rows...)
 	widths := make([]int, len(header))
@@ -85,7 +97,7 @@ func printTable(header []string, rows []row) {
 		}
 	}
 	var out strings.Builder
-	for n, r := range rows {
+	for _, r := range rows {
 		line := ""
 		for i, cell := range r.cells[:len(r.cells)-1] {
 			padding := strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)+2)
@@ -94,19 +106,53 @@ func printTable(header []string, rows []row) {
 			}
 			line += cell + padding
 		}
-		line = strings.TrimRight(line+r.cells[len(r.cells)-1], " ")
-		remark := text.Line(r.remark)
+		last := r.cells[len(r.cells)-1]
 		if width > 0 {
-			line = ansi.Truncate(line, width, "…")
+			line = ansi.Truncate(line+squeeze(last, width-ansi.StringWidth(line)), width, "…")
+		} else {
+			line += last
 		}
-		if indent := "\n" + strings.Repeat(" ", widths[0]+2); remark != "" && width == 0 {
+		line = strings.TrimRight(line, " ")
+		if remark := text.Line(r.remark); remark != "" && width == 0 {
 			line += "  # " + remark
-		} else if remark != "" && r.remark != rows[n-1].remark {
-			line += indent + "└ " + strings.ReplaceAll(ansi.Wrap(remark, max(20, width-widths[0]-4), ""), "\n", indent+"  ")
+		} else if remark != "" && !r.known {
+			line += "\n" + hang(strings.Repeat(" ", widths[0]+2)+"└ ", remark)
 		}
 		out.WriteString(line + "\n")
 	}
-	fmt.Print(out.String())
+	return out.String()
+}
+
+// squeeze cuts the middle out of s, since the commands of a sweep differ at their ends.
+func squeeze(s string, width int) string {
+	over, head := ansi.StringWidth(s)-width, width/2
+	if over <= 0 || width < 10 {
+		return s
+	}
+	return ansi.Truncate(s, head, "") + "…" + ansi.TruncateLeft(s, head+over+1, "")
+}
+
+// hang writes prose after a prefix, and on a terminal wraps it under its own start.
+func hang(prefix, prose string) string {
+	width, indent := widthOf(os.Stdout), ansi.StringWidth(prefix)
+	if width == 0 {
+		return prefix + prose
+	}
+	var lines []string
+	for _, word := range strings.Split(prose, " ") { // ansi.Wrap would break a flag at its dashes
+		if n := len(lines) - 1; n >= 0 && indent+ansi.StringWidth(lines[n]+word) < width {
+			lines[n] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return prefix + strings.Join(lines, "\n"+strings.Repeat(" ", indent))
+}
+
+// emit writes a command's data to stdout.
+func emit(data string) error {
+	_, err := os.Stdout.WriteString(data)
+	return err
 }
 
 func printJSON(value any) error {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"mvdan.cc/sh/v3/syntax"
+
 	"gpuqueue/internal/text"
 )
 
@@ -46,13 +48,22 @@ func duration(to *time.Duration, initial string) *value[time.Duration] {
 }
 
 func count(to *int, initial string, least int) *value[int] {
-	return newValue(to, "N", initial, func(s string) (int, error) {
-		n, err := strconv.Atoi(strings.TrimSpace(s))
-		if err != nil || n < least || n > 1<<20 {
-			return 0, fmt.Errorf("give a whole number, at least %d", least)
-		}
-		return n, nil
-	})
+	return newValue(to, "N", initial, func(s string) (int, error) { return parseCount(s, least) })
+}
+
+func parseCount(s string, least int) (int, error) {
+	n, err := strconv.Atoi(strings.TrimSpace(s))
+	if err != nil || n < least || n > 1<<20 {
+		return 0, fmt.Errorf("give a whole number from %d to %d", least, 1<<20)
+	}
+	return n, nil
+}
+
+func parseGPUs(s string) (int, error) {
+	if strings.Contains(s, ",") {
+		return 0, fmt.Errorf("give a count for each task; --only picks particular GPUs")
+	}
+	return parseCount(s, 0)
 }
 
 func parseCap(s string) (int, error) {
@@ -89,15 +100,21 @@ func oneOf(word string, choices []string) error {
 	return fmt.Errorf("give one of %s%s", strings.Join(choices, ", "), text.Suggest(word, choices))
 }
 
-// path expands a leading ~, which no shell has seen in a config file or after =.
-func path(to *string, kind string) *value[string] {
-	return newValue(to, kind, "", func(s string) (string, error) {
-		if s == "" {
-			return "", fmt.Errorf("give a path")
-		} else if s != "~" && !strings.HasPrefix(s, "~/") {
-			return s, nil
-		}
-		home, err := os.UserHomeDir()
-		return filepath.Join(home, s[1:]), err
-	})
+func path(to *string, kind string) *value[string] { return newValue(to, kind, "", parsePath) }
+
+// parsePath expands a leading ~, which no shell has seen in a config file or after =.
+func parsePath(s string) (string, error) {
+	if s == "" {
+		return "", fmt.Errorf("give a path")
+	} else if s != "~" && !strings.HasPrefix(s, "~/") {
+		return s, nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, s[1:]), err
+}
+
+// shellWord quotes s for a command that the user may paste.
+func shellWord(s string) string {
+	quoted, _ := syntax.Quote(s, syntax.LangBash) // only a NUL is refused, which no argument holds
+	return quoted
 }

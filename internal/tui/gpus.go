@@ -12,6 +12,9 @@ import (
 	"gpuqueue/internal/text"
 )
 
+// ForegroundTag stands where a queue's tag does, in the claims of `run` and `doctor`. Their task number is a process id.
+const ForegroundTag = "run"
+
 // Who says who is on g, as "ana task 12 (20G), bo pid 4242 (8G)", or "" if nobody is.
 func Who(g gpustate.GPU) string {
 	var users []*occupant
@@ -27,7 +30,7 @@ func Who(g gpustate.GPU) string {
 		o := of(c.User)
 		o.claimed = true
 		o.inClaims += max(0, c.Used)
-		if c.Task > 0 {
+		if c.Task > 0 && c.Queue != ForegroundTag {
 			o.tasks = append(o.tasks, int(c.Task))
 		}
 	}

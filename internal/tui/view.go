@@ -83,7 +83,7 @@ func (m *model) header() string {
 	case !m.loaded:
 		state = ""
 	case s.Paused != "":
-		state, style = "PAUSED: "+plain(s.Paused), yellow.Bold(true)
+		state, style = "PAUSED"+pauseCause(plain(s.Paused)), yellow.Bold(true)
 	case s.Runner == "":
 		state, style = "no runner: nothing starts until you run gpuqueue", yellow
 	case s.Left > 0:
@@ -213,4 +213,12 @@ func squeeze(s string, w int) string {
 		tail = ansi.TruncateLeft(tail, 2, "")
 	}
 	return head + tail
+}
+
+// pauseCause follows the word PAUSED, which most reasons start with themselves.
+func pauseCause(reason string) string {
+	if rest, ok := strings.CutPrefix(reason, "paused"); ok {
+		return rest
+	}
+	return ": " + reason
 }

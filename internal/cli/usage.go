@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"gpuqueue/internal/text"
+)
+
+// sectionKey annotates a flag with its heading in the help.
+const sectionKey = "gpuqueue-section"
+
+// polishHelp fits the help to the terminal, and makes a mistyped topic or shell an error.
+func polishHelp(root *cobra.Command) {
+	cobra.AddTemplateFunc("flagSections", flagSections)
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(),
+		"Flags:\n{{.LocalFlags.FlagUsages | trimTrailingWhitespaces}}", "{{flagSections .}}", 1))
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, c := range root.Commands() {
+		switch c.Name() {
+		case "help":
+			c.Args = func(_ *cobra.Command, args []string) error {
+				if found, _, _ := root.Find(args); found == root {
+					return noCommand(root, args)
+				}
+				return nil
+			}
+		case "completion":
+			c.Short = "Print a completion script for bash, zsh or fish"
+			c.Args, c.RunE = noCommand, func(c *cobra.Command, _ []string) error { return c.Help() }
+		}
+	}
+}
+
+// flagSections lists the runner's many flags under headings, and a command's own before the settings that it takes.
+func flagSections(c *cobra.Command) string {
+	titles, sets := []string{"Flags"}, map[string]*pflag.FlagSet{}
+	c.LocalFlags().VisitAll(func(f *pflag.Flag) {
+		title := cmp.Or(strings.Join(f.Annotations[sectionKey], ""), "Flags")
+		if sets[title] == nil {
+			sets[title] = pflag.NewFlagSet(title, pflag.ContinueOnError)
+			sets[title].SortFlags = false
+		}
+		if sets[title].AddFlag(f); !slices.Contains(titles, title) {
+			titles = append(titles, title)
+		}
+	})
+	var sections []string
+	for _, title := range titles {
+		if set := sets[title]; set != nil && set.HasAvailableFlags() {
+			sections = append(sections, title+":\n"+strings.TrimRight(set.FlagUsagesWrapped(widthOf(os.Stdout)), "\n"))
+		}
+	}
+	return strings.Join(sections, "\n\n")
+}
+
+// Words that users of other queues try first.
+var synonyms = map[string]string{
+	"ls": "status", "list": "status", "ps": "status", "kill": "cancel", "stop": "cancel", "rm": "cancel", "remove": "cancel",
+	"submit": "add", "restart": "retry", "clean": "prune", "follow": "logs", "tail": "logs", "version": "--version",
+}
+
+// noCommand refuses a word that is none of c's commands.
+func noCommand(c *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	} else if c.Flags().Changed("notify") {
+		return errors.New("a word is left over, and may be a secret; give each URL a --notify of its own, and no command")
+	}
+	var names []string
+	for _, sub := range c.Commands() {
+		names = append(names, sub.Name())
+	}
+	word := args[0]
+	hint := cmp.Or(text.Suggest(word, names), fmt.Sprintf("; `%s --help` lists the commands", c.CommandPath()))
+	info, err := os.Stat(word)
+	switch {
+	case c.HasParent():
+	case synonyms[word] != "":
+		hint = fmt.Sprintf("; did you mean %q?", synonyms[word])
+	case err == nil && !info.IsDir() || strings.ContainsAny(word, "./"):
+		hint = "; to run a task file, use: gpuqueue --file " + shellWord(word)
+	case len(args) > 1 && text.Suggest(word, names) == "":
+		hint = "; to queue a command, put `gpuqueue add --` before it"
+	}
+	return withoutURLs(fmt.Errorf("unknown command %q%s", word, hint))
+}
+
+// atMost refuses further arguments.
+func atMost(n int) cobra.PositionalArgs {
+	return func(c *cobra.Command, args []string) error {
+		if len(args) > n {
+			return fmt.Errorf("%q is one argument too many; the form is `%s`", args[n], c.UseLine())
+		}
+		return nil
+	}
+}
+
+func explainFlag(c *cobra.Command, err error) error {
+	if words := c.Flags().Args(); !c.HasParent() && len(words) > 0 {
+		return noCommand(c, words) // the flag may be that of a mistyped command
+	}
+	help := fmt.Sprintf("; see `%s --help`", c.CommandPath())
+	var invalid *pflag.InvalidValueError
+	var unknown *pflag.NotExistError
+	switch {
+	case errors.As(err, &invalid):
+		name, cause := invalid.GetFlag().Name, invalid.Unwrap().Error()
+		if invalid.GetFlag().Value.Type() == "bool" {
+			cause = "give true, false or no value"
+		}
+		err = fmt.Errorf("--%s: %s", name, quoting(invalid.GetValue(), strings.TrimPrefix(cause, "option "+name+": ")))
+	case errors.As(err, &unknown):
+		var names []string
+		c.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
+		name, dashes := unknown.GetSpecifiedName(), "--"
+		if short := unknown.GetSpecifiedShortnames(); short != "" {
+			name, _, _ = strings.Cut(short, "=")
+			dashes = "-"
+		}
+		hint := text.Suggest("--"+name, names)
+		if dashes == "--" && c.Root().Flags().Lookup(name) != nil {
+			hint = fmt.Sprintf("; the runner takes it, but `%s` does not", c.CommandPath())
+		}
+		err = fmt.Errorf("unknown flag: %s%s%s", dashes, name, cmp.Or(hint, help))
+	default:
+		err = fmt.Errorf("%w%s", err, help)
+	}
+	return withoutURLs(err)
+}
+
+// quoting makes a parser's complaint name the value, unless it does already.
+func quoting(value, complaint string) string {
+	if strings.Contains(complaint, fmt.Sprintf("%q", value)) {
+		return complaint
+	}
+	return fmt.Sprintf("%q will not do; %s", value, complaint)
+}
+
+var urlBody = regexp.MustCompile(`://(?:\\.|[^\s"])+`)
+
+// withoutURLs is for errors that quote a setting: a notification URL holds a secret, and a slip can put it in any place.
+func withoutURLs(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(urlBody.ReplaceAllString(err.Error(), "://***"))
+}

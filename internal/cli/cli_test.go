@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"gpuqueue/dispatch"
+	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/text"
+)
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func TestEveryCommandHasAScript(t *testing.T) {
+	for _, c := range Command().Commands() {
+		script := c.Name()
+		if shared := map[string]string{"resume": "pause", "help": "usage"}[script]; shared != "" {
+			script = shared
+		}
+		if !strings.Contains(read(t, "testdata/"+script+".txtar"), "gpuqueue "+c.Name()) {
+			t.Errorf("%s.txtar does not run %s", script, c.Name())
+		}
+	}
+}
+
+func TestEveryExampleIsRun(t *testing.T) {
+	script := read(t, "testdata/examples.txtar")
+	files, err := os.ReadDir("../../examples")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, f := range files {
+		if f.Name() != "examples.go" && !regexp.MustCompile(`\$EXAMPLES/`+regexp.QuoteMeta(f.Name())+`\s`).MatchString(script) {
+			t.Errorf("examples/%s is not run; add it to testdata/examples.txtar", f.Name())
+		}
+	}
+}
+
+func mentions(page, flag string) bool {
+	return regexp.MustCompile(`--` + flag + `[^a-z-]`).MatchString(page)
+}
+
+func TestDocsHaveEverySettingWithItsDefault(t *testing.T) {
+	page, settings := read(t, "../../docs/configuration.md"), newSettings().flags
+	rows := map[string]string{}
+	for _, m := range regexp.MustCompile("(?m)^\\| `--([a-z-]+)[^|]*\\|([^|]*)\\|").FindAllStringSubmatch(page, -1) {
+		if rows[m[1]] = strings.Trim(m[2], " `"); settings.Lookup(m[1]) == nil {
+			t.Errorf("configuration.md has --%s, which is no setting", m[1])
+		}
+	}
+	settings.VisitAll(func(f *pflag.Flag) {
+		want := strings.Trim(strings.Replace(f.DefValue, "false", "off", 1), "[]")
+		if got, ok := rows[f.Name]; !ok {
+			t.Errorf("configuration.md lacks --%s", f.Name)
+		} else if want != "" && got != want {
+			t.Errorf("configuration.md gives --%s the default %q, not %q", f.Name, got, want)
+		}
+		if Command().Flags().Lookup(f.Name) == nil {
+			t.Errorf("the runner does not take --%s", f.Name)
+		}
+	})
+}
+
+func TestDocsHaveEveryCommandFlagAndField(t *testing.T) {
+	page := read(t, "../../docs/commands.md")
+	section := func(title string) string {
+		return regexp.MustCompile(`(?s)\n##+ [^\n]*` + title + `.*?(\n##|$)`).FindString(page)
+	}
+	shared, settings := section("Choosing tasks"), newSettings().flags
+	for _, c := range Command().Commands() {
+		own := section("`" + c.Name() + "[` ]")
+		if own == "" {
+			t.Errorf("commands.md has no heading for %s", c.Name())
+		}
+		c.Flags().VisitAll(func(f *pflag.Flag) {
+			// A task option may share its name with a setting, but not its usage.
+			if setting := settings.Lookup(f.Name); !f.Hidden && (setting == nil || setting.Usage != f.Usage) && !mentions(own+shared, f.Name) {
+				t.Errorf("commands.md lacks --%s under %s", f.Name, c.Name())
+			}
+		})
+	}
+	fields := section("JSON")
+	for _, record := range []any{dispatch.TaskStatus{}, gpuRecord{}, processRecord{}, claimRecord{}} {
+		for field := range reflect.TypeOf(record).Fields() {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "-" && !strings.Contains(fields, "`"+name+"`") {
+				t.Errorf("commands.md lacks the JSON field %s", name)
+			}
+		}
+	}
+}
+
+func TestUserWithNoPasswdEntry(t *testing.T) {
+	const uid = 54321
+	m := testgpu.New(t, 1)
+	self, err := os.Executable()
+	program, caps := filepath.Join(m.Dir, "gpuqueue"), filepath.Join(m.Dir, "etc.yaml")
+	if err != nil || os.WriteFile(program, []byte(read(t, self)), 0o755) != nil || os.WriteFile(caps, []byte("caps: {54321: 1}"), 0o644) != nil {
+		t.Fatal("cannot copy the program", err)
+	}
+	for _, step := range []struct{ args, want string }{
+		{"add -- gpuqueue gpus", "1\n"},
+		{"--exit-when-empty", "at most 1 at once"},
+		{"logs 1", "54321 task 1"},
+	} {
+		cmd := m.Command(program, strings.Fields(step.args)...)
+		m.As(uid, cmd)
+		cmd.Env = append(cmd.Env, "MACHINE_CONFIG="+caps, "PATH="+m.Dir+":/usr/bin:/bin")
+		if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), step.want) {
+			t.Fatalf("gpuqueue %s: %v, want %q in:\n%s", step.args, err, step.want, out)
+		}
+	}
+}
+
+func TestLogoutSettings(t *testing.T) {
+	const main, dropIn = "etc/systemd/logind.conf", "usr/lib/systemd/logind.conf.d/10-site.conf"
+	const kill = "[Login]\nKillExcludeUsers=\nKillUserProcesses=yes\n"
+	for name, c := range map[string]struct {
+		files map[string]string
+		want  string
+	}{
+		"no logind":        {nil, fine},
+		"commented out":    {map[string]string{main: "KillExcludeUsers=\n#KillUserProcesses=yes\n"}, fine},
+		"kills":            {map[string]string{main: kill}, wrong},
+		"a drop-in wins":   {map[string]string{main: kill, dropIn: "KillUserProcesses=no\n"}, fine},
+		"user is excluded": {map[string]string{main: kill + "KillExcludeUsers=" + text.User(os.Getuid())}, fine},
+		"only others":      {map[string]string{main: kill + "KillOnlyUsers=someone-else"}, fine},
+	} {
+		root := t.TempDir()
+		for file, content := range c.files {
+			path := filepath.Join(root, file)
+			if os.MkdirAll(filepath.Dir(path), 0o755) != nil || os.WriteFile(path, []byte(content), 0o644) != nil {
+				t.Fatal("cannot write", path)
+			}
+		}
+		if got := examineLogout(root); got.verdict != c.want {
+			t.Errorf("%s: got %v, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestProgressLine(t *testing.T) {
+	now := time.Now()
+	busy := dispatch.Progress{
+		Counts: map[dispatch.State]int{dispatch.Running: 4, dispatch.Waiting: 150, dispatch.Done: 44, dispatch.Failed: 2, dispatch.Removed: 194},
+		Left:   3 * time.Hour, Reason: "task 51 needs 1 GPU; 4 running your tasks", Since: now.Add(-90 * time.Second),
+	}
+	for _, c := range []struct {
+		progress dispatch.Progress
+		width    int
+		want     string
+	}{
+		{dispatch.Progress{}, 77, "no tasks | append a line to the file to start a task"},
+		{dispatch.Progress{Counts: map[dispatch.State]int{dispatch.Waiting: 2}, Reason: "paused", Since: now}, 77, "2 waiting | paused"},
+		{busy, 77, "46/200, 2 failed, 3h left | waited 1m30s: needs 1 GPU; 4 running your tasks"},
+		{busy, 200, "4 running, 150 waiting, 44 done, 2 failed, 194 removed, about 3h left | waited 1m30s: task 51 needs 1 GPU; 4 running your tasks"},
+	} {
+		if got := progressLine(c.progress, now, c.width); got != c.want {
+			t.Errorf("got  %s\nwant %s", got, c.want)
+		}
+	}
+}

@@ -42,7 +42,7 @@ func Acquire(ctx context.Context, machine *gpustate.Machine, wish Wish) (Grant, 
 	since := time.Now()
 	c := &Candidate{ID: int64(os.Getpid()), Options: wish.Options, Need: wish.Options.GPUs, Since: since}
 	defer machine.Wait(nil)
-	for {
+	for conflicts := 0; ; {
 		survey := machine.Survey()
 		if problem := impossible(c, survey.GPUs, wish.Limits); problem != "" && survey.Problem == "" {
 			return Grant{}, &Shortage{Reason: problem}
@@ -57,11 +57,12 @@ func Acquire(ctx context.Context, machine *gpustate.Machine, wish Wish) (Grant, 
 			if !errors.Is(err, gpustate.ErrConflict) {
 				return grant, err
 			}
-			pause = backOff()
+			pause = backOff(conflicts)
+			conflicts++
 		} else if wish.Interval == 0 {
 			return Grant{}, &Shortage{Reason: decision.Reason}
 		} else {
-			if wish.Claim {
+			if conflicts = 0; wish.Claim {
 				machine.Wait(waiterFor(decision, since, true))
 			}
 			if wish.OnWait != nil {

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,7 +10,6 @@ import (
 	"time"
 
 	"gpuqueue/internal/ledger"
-	"gpuqueue/internal/text"
 )
 
 // A gate is one word of an `after` option: a name, an id or a range of ids.
@@ -21,10 +21,14 @@ type gate struct {
 	members  []*task
 	pending  int
 	waiters  []*task
-	trouble  string // why it stays closed with nothing pending
+	missing  bool // it names a task that nobody knows of
 }
 
-func (g *gate) closed() bool { return g.pending > 0 || g.trouble != "" }
+// stoppedAt reports whether one of its gates keeps a task back. One that has
+// run before does not wait for tasks that have been pruned since.
+func (t *task) stoppedAt(g *gate) bool {
+	return g.pending > 0 || g.missing && (t.row == nil || t.row.Attempts == 0)
+}
 
 // unsuccessful are the ends that skip a dependent task.
 var unsuccessful = []State{Failed, Lost, Cancelled, Skipped}
@@ -43,48 +47,21 @@ func parseIDs(ref string) (from, to int64, ok bool) {
 	return from, to, true
 }
 
-// awaited reports whether some task's `after` names this one.
-func (b *board) awaited(id int64, name string) bool {
-	if b.gates[name] != nil {
-		return true
+// awaited returns a test of whether some unfinished task's `after` names an ended one.
+func (b *board) awaited() func(*ledger.Task) bool {
+	var refs []string
+	for _, t := range b.tasks {
+		refs = append(refs, t.After...)
 	}
-	for _, g := range b.gates {
-		if g.from <= id && id <= g.to {
-			return true
-		}
-	}
-	return false
-}
-
-// link ties tasks to what they wait for, and returns those whose dependency has
-// already failed. fresh tells which of them have not been linked before.
-func (e *engine) link(all []*task, fresh func(*task) bool) (map[*task]*ledger.Task, error) {
-	b := &e.board
-	b.tie(all)
-	doomed := map[*task]*ledger.Task{}
-	for _, g := range b.gates {
-		anyBad, lastBad, err := e.consult(g)
-		if err != nil {
-			return nil, e.explain(err)
-		}
-		// A task that was linked before has seen the failures since, and was
-		// queued in spite of those before.
-		for _, t := range g.waiters {
-			if t.problem == "" && anyBad != nil && (g.to != 0 || fresh(t)) {
-				doomed[t] = anyBad
-			} else if t.problem == "" && lastBad != nil {
-				doomed[t] = lastBad
-			}
-		}
-	}
-	return doomed, nil
+	set := newRefSet(refs)
+	return func(row *ledger.Task) bool { return set.has(row.ID, row.Name) }
 }
 
 // tie makes the gates of tasks that have yet to run.
 func (b *board) tie(all []*task) {
 	b.gates = map[string]*gate{}
 	for _, t := range all {
-		if t.problem != "" || t.row != nil && t.row.Attempts > 0 {
+		if t.problem != "" || t.row != nil && t.row.Cleared || t.running != nil {
 			continue
 		}
 		for _, ref := range t.After {
@@ -92,7 +69,7 @@ func (b *board) tie(all []*task) {
 			if g == nil {
 				g = &gate{ref: ref}
 				g.from, g.to, _ = parseIDs(ref)
-				b.gates[ref] = g
+				b.gates[ref], b.farthest = g, max(b.farthest, g.to)
 			}
 			g.waiters, t.gates = append(g.waiters, t), append(t.gates, g)
 		}
@@ -122,31 +99,65 @@ func (b *board) fillGates(all []*task) {
 	}
 }
 
-// consult asks the ledger about the ended tasks behind a gate. It returns one
-// that did not succeed, and the last to end if that did not.
-func (e *engine) consult(g *gate) (anyBad, lastBad *ledger.Task, err error) {
-	query := ledger.Query{FromID: g.from, ToID: g.to, States: names(append([]State{Done}, unsuccessful...)...)}
+// consultAll asks the ledger about the ended tasks behind each gate. It returns
+// the tasks that can no longer run, each with the one that did not succeed.
+func (e *engine) consultAll() (map[*task]*ledger.Task, error) {
+	// The last batch under a name is the ledger's to tell, so it must have every end.
+	if len(e.board.gates) > 0 && !e.batch.Empty() && e.commit() != nil {
+		e.stale = true
+		return nil, nil //nolint:nilerr // the caller's own commit reports it
+	}
+	doomed := map[*task]*ledger.Task{}
+	for _, g := range e.board.gates {
+		rows, err := e.endedBehind(g)
+		if err != nil {
+			return nil, err
+		}
+		g.missing = len(rows) == 0 && g.pending == 0 || g.to > e.newest
+		verdict := g.verdictOn(rows)
+		for _, t := range g.waiters {
+			if cause := verdict(t.ID); cause != nil && (doomed[t] == nil || cause.ID < doomed[t].ID) {
+				doomed[t] = cause
+			}
+		}
+	}
+	return doomed, nil
+}
+
+// endedBehind returns the tasks of a gate that have ended, unless deleted: for
+// a name, those of the last batch, if no later batch is under way.
+func (e *engine) endedBehind(g *gate) ([]*ledger.Task, error) {
+	query := ledger.Query{FromID: g.from, ToID: g.to, States: append(names(unsuccessful...), string(Done))}
 	if g.to == 0 {
 		query.Name, query.LastBatch = g.ref, true
+	} else if int64(g.pending) == g.to-g.from+1 {
+		return nil, nil
 	}
-	if g.to == 0 && g.pending > 0 || g.to != 0 && int64(g.pending) == g.to-g.from+1 {
-		return nil, nil, nil
+	rows, err := e.query(query)
+	if g.to == 0 && len(rows) > 0 && slices.ContainsFunc(g.members, func(m *task) bool { return m.def.Batch > rows[0].Batch }) {
+		return nil, nil
 	}
-	rows, err := e.ledger.Tasks(query)
-	rows = slices.DeleteFunc(rows, func(row *ledger.Task) bool { return e.board.tasks[row.ID] != nil })
-	slices.SortFunc(rows, func(a, b *ledger.Task) int { return a.Ended.Compare(b.Ended) })
+	return rows, err
+}
+
+// verdictOn returns a function that says which of a gate's ended tasks, if any,
+// skips the waiter with some id. A name means the tasks that were unfinished when
+// the waiter was queued or are now, and the whole batch only if there are none.
+// The ledger holds all that this needs, so a restart changes no verdict.
+func (g *gate) verdictOn(rows []*ledger.Task) func(waiter int64) *ledger.Task {
+	var lastBad *ledger.Task
+	var newest int64
 	for _, row := range rows {
-		if lastBad = nil; row.State != string(Done) {
-			anyBad, lastBad = row, row
+		if newest = max(newest, row.Newest); row.State != string(Done) && (lastBad == nil || row.Newest > lastBad.Newest) {
+			lastBad = row
 		}
 	}
-	if len(rows) == 0 && g.pending == 0 {
-		g.trouble = fmt.Sprintf("waits for task %s, which was deleted or is not queued yet", g.ref)
-		if g.to == 0 {
-			g.trouble = fmt.Sprintf("waits for %q, but no task has that name yet%s", g.ref, text.Suggest(g.ref, e.board.names()))
+	return func(waiter int64) *ledger.Task {
+		if lastBad != nil && (g.to != 0 || waiter <= lastBad.Newest || g.pending == 0 && waiter > newest) {
+			return lastBad
 		}
+		return nil
 	}
-	return anyBad, lastBad, err
 }
 
 // names returns the names of up to a thousand unfinished tasks.
@@ -160,134 +171,51 @@ func (b *board) names() []string {
 	return slices.Sorted(maps.Keys(found))
 }
 
-// breakCycles makes invalid every task that, through `after` and `wait`, waits for itself.
-func (b *board) breakCycles(all []*task) {
-	above := map[*stage]*stage{}
-	for i := 1; i < len(b.stages); i++ {
-		above[b.stages[i]] = b.stages[i-1]
-	}
-	// A task needs its gates and the stage above its own. Those need their tasks.
-	needs := func(node any) (next []any) {
-		var tasks []*task
-		switch n := node.(type) {
-		case *task:
-			for _, g := range n.gates {
-				next = append(next, g)
-			}
-			if s := above[n.stage]; s != nil && n.running == nil && n.problem == "" && n.bump == 0 {
-				next = append(next, s)
-			}
-		case *gate:
-			tasks = n.members
-		case *stage:
-			if tasks = n.tasks; above[n] != nil {
-				next = append(next, above[n])
+// passOn tells the tasks that wait for some how those have ended, and returns those that it skips.
+func (e *engine) passOn(ended []*task, now time.Time) []*task {
+	given := len(ended)
+	for i := 0; i < len(ended); i++ {
+		t := ended[i]
+		for _, g := range t.feeds {
+			if g.pending--; t.row.State != string(Done) {
+				for _, waiter := range g.waiters {
+					if e.skip(waiter, t.row, now) {
+						ended = append(ended, waiter)
+					}
+				}
+				g.waiters = nil
+			} else if g.pending == 0 {
+				for _, waiter := range g.waiters {
+					e.board.refresh(waiter)
+				}
 			}
 		}
-		for _, t := range tasks {
-			next = append(next, t)
-		}
-		return next
+		t.feeds, t.gates = nil, nil
 	}
-	var roots []any
-	for _, t := range all {
-		if len(t.gates) > 0 {
-			roots = append(roots, t)
-		}
-	}
-	component := components(roots, needs)
-	for _, root := range roots {
-		t := root.(*task)
-		if i := slices.IndexFunc(t.gates, func(g *gate) bool { return component[g] == component[t] }); i >= 0 {
-			t.problem = fmt.Sprintf("after=%s makes a cycle, in which the task waits for itself; remove one of the dependencies", t.gates[i].ref)
-			t.stage.left--
-			b.invalid++
-		}
-	}
+	return ended[given:]
 }
 
-// components numbers the strongly connected components that can be reached from roots (Tarjan's method).
-func components(roots []any, edges func(any) []any) map[any]int {
-	index, component := map[any]int{}, map[any]int{}
-	var stack []any
-	var visit func(any) int
-	visit = func(node any) int {
-		own, depth := len(index)+1, len(stack)
-		index[node], stack = own, append(stack, node)
-		low := own
-		for _, next := range edges(node) {
-			if index[next] == 0 {
-				low = min(low, visit(next))
-			} else if component[next] == 0 {
-				low = min(low, index[next])
-			}
-		}
-		if low == own {
-			for _, member := range stack[depth:] {
-				component[member] = own
-			}
-			stack = stack[:depth]
-		}
-		return low
-	}
-	for _, root := range roots {
-		if index[root] == 0 {
-			visit(root)
+// skipAll ends the doomed tasks, and those that wait for them.
+func (e *engine) skipAll(doomed map[*task]*ledger.Task, now time.Time) {
+	var skipped []*task
+	for _, t := range slices.SortedFunc(maps.Keys(doomed), func(a, b *task) int { return cmp.Compare(a.ID, b.ID) }) {
+		if t.problem == "" && e.skip(t, doomed[t], now) {
+			skipped = append(skipped, t)
 		}
 	}
-	return component
+	e.logEnds(slices.Concat(skipped, e.passOn(skipped, now)))
 }
 
-// passOn tells the tasks that wait for t how it ended.
-func (e *engine) passOn(t *task, state State, now time.Time) {
-	for _, g := range t.feeds {
-		g.pending--
-		waiters := g.waiters
-		if state != Done {
-			g.waiters = nil
-		} else if g.pending > 0 {
-			continue
-		}
-		for _, waiter := range waiters {
-			if state == Done {
-				e.board.refresh(waiter)
-			} else if waiter.problem == "" {
-				e.skip(waiter, t.ID, state, now)
-			}
-		}
-	}
-}
-
-func (e *engine) skip(t *task, cause int64, how State, now time.Time) {
+// skip ends a task that waits for one which did not succeed, and reports whether it did.
+func (e *engine) skip(t *task, cause *ledger.Task, now time.Time) bool {
 	if e.board.tasks[t.ID] != t || t.running != nil {
-		return
+		return false
 	}
-	e.rowOf(t).Cause = cause
-	e.end(t, Skipped, skipReason(cause, how), now)
-}
-
-func skipReason(cause int64, how State) string {
-	return fmt.Sprintf("it needs task %d, which ended as %s; `gpuqueue retry %[1]d` revives both", cause, how)
-}
-
-// heldReason says what, other than GPUs, keeps a task back.
-func (b *board) heldReason(t *task, known map[*gate]string) string {
-	i := slices.IndexFunc(t.gates, (*gate).closed)
-	if i < 0 {
-		return fmt.Sprintf("waits for the tasks above the `wait` on line %d to end", b.stages[0].wait.Line)
+	if t.problem != "" {
+		e.stale = true // it is part of a cycle, which may now be broken
+		return false
 	}
-	g := t.gates[i]
-	if known[g] != "" {
-		return known[g]
-	}
-	reason := g.trouble
-	if j := slices.IndexFunc(g.members, func(m *task) bool { return m.problem != "" && b.tasks[m.ID] == m }); j >= 0 {
-		reason = fmt.Sprintf("waits for task %d on line %d, which is invalid; mend that one", g.members[j].ID, g.members[j].def.Line)
-	} else if g.to != 0 && reason == "" {
-		reason = fmt.Sprintf("waits for task %s to succeed", g.ref)
-	} else if reason == "" {
-		reason = fmt.Sprintf("waits for %s to succeed (%s to go)", g.ref, text.Count(g.pending, "task"))
-	}
-	known[g] = reason
-	return reason
+	e.rowOf(t).Cause = cause.ID
+	e.record(t, Skipped, fmt.Sprintf("it needs task %d, which ended as %s; `gpuqueue retry %[1]d` revives both", cause.ID, cause.State), now)
+	return true
 }

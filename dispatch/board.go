@@ -3,7 +3,6 @@ package dispatch
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -18,6 +17,7 @@ type task struct {
 	row     *ledger.Task // nil while its line is in the queue
 	running *attempt     // nil while it waits
 	problem string       // why it is invalid
+	unfit   bool         // the cards or the limits make it so
 	log     string       // taken in --log-dir for a start that has not happened yet
 
 	order  int // among waiting tasks of equal priority
@@ -30,22 +30,26 @@ type task struct {
 
 // A stage is the tasks between two `wait` lines.
 type stage struct {
-	tasks []*task
-	left  int         // valid ones that have not ended
-	wait  *queue.Task // the line below them; nil for the last stage
+	number int   // counts from the top
+	above  int64 // the id of the `wait` line above them, or 0
+	tasks  []*task
+	left   int         // valid ones that have not ended
+	wait   *queue.Task // the line below them; nil for the last stage
 }
 
 // A board holds the unfinished tasks, in the order that Plan wants them.
 type board struct {
-	tasks   map[int64]*task
-	running map[string]*task // by token
-	waiting []*Candidate
-	light   []*Candidate
-	stages  []*stage
-	gates   map[string]*gate
-	invalid int
-	order   int
-	dropped []*task // still in waiting or light
+	tasks    map[int64]*task
+	running  map[string]*task // by token
+	waiting  []*Candidate
+	light    []*Candidate
+	stages   []*stage
+	gates    map[string]*gate
+	farthest int64 // the highest id that a gate names
+	invalid  int
+	unfit    int // of the invalid tasks, those that other cards could run
+	order    int
+	dropped  []*task // still in waiting or light
 }
 
 func (b *board) runningIDs() map[int64]bool {
@@ -57,6 +61,7 @@ func (b *board) runningIDs() map[int64]bool {
 }
 
 func (e *engine) newTask(def *queue.Task, now time.Time) *task {
+	e.newest = max(e.newest, def.ID)
 	need := def.GPUs
 	if need < 0 {
 		need = e.memory.DefaultGPUs
@@ -81,7 +86,10 @@ func (e *engine) judge(t *task) string {
 // extend adds appended tasks to the board, unless dependencies call for a rebuild.
 func (e *engine) extend(defs []*queue.Task, now time.Time) bool {
 	b := &e.board
-	if b.stages == nil || slices.ContainsFunc(defs, func(def *queue.Task) bool { return def.ID < 0 || len(def.After) > 0 || b.awaited(def.ID, def.Name) }) {
+	tied := func(def *queue.Task) bool {
+		return def.ID < 0 || len(def.After) > 0 || def.ID <= b.farthest || b.gates[def.Name] != nil
+	}
+	if b.stages == nil || slices.ContainsFunc(defs, tied) {
 		return false
 	}
 	added := make([]*task, len(defs))
@@ -90,57 +98,64 @@ func (e *engine) extend(defs []*queue.Task, now time.Time) bool {
 		t.problem = e.judge(t)
 		b.place(t, b.stages[len(b.stages)-1])
 		added[i] = t
-		e.reportNew(t, nil)
+		e.reportNew(t, "", false)
 	}
 	b.list(added)
 	return true
 }
 
 // rebuild lays the board out afresh, from the file and the tasks that have left it.
-func (e *engine) rebuild(now time.Time, firstNew int64) error {
+// After an error the board is whole, but stale.
+func (e *engine) rebuild(now time.Time) error {
 	b := &e.board
 	old := b.tasks
 	*b = board{tasks: make(map[int64]*task, len(old)), running: b.running, stages: []*stage{{}}}
-	var all, late []*task
-	for _, t := range old {
+	e.stale, e.replan = false, true
+	problems := map[int64]string{}
+	var outside []*task
+	for id, t := range old {
+		if t.problem != "" {
+			problems[id] = t.problem
+		}
 		if t.row != nil {
-			all = append(all, t)
+			outside = append(outside, t)
 		}
 	}
-	slices.SortFunc(all, func(a, b *task) int { return cmp.Compare(a.ID, b.ID) })
-	for _, t := range all {
-		t.gates, t.feeds, t.listed = nil, nil, false
-		if t.running != nil && t.running.pastWait {
-			late = append(late, t)
-			continue
-		} else if t.running == nil {
-			t.problem = e.judge(t)
-		}
-		b.place(t, b.stages[0])
-	}
-	all = append(all, e.placeFile(e.file.Waiting(), old, now)...)
-	for _, t := range late {
-		b.place(t, b.stages[min(1, len(b.stages)-1)])
-	}
+	inFile := e.placeFile(e.file.Waiting(), old, now)
+	e.placeOutside(outside)
+	all := append(outside, inFile...)
 	for i, id := range e.memory.Bumped {
 		if t := b.tasks[id]; t != nil {
 			t.bump = i + 1
 		}
 	}
-	doomed, err := e.link(all, func(t *task) bool {
-		before := old[t.ID]
-		return t.ID >= firstNew || before != nil && (before.problem != "" || !slices.Equal(before.After, t.After))
-	})
+	b.tie(all)
 	for _, t := range all {
-		if t.running == nil {
-			e.reportNew(t, old[t.ID])
-		}
+		e.reportNew(t, problems[t.ID], old[t.ID] != nil)
 	}
+	doomed, err := e.consultAll()
+	e.stale = e.stale || err != nil
 	b.list(all)
-	for _, t := range slices.SortedFunc(maps.Keys(doomed), func(a, b *task) int { return cmp.Compare(a.ID, b.ID) }) {
-		e.skip(t, doomed[t].ID, State(doomed[t].State), now)
-	}
+	e.skipAll(doomed, now)
 	return err
+}
+
+// placeOutside puts on the board the tasks that have left the file, each below
+// the `wait` that it stood below, and ahead of the file's tasks.
+func (e *engine) placeOutside(tasks []*task) {
+	b := &e.board
+	below := map[int64]*stage{}
+	for _, s := range b.stages {
+		below[s.above] = s
+	}
+	slices.SortFunc(tasks, func(a, b *task) int { return cmp.Compare(a.ID, b.ID) })
+	for i, t := range tasks {
+		if t.gates, t.feeds, t.listed = nil, nil, false; t.running == nil {
+			t.problem = e.judge(t)
+		}
+		b.place(t, cmp.Or(below[t.row.Below], b.stages[0]))
+		t.order = i - len(tasks)
+	}
 }
 
 // placeFile puts the file's tasks on the board, in the stages that its `wait` lines make.
@@ -149,7 +164,7 @@ func (e *engine) placeFile(defs []*queue.Task, old map[int64]*task, now time.Tim
 	for _, def := range defs {
 		last := b.stages[len(b.stages)-1]
 		if def.ID < 0 {
-			last.wait, b.stages = def, append(b.stages, &stage{})
+			last.wait, b.stages = def, append(b.stages, &stage{number: last.number + 1, above: def.ID})
 			continue
 		}
 		t := e.newTask(def, now)
@@ -164,24 +179,25 @@ func (e *engine) placeFile(defs []*queue.Task, old map[int64]*task, now time.Tim
 }
 
 // reportNew logs an invalid task once, and keeps a new one for its warnings.
-func (e *engine) reportNew(t, before *task) {
-	if t.problem != "" && (before == nil || before.problem != t.problem) {
+func (e *engine) reportNew(t *task, oldProblem string, known bool) {
+	if t.problem != "" && t.problem != oldProblem {
 		e.tell(true, t.def.Line, fmt.Sprintf("task %d is invalid: %s", t.ID, t.problem))
 	}
-	if before == nil && t.problem == "" && !e.guest {
+	if t.problem == "" && (!known || oldProblem != "") && !e.guest {
 		e.unwarned = append(e.unwarned, t)
 	}
 }
 
 func (b *board) place(t *task, s *stage) {
 	b.order++
-	t.order, t.stage = b.order, s
+	t.order, t.stage, t.unfit = b.order, s, false
 	b.tasks[t.ID] = t
 	s.tasks = append(s.tasks, t)
 	if t.problem == "" {
 		s.left++
-	} else {
-		b.invalid++
+	} else if b.invalid++; t.def.Problem == "" {
+		t.unfit = true
+		b.unfit++
 	}
 }
 
@@ -225,7 +241,7 @@ func (b *board) list(tasks []*task) {
 
 // refresh works out whether anything but GPUs keeps a task back.
 func (b *board) refresh(t *task) {
-	t.Held = t.stage != b.stages[0] && t.bump == 0 || slices.ContainsFunc(t.gates, (*gate).closed)
+	t.Held = t.stage != b.stages[0] && t.bump == 0 || slices.ContainsFunc(t.gates, t.stoppedAt)
 }
 
 // unlist takes a task out of Plan's sight, at the next tidy.
@@ -259,6 +275,9 @@ func (b *board) remove(t *task) {
 	}
 	b.unlist(t)
 	delete(b.tasks, t.ID)
+	if t.unfit {
+		b.unfit--
+	}
 	if t.problem != "" {
 		b.invalid--
 	} else if t.stage != nil {
@@ -277,10 +296,9 @@ func (e *engine) advance() {
 		e.file.Take(b.stages[0].wait.ID)
 		b.stages, e.replan = b.stages[1:], true
 		for _, t := range b.stages[0].tasks {
-			if b.refresh(t); t.running != nil {
-				t.running.pastWait = false
-			}
+			b.refresh(t)
 		}
+		b.stages[0].tasks = nil
 	}
 	b.tidy()
 }

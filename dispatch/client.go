@@ -1,18 +1,13 @@
 package dispatch
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"time"
 
-	"github.com/rs/zerolog"
-
-	"gpuqueue/internal/ledger"
 	"gpuqueue/queue"
 )
 
@@ -109,28 +104,36 @@ func (c Client) ask(q request) (reply, error) {
 	host, _ := os.Hostname()
 	for ; ; time.Sleep(3 * time.Millisecond) {
 		card, up := lock.runner()
-		if !up {
-			if mine, err := lock.try(ownerByte); err != nil {
-				return reply{}, err
-			} else if mine {
-				return c.visit(at, q, "")
+		if up {
+			if a, err := call(card, q, deadline); !errors.Is(err, errNoAnswer) {
+				return a, err
 			}
-			continue
-		}
-		if a, err := call(card, q, deadline); !errors.Is(err, errNoAnswer) {
-			return a, err
+		} else if mine, err := lock.try(ownerByte); err != nil {
+			return reply{}, err
+		} else if mine {
+			return c.visit(at, q)
 		}
 		// A card from another host may be the last runner's, for the moment that a new one needs to write its own.
-		if remote := card.PID != 0 && card.Host != host; remote && time.Until(deadline) > 100*time.Millisecond {
+		remote := card.PID != 0 && card.Host != host
+		if remote && time.Until(deadline) > 100*time.Millisecond {
 			deadline = time.Now().Add(100 * time.Millisecond)
 		}
-		if time.Now().Before(deadline) {
-			continue
-		}
-		if q.changes() {
+		switch {
+		case time.Now().Before(deadline):
+		case q.changes() && up:
 			return reply{}, fmt.Errorf("the runner (%s) cannot be reached; run this command on its host, and check that it is not stopped", card)
+		case q.changes():
+			return reply{}, fmt.Errorf("another gpuqueue command has %s open; let it finish or end it, then try again", c.File)
+		case up:
+			// A runner that is silent on this host may not have read the file.
+			a, err := c.peek(at, q, fmt.Sprintf("the runner (%s) cannot be asked why from here", card))
+			a.Status.Runner, a.Status.Reading = card.String(), !remote
+			return a, err
+		default:
+			a, err := c.peek(at, q, noRunner)
+			a.Status.Reading = true
+			return a, err
 		}
-		return c.visit(at, q, card.String())
 	}
 }
 
@@ -160,95 +163,4 @@ func call(card runnerCard, q request, deadline time.Time) (a reply, err error) {
 		return a, errors.New(a.Error)
 	}
 	return a, nil
-}
-
-// visit answers a request in the runner's place. If a runner is up but out of
-// reach, the visit only shows what that runner last committed.
-func (c Client) visit(at queue.Location, q request, runner string) (a reply, err error) {
-	e := &engine{at: at, shown: c.File, log: zerolog.Nop(), guest: true, unattended: "no runner is up; start one with `gpuqueue`"}
-	defer func() { err = errors.Join(err, e.close()) }()
-	if err := e.openLedger(ledger.Options{ReadOnly: runner != ""}); err != nil {
-		return a, err
-	}
-	dir, _ := os.Getwd()
-	for _, span := range e.memory.Dirs {
-		if span.Dir != "" {
-			dir = span.Dir
-		}
-	}
-	if err := errors.Join(e.load(queue.Config{Dir: dir}), e.loadHistory()); err != nil {
-		return a, err
-	}
-	if runner != "" {
-		e.unattended = "the runner (" + runner + ") cannot be asked why from here"
-		if err := e.rebuild(time.Now(), noneNew); err != nil {
-			return a, err
-		}
-		for _, t := range e.board.running {
-			if !t.row.Cluster && t.row.Host != e.host {
-				t.running.elsewhere = "runs on " + t.row.Host
-			}
-		}
-	} else if err := c.standIn(e); err != nil {
-		return a, err
-	}
-	a, err = e.answer(q, nil)
-	if a.Status.Runner = runner; err == nil && (len(a.Result.Tasks) > 0 && q.Verb == "cancel" || q.Verb == "tidy") {
-		err = e.rewriteNow("")
-		a.Rewritten = err == nil && e.file.Writable()
-	}
-	return a, err
-}
-
-// standIn does what a runner would have done meanwhile, short of starting tasks.
-func (c Client) standIn(e *engine) error {
-	if err := e.file.Attach(); err != nil {
-		return err
-	}
-	for deadline := time.Now().Add(1500 * time.Millisecond); ; time.Sleep(25 * time.Millisecond) {
-		if err := e.read(time.Now(), "", func() {}); err != nil {
-			return err
-		}
-		if saving, _ := e.file.Unsettled(); !saving || time.Now().After(deadline) {
-			break
-		}
-	}
-	if len(e.board.running) > 0 {
-		if err := c.reachTasks(e); err != nil {
-			return err
-		}
-		e.collect(time.Now())
-	}
-	e.board.tidy()
-	// On a full disk the answer is still worth having.
-	if e.unwritable = e.commit(); e.unwritable == nil {
-		e.forgetEnded()
-	}
-	return nil
-}
-
-func (c Client) reachTasks(e *engine) error {
-	if !e.memory.Cluster {
-		here, err := newLocal(filepath.Join(e.at.State, "results"), false, nil)
-		if err == nil {
-			e.backend = here
-			e.adopt()
-		}
-		return err
-	}
-	if c.NewCluster == nil {
-		return errors.New("this queue runs on a cluster, and the client has no NewCluster")
-	}
-	cluster, err := c.NewCluster(filepath.Join(e.at.State, "cluster"))
-	if err != nil {
-		return err
-	}
-	e.backend = cluster
-	e.adopt()
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-	defer cancel()
-	if err := cluster.Sync(ctx); err != nil {
-		e.unattended += fmt.Sprintf(" (Slurm: %v)", err)
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -22,10 +21,9 @@ func (r *Result) notef(format string, args ...any) {
 
 // cancel stops the chosen tasks that run, and takes the others out.
 func (e *engine) cancel(s Selection, force bool, now time.Time) (result Result) {
-	tasks := e.unfinished(s)
 	// All are recorded before any is passed on, so that none of them ends as skipped.
-	var taken []*task
-	for _, t := range tasks {
+	var taken, lost []*task
+	for _, t := range e.unfinished(s) {
 		switch {
 		case t.running == nil:
 			e.record(t, Cancelled, "cancelled while waiting", now)
@@ -34,9 +32,10 @@ func (e *engine) cancel(s Selection, force bool, now time.Time) (result Result) 
 			result.notef("%s %s; --force gives it up as lost", t.label(), t.running.elsewhere)
 			continue
 		case t.running.elsewhere != "":
-			delete(e.board.running, t.row.Token)
+			e.closeAttempt(t, Lost, now)
 			e.record(t, Lost, "given up while it was on "+t.row.Host, now)
-			taken = append(taken, t)
+			e.logEnd(t)
+			lost = append(lost, t)
 		default:
 			t.row.Cancelled = true
 			e.batch.Save(t.row)
@@ -45,110 +44,9 @@ func (e *engine) cancel(s Selection, force bool, now time.Time) (result Result) 
 		}
 		result.Tasks = append(result.Tasks, statusOfRow(t.row))
 	}
-	for _, t := range taken {
-		e.logEnd(t)
-		e.passOn(t, State(t.row.State), now)
-	}
+	e.logEnds(taken)
+	e.logEnds(e.passOn(append(taken, lost...), now))
 	return result
-}
-
-// retry queues ended tasks again, with new commands where given, and revives those that they skipped.
-func (e *engine) retry(s Selection, commands map[int64]string, now time.Time) (result Result, err error) {
-	rows, err := e.finished(s, ledger.Query{WithSpec: true})
-	if err != nil {
-		return result, err
-	}
-	rows = spareDone(rows, s)
-	for _, row := range rows {
-		if err := e.revive(row, commands[row.ID]); err != nil {
-			return result, err
-		}
-	}
-	for i := 0; i < len(rows); i++ {
-		skipped, err := e.ledger.Tasks(ledger.Query{States: names(Skipped), Cause: rows[i].ID, WithSpec: true})
-		if err != nil {
-			return result, e.explain(err)
-		}
-		for _, row := range skipped {
-			if e.board.tasks[row.ID] != nil {
-				continue
-			}
-			if other, err := e.otherFailure(row, rows[i]); err != nil {
-				return result, err
-			} else if other != nil {
-				row.Cause, row.Reason = other.ID, skipReason(other.ID, State(other.State))
-				e.batch.Save(row)
-				result.notef("task %d stays skipped: %s", row.ID, row.Reason)
-			} else if err := e.revive(row, ""); err != nil {
-				return result, err
-			} else {
-				rows = append(rows, row)
-			}
-		}
-	}
-	if len(rows) > 0 {
-		e.autoPause, e.quickFails = "", 0
-	}
-	err = e.rebuild(now, noneNew)
-	for _, row := range rows {
-		result.Tasks = append(result.Tasks, statusOfRow(row))
-	}
-	return result, err
-}
-
-// spareDone leaves out the tasks that succeeded, where a name or a filter also fits some that did not.
-func spareDone(rows []*ledger.Task, s Selection) []*ledger.Task {
-	done := func(row *ledger.Task) bool { return row.State == string(Done) }
-	if len(s.States) > 0 || !slices.ContainsFunc(rows, func(row *ledger.Task) bool { return !done(row) }) {
-		return rows
-	}
-	return slices.DeleteFunc(rows, func(row *ledger.Task) bool {
-		return done(row) && !slices.ContainsFunc(s.Tasks, func(ref string) bool {
-			from, to, _ := parseIDs(ref)
-			return from <= row.ID && row.ID <= to
-		})
-	})
-}
-
-// otherFailure finds a task besides cause that would have had a skipped one skipped.
-func (e *engine) otherFailure(skipped, cause *ledger.Task) (*ledger.Task, error) {
-	def, err := e.definitionOf(skipped)
-	if err != nil {
-		return nil, err
-	}
-	rows, err := e.finished(Selection{Tasks: def.After, States: unsuccessful}, ledger.Query{})
-	for _, row := range rows {
-		if row.ID != skipped.ID && (row.Name == cause.Name && row.Batch == cause.Batch || !row.Ended.Before(skipped.Ended)) {
-			return row, err
-		}
-	}
-	return nil, err
-}
-
-// revive makes an ended task wait again.
-func (e *engine) revive(row *ledger.Task, command string) error {
-	if command != "" && command != row.Command {
-		def, err := e.definitionOf(row)
-		if err != nil {
-			return err
-		}
-		def = def.WithCommand(command)
-		row.Command = def.Command
-		row.Spec, _ = json.Marshal(def) // strings and numbers always encode
-	}
-	t, err := e.restoreTask(row)
-	if err != nil {
-		return err
-	}
-	if row.Run == e.memory.Run {
-		e.counts[State(row.State)]--
-		e.put(countsKey, e.counts)
-	}
-	row.State, row.Reason, row.Cause, row.Failures, row.WantGPUs = string(Waiting), "", 0, 0, t.Need
-	row.ExitCode, row.GPUs, row.Started, row.Ended = nil, nil, time.Time{}, time.Time{}
-	e.batch.Save(row)
-	e.log.Info().Msgf("%s is queued again", t.label())
-	return nil
 }
 
 // bump makes the chosen tasks the next to start.
@@ -158,16 +56,27 @@ func (e *engine) bump(s Selection, now time.Time) (result Result, err error) {
 		if t.running == nil && t.problem == "" {
 			ids = append(ids, t.ID)
 			result.Tasks = append(result.Tasks, TaskStatus{ID: &t.def.ID, Name: t.Name, Command: t.def.Command, State: Waiting})
+		} else if t.state() == Waiting && len(result.Notes) < logEach {
+			result.notef("%s is submitted already, and Slurm decides when it starts", t.label())
 		}
 	}
-	slices.Reverse(ids)
-	chosen := map[int64]bool{}
-	for _, id := range ids {
-		chosen[id] = true
+	if len(ids) == 0 {
+		return result, nil
 	}
-	e.memory.Bumped = append(slices.DeleteFunc(e.memory.Bumped, func(id int64) bool { return chosen[id] || e.board.tasks[id] == nil }), ids...)
-	e.put(memoryKey, &e.memory)
-	return result, e.rebuild(now, noneNew)
+	e.trimBumped(ids)
+	slices.Reverse(ids)
+	e.memory.Bumped = append(e.memory.Bumped, ids...)
+	return result, e.rebuild(now)
+}
+
+// trimBumped forgets the bumps of some tasks, and of those that have ended.
+func (e *engine) trimBumped(ids []int64) {
+	ids = slices.Sorted(slices.Values(ids))
+	e.memory.Bumped = slices.DeleteFunc(e.memory.Bumped, func(id int64) bool {
+		_, chosen := slices.BinarySearch(ids, id)
+		return chosen || e.board.tasks[id] == nil
+	})
+	e.remember()
 }
 
 func (e *engine) pause(on bool) {
@@ -177,7 +86,7 @@ func (e *engine) pause(on bool) {
 		e.autoPause, e.quickFails = "", 0
 		e.log.Info().Msg("resumed")
 	}
-	e.put(memoryKey, &e.memory)
+	e.remember()
 }
 
 // prune drops the chosen tasks that ended before a time, and the logs that gpuqueue named for them.
@@ -186,7 +95,7 @@ func (e *engine) prune(s Selection, before time.Time) (result Result, err error)
 	if err != nil {
 		return result, err
 	}
-	rows = slices.DeleteFunc(rows, func(row *ledger.Task) bool { return e.board.awaited(row.ID, row.Name) })
+	rows = slices.DeleteFunc(rows, e.board.awaited())
 	for _, row := range rows {
 		e.batch.Delete(row.ID)
 		result.Tasks = append(result.Tasks, TaskStatus{ID: &row.ID, State: State(row.State)})

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -20,7 +21,7 @@ func (e *engine) status(s Selection, view View, reasons func() map[int64]string)
 	now := time.Now()
 	status := Status{File: e.shown, Paused: e.paused(), Counts: e.countAll(), Tasks: []TaskStatus{}}
 	saving, incomplete := e.file.Unsettled()
-	status.Reading = saving || incomplete
+	status.Reading = saving || incomplete || e.unwritable != nil && !e.guest // such a runner reads nothing
 	if view.Waiting >= 0 {
 		status.Left = timeLeft(e.input(now))
 		status.Tasks = e.describe(status.Tasks, s, view.Waiting, reasons)
@@ -79,7 +80,8 @@ func (e *engine) describe(list []TaskStatus, s Selection, limit int, reasons fun
 	} else if general == "" && e.board.ready() {
 		planned = reasons()
 	}
-	held, shown := map[*gate]string{}, map[State]int{}
+	held, shown := holdups{board: &e.board, known: map[*gate]string{}}, map[State]int{}
+	place := 0
 	for _, t := range e.unfinished(s) {
 		if t.running == nil {
 			if shown[t.state()]++; limit > 0 && shown[t.state()] > limit {
@@ -101,17 +103,66 @@ func (e *engine) describe(list []TaskStatus, s Selection, limit int, reasons fun
 			status.Reason = "being stopped"
 		case t.running != nil:
 			status.Reason = cmp.Or(t.running.elsewhere, t.running.pending)
-		case t.Held:
-			status.Reason = e.board.heldReason(t, held)
 		default:
-			status.Reason = cmp.Or(general, planned[t.ID], "about to start")
+			status.Reason = cmp.Or(held.reason(t), general, planned[t.ID], "about to start")
 		}
 		if status.State == Waiting {
 			status.Started = nil
+			place++
+			status.Place = place
 		}
 		list = append(list, status)
 	}
 	return list
+}
+
+// holdups words what, other than GPUs, keeps tasks back. Thousands may wait at one gate.
+type holdups struct {
+	*board
+	known map[*gate]string
+	names []string
+}
+
+// reason returns "" for a task that nothing but GPUs keeps back.
+func (h *holdups) reason(t *task) string {
+	if i := slices.IndexFunc(t.gates, t.stoppedAt); i >= 0 {
+		g := t.gates[i]
+		if h.known[g] == "" {
+			h.known[g] = h.gateReason(g)
+		}
+		return h.known[g]
+	}
+	// Only a runner passes a `wait`, so a guest may find stages with nothing left.
+	for _, s := range h.stages {
+		if !t.Held || s == t.stage {
+			break
+		} else if s.left > 0 {
+			return fmt.Sprintf("waits for the tasks above the `wait` on line %d to end", s.wait.Line)
+		}
+	}
+	return ""
+}
+
+func (h *holdups) gateReason(g *gate) string {
+	if i := slices.IndexFunc(g.members, func(m *task) bool { return m.problem != "" && h.tasks[m.ID] == m }); i >= 0 {
+		return fmt.Sprintf("waits for task %d on line %d, which is invalid; mend that one", g.members[i].ID, g.members[i].def.Line)
+	}
+	switch {
+	case g.pending > 0 && g.to != 0:
+		return fmt.Sprintf("waits for task %s to succeed", g.ref)
+	case g.pending > 0:
+		return fmt.Sprintf("waits for %s to succeed (%s to go)", g.ref, text.Count(g.pending, "task"))
+	case g.to != 0:
+		return fmt.Sprintf("waits for task %s, which was deleted or is not queued yet", g.ref)
+	}
+	reason := fmt.Sprintf("waits for %q, but no task has that name yet", g.ref)
+	if len(h.known) > 100 {
+		return reason // a suggestion compares it with every name
+	}
+	if h.names == nil {
+		h.names = h.board.names()
+	}
+	return reason + text.Suggest(g.ref, h.names)
 }
 
 func statusOfRow(row *ledger.Task) TaskStatus {

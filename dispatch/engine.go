@@ -12,28 +12,30 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"gpuqueue/gpustate"
 	"gpuqueue/internal/ledger"
-	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
 
 // An engine is an open queue: what a runner and a guest have in common.
 type engine struct {
-	at      queue.Location
-	shown   string // the file as the user named it
-	file    *queue.File
-	ledger  *ledger.Ledger
-	batch   ledger.Batch // not yet committed
-	ended   []string     // tokens to forget once it is
-	backend Backend
-	log     zerolog.Logger
-	onEvent func(Event)
+	at            queue.Location
+	shown         string // the file as the user named it
+	dir           string // the runner's; "" for a guest
+	file          *queue.File
+	ledger        *ledger.Ledger
+	batch         ledger.Batch   // not yet committed
+	unsaved       map[string]any // records for the next commit to encode
+	ended         []string       // tokens to forget once it is
+	backend       Backend
+	log           zerolog.Logger
+	onEvent       func(Event)
+	beforeJudging func() // brings memory.Cards up to date; nil for a guest
 
 	memory  memory
 	counts  map[State]int // of the tasks that ended in this run
 	board   board
 	history History
+	newest  int64 // the highest id in use
 
 	host, boot string
 	guest      bool
@@ -44,59 +46,7 @@ type engine struct {
 	quickFails int
 	unwarned   []*task
 	replan     bool // something has happened that may let a task start
-}
-
-// memory is what a runner leaves for guests and for the next runner.
-type memory struct {
-	Run         int64          `json:"run"`
-	Dirs        []dirSpan      `json:"dirs"`
-	Python      string         `json:"python"`
-	Limits      Limits         `json:"limits"`
-	DefaultGPUs int            `json:"default_gpus"`
-	Cluster     bool           `json:"cluster"`
-	Cards       []gpustate.GPU `json:"cards"`
-	Paused      bool           `json:"paused"`
-	Bumped      []int64        `json:"bumped"` // the last goes first
-}
-
-// A dirSpan gives the directory of the runner that first read the tasks from an id on.
-// It is "" for tasks that only a guest has read.
-type dirSpan struct {
-	From int64  `json:"from"`
-	Dir  string `json:"dir"`
-}
-
-const (
-	memoryKey = "dispatch/memory"
-	countsKey = "dispatch/counts"
-)
-
-func (m *memory) dirOf(id int64) string {
-	for i := len(m.Dirs) - 1; i >= 0; i-- {
-		if m.Dirs[i].From <= id {
-			return m.Dirs[i].Dir
-		}
-	}
-	return ""
-}
-
-// readBy notes who reads the tasks from an id on, and reports whether that is news.
-func (m *memory) readBy(from int64, dir string) bool {
-	n := len(m.Dirs)
-	switch {
-	case n > 0 && m.Dirs[n-1].Dir == dir:
-		return false
-	case n > 0 && (m.Dirs[n-1].Dir == "" || m.Dirs[n-1].From == from):
-		m.Dirs[n-1].Dir = dir
-	default:
-		m.Dirs = append(m.Dirs, dirSpan{from, dir})
-	}
-	return true
-}
-
-func (e *engine) put(key string, value any) {
-	data, _ := json.Marshal(value) // plain values always encode
-	e.batch.Put(key, data)
+	stale      bool // the board must be rebuilt before one does
 }
 
 // openLedger opens the ledger and reads what the last runner left.
@@ -110,16 +60,11 @@ func (e *engine) openLedger(o ledger.Options) (err error) {
 	if e.ledger, err = ledger.Open(path, o); err != nil {
 		return e.explain(err)
 	}
-	e.memory.DefaultGPUs, e.counts = 1, map[State]int{}
-	for key, into := range map[string]any{memoryKey: &e.memory, countsKey: &e.counts} {
-		if err := e.ledger.Scan(key, key+"\x00", func(_ string, value []byte) error { return json.Unmarshal(value, into) }); err != nil {
-			return e.explain(err)
-		}
-	}
+	e.unsaved = map[string]any{}
 	e.host, _ = os.Hostname()
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	e.boot = strings.TrimSpace(string(boot))
-	return nil
+	return e.recall()
 }
 
 // explain adds the place and the next step to an error of the ledger.
@@ -131,6 +76,15 @@ func (e *engine) explain(err error) error {
 			path, err, e.shown, e.at.State)
 	}
 	return fmt.Errorf("%s: %w", path, err)
+}
+
+// query asks the ledger, and sees what is not yet committed too.
+func (e *engine) query(q ledger.Query) ([]*ledger.Task, error) {
+	rows, err := e.ledger.Tasks(q)
+	if err != nil {
+		return nil, e.explain(err)
+	}
+	return e.batch.Overlay(q, rows), nil
 }
 
 // firstID is, for a ledger that has had no runner, above the id of every log: no id is used twice.
@@ -155,34 +109,30 @@ func (e *engine) load(config queue.Config) (err error) {
 	if e.file, err = queue.Open(e.at, e.ledger, config); err != nil {
 		return e.explain(err)
 	}
-	rows, err := e.ledger.Tasks(ledger.Query{States: names(Waiting, Running), WithSpec: true})
+	rows, err := e.query(ledger.Query{States: names(Waiting, Running), WithSpec: true})
 	if err != nil {
-		return e.explain(err)
+		return err
 	}
 	e.board.tasks, e.board.running = map[int64]*task{}, map[string]*task{}
 	for _, row := range rows {
-		t, err := e.restoreTask(row)
+		def, err := e.definitionOf(row)
 		if err != nil {
 			return err
 		}
-		if row.State == string(Running) {
+		if t := e.restoreTask(row, def); row.State == string(Running) {
 			t.running = &attempt{}
 			e.board.running[row.Token] = t
 		}
 	}
-	return nil
+	return e.loadHistory()
 }
 
 // restoreTask puts a task of the ledger on the board, for the next rebuild to link.
-func (e *engine) restoreTask(row *ledger.Task) (*task, error) {
-	def, err := e.definitionOf(row)
-	if err != nil {
-		return nil, err
-	}
+func (e *engine) restoreTask(row *ledger.Task, def *queue.Task) *task {
 	t := e.newTask(def, time.Now())
 	t.row, t.Alone = row, row.Alone
 	e.board.tasks[t.ID] = t
-	return t, nil
+	return t
 }
 
 func (e *engine) definitionOf(row *ledger.Task) (*queue.Task, error) {
@@ -196,7 +146,7 @@ func (e *engine) definitionOf(row *ledger.Task) (*queue.Task, error) {
 
 // loadHistory learns how long tasks take from those that succeeded last.
 func (e *engine) loadHistory() error {
-	rows, err := e.ledger.Tasks(ledger.Query{States: names(Done), Latest: 200})
+	rows, err := e.query(ledger.Query{States: names(Done), Latest: 200})
 	for i := len(rows) - 1; i >= 0; i-- {
 		e.history.Add(kindOf(rows[i].Name, rows[i].Command), rows[i].Count, rows[i].Ended.Sub(rows[i].Started))
 	}
@@ -204,49 +154,41 @@ func (e *engine) loadHistory() error {
 }
 
 // read takes in what has changed in the file.
-func (e *engine) read(now time.Time, dir string, beforeAdding func()) error {
+func (e *engine) read(now time.Time) error {
+	// What was found before an error is not reported again, so it counts too.
 	change, err := e.file.Read(now)
 	if err != nil {
-		return e.explain(err)
+		err = e.explain(err)
 	}
 	for _, n := range change.Notes {
 		e.tell(n.Warning, n.Line, n.Text)
 	}
-	if (change.Edited || !e.guest) && e.memory.readBy(change.FirstNew, dir) {
-		e.put(memoryKey, &e.memory)
+	e.newest = max(e.newest, change.FirstNew-1)
+	if (change.Edited || !e.guest) && e.memory.readBy(change.FirstNew, e.dir) {
+		e.remember()
 	}
 	if change.Edited && e.autoPause != "" {
 		e.log.Info().Msg("resumed, since the file has changed")
 		e.autoPause, e.quickFails, e.replan = "", 0, true
 	}
-	for _, def := range change.Removed {
-		t := e.board.tasks[def.ID]
-		if t == nil {
-			t = e.newTask(def, now)
+	removed := make([]*task, len(change.Removed))
+	for i, def := range change.Removed {
+		if removed[i] = e.board.tasks[def.ID]; removed[i] == nil {
+			removed[i] = e.newTask(def, now)
 		}
-		e.record(t, Removed, "deleted from the file", now)
-		e.logEnd(t)
+		e.record(removed[i], Removed, "deleted from the file", now)
 	}
+	e.logEnds(removed)
 	if !change.Reordered && len(change.Added) == 0 && e.board.stages != nil {
-		return nil
+		return err
 	}
-	beforeAdding()
+	if e.beforeJudging != nil {
+		e.beforeJudging()
+	}
 	if e.replan = true; !change.Reordered && e.extend(change.Added, now) {
-		return nil
+		return err
 	}
-	return e.rebuild(now, change.FirstNew)
-}
-
-// tell logs something about a line of the file, or about the whole of it.
-func (e *engine) tell(warning bool, line int, message string) {
-	place, event := e.shown, e.log.Info()
-	if line > 0 {
-		place += ":" + strconv.Itoa(line)
-	}
-	if warning {
-		event = e.log.Warn()
-	}
-	event.Msg(text.Line(place + ": " + text.Clip(message, 1000)))
+	return errors.Join(err, e.rebuild(now))
 }
 
 // commit makes everything so far durable. After an error it all stays pending.
@@ -254,7 +196,11 @@ func (e *engine) commit() error {
 	for key, value := range e.file.Checkpoint() {
 		e.batch.Put(key, value)
 	}
-	if e.batch.Empty() {
+	for key, value := range e.unsaved {
+		data, _ := json.Marshal(value) // plain values always encode
+		e.batch.Put(key, data)
+	}
+	if clear(e.unsaved); e.batch.Empty() {
 		return nil
 	}
 	if err := e.ledger.Commit(&e.batch); err != nil {
@@ -273,7 +219,7 @@ func (e *engine) forgetEnded() {
 }
 
 // rewriteNow brings the file up to date, and waits for it.
-func (e *engine) rewriteNow(dir string) error {
+func (e *engine) rewriteNow() error {
 	// A save or an append that lands meanwhile calls for another round.
 	for range 3 {
 		if e.file.NextRewrite().IsZero() {
@@ -283,16 +229,16 @@ func (e *engine) rewriteNow(dir string) error {
 		if err := draft.Write(); err != nil {
 			return err
 		}
-		if err := e.replace(draft, dir); err != nil {
+		if err := e.replace(draft); err != nil {
 			return err
 		}
 	}
 	return e.commit()
 }
 
-func (e *engine) replace(draft *queue.Draft, dir string) error {
+func (e *engine) replace(draft *queue.Draft) error {
 	now := time.Now()
-	if err := e.read(now, dir, func() {}); err != nil {
+	if err := e.read(now); err != nil {
 		return err
 	}
 	return e.file.Replace(draft, now, e.commit)
@@ -302,7 +248,7 @@ func (e *engine) replace(draft *queue.Draft, dir string) error {
 func (e *engine) paused() string {
 	switch {
 	case e.unwritable != nil:
-		return fmt.Sprintf("state cannot be written (%v); free some space, and the queue goes on by itself", e.unwritable)
+		return fmt.Sprintf("state cannot be written (%v); free some space or mend that, and the queue goes on by itself", e.unwritable)
 	case e.memory.Paused:
 		return "paused; `gpuqueue resume` goes on"
 	case e.autoPause != "":

@@ -64,8 +64,11 @@ func claimFor(s Start, at placement, limits Limits, now time.Time) gpustate.Requ
 	return request
 }
 
-// backOff parts two runners that have withdrawn from the same GPU.
-func backOff() time.Duration { return time.Millisecond + rand.N(20*time.Millisecond) }
+// backOff parts two runners that have withdrawn from the same GPU. It grows to
+// a second, so that a conflict which no survey shows cannot keep one spinning.
+func backOff(conflicts int) time.Duration {
+	return time.Millisecond + rand.N(16*time.Millisecond<<min(conflicts/2, 6))
+}
 
 // freePort picks a port below those that the kernel hands out, and clear of torchrun's 29500.
 func freePort(inUse func(int) bool) (port int) {

@@ -17,7 +17,6 @@ type attempt struct {
 	pending   string // why a cluster has not begun it
 	elsewhere string // why this process cannot follow it
 	lookAgain bool   // it runs elsewhere, and the backend has stopped watching for its result
-	pastWait  bool   // it was bumped past a `wait`
 	used      bool   // it has been seen on its GPUs
 	saved     bool   // what was learned after its start is in the ledger
 }
@@ -107,9 +106,7 @@ func (e *engine) finish(t *task, u Update, now time.Time) {
 	row := t.row
 	rebooted := !row.Cluster && row.Host == e.host && row.Boot != e.boot
 	o := judgeEnd(row, t.Retries, u, rebooted, func() bool { return ranOutOfMemory(row) })
-	delete(e.board.running, row.Token)
 	e.ended, e.replan = append(e.ended, row.Token), true
-	t.running, row.Token, row.UUIDs, row.Cancelled, row.Shared = nil, "", nil, false, false
 	if !u.Began.IsZero() {
 		row.Started = u.Began
 	}
@@ -119,13 +116,8 @@ func (e *engine) finish(t *task, u Update, now time.Time) {
 	if len(u.GPUs) > 0 {
 		row.GPUs = u.GPUs
 	}
-	if o.state == Waiting {
-		row.Attempts--
-	} else {
-		row.ExitCode = u.ExitCode
-		e.batch.AddAttempt(ledger.Attempt{Task: t.ID, Number: row.Attempts, State: string(o.state), GPUs: row.GPUs, Count: row.Count, Started: row.Started, Ended: now})
-	}
-	if o.again {
+	row.ExitCode = u.ExitCode
+	if e.closeAttempt(t, o.state, now); o.again {
 		e.requeue(t, o)
 		return
 	}
@@ -135,6 +127,18 @@ func (e *engine) finish(t *task, u Update, now time.Time) {
 	}
 	e.end(t, o.state, o.reason, now)
 	e.countFailure(o.state, took)
+}
+
+// closeAttempt records how an attempt ended. One that never began does not count.
+func (e *engine) closeAttempt(t *task, state State, now time.Time) {
+	row := t.row
+	delete(e.board.running, row.Token)
+	t.running, row.Token, row.UUIDs, row.Cancelled, row.Shared = nil, "", nil, false, false
+	if state == Waiting {
+		row.Attempts--
+		return
+	}
+	e.batch.AddAttempt(ledger.Attempt{Task: t.ID, Number: row.Attempts, State: string(state), GPUs: row.GPUs, Count: row.Count, Started: row.Started, Ended: now})
 }
 
 // requeue has a task wait for another attempt, ahead of the file's tasks of its priority.
@@ -153,6 +157,7 @@ func (e *engine) requeue(t *task, o outcome) {
 	e.batch.Save(row)
 	t.gates, t.Front = nil, time.Time{}
 	e.board.list([]*task{t})
+	e.stale = e.stale || e.judge(t) != "" // it began under other cards or limits
 }
 
 // countFailure pauses the queue when tasks fail at once, one after another: a typo would burn a whole sweep.
@@ -178,6 +183,9 @@ func (e *engine) rowOf(t *task) *ledger.Task {
 		spec, _ := json.Marshal(t.def) // strings and numbers always encode
 		t.row = &ledger.Task{ID: t.ID, Name: t.Name, Batch: t.def.Batch, Command: t.def.Command, Spec: spec,
 			Details: ledger.Details{Line: t.def.Line, WantGPUs: t.Need}}
+		if t.stage != nil {
+			t.row.Below = t.stage.above
+		}
 	}
 	return t.row
 }
@@ -185,16 +193,11 @@ func (e *engine) rowOf(t *task) *ledger.Task {
 // record puts a task's end in the batch, and takes it out of the file and off the board.
 func (e *engine) record(t *task, state State, reason string, now time.Time) {
 	row := e.rowOf(t)
-	row.State, row.Reason, row.Ended, row.Run = string(state), reason, now, e.memory.Run
+	row.State, row.Reason, row.Ended, row.Run, row.Newest = string(state), reason, now, e.memory.Run, e.newest
 	e.batch.Save(row)
 	e.file.Take(t.ID)
 	e.board.remove(t)
-	e.counts[state]++
-	e.put(countsKey, e.counts)
-	if t.bump > 0 {
-		e.memory.Bumped = slices.DeleteFunc(e.memory.Bumped, func(id int64) bool { return id == t.ID })
-		e.put(memoryKey, &e.memory)
-	}
+	e.count(state, 1)
 }
 
 // end records a task's end and acts on it.
@@ -208,39 +211,7 @@ func (e *engine) end(t *task, state State, reason string, now time.Time) {
 		e.emit("failed", t, reason)
 	}
 	e.replan = true
-	e.passOn(t, state, now)
-}
-
-func (e *engine) logEnd(t *task) {
-	row := t.row
-	took := text.Duration(row.Ended.Sub(row.Started))
-	switch State(row.State) {
-	case Done:
-		e.log.Info().Msgf("%s done in %s", t.label(), took)
-	case Failed, Lost:
-		e.log.Error().Msgf("%s %s after %s: %s; its log is %s", t.label(), row.State, took, text.Line(row.Reason), text.Line(row.Log))
-	default:
-		e.log.Info().Msgf("%s %s (%s): %s", t.label(), row.State, text.Line(row.Reason), text.Clip(text.Line(row.Command), 200))
-	}
-}
-
-func (t *task) label() string {
-	if t.Name == "" {
-		return fmt.Sprintf("task %d", t.ID)
-	}
-	return fmt.Sprintf("task %d (%s)", t.ID, text.Line(t.Name))
-}
-
-func (e *engine) emit(kind string, t *task, message string) {
-	if e.onEvent == nil {
-		return
-	}
-	event := Event{Kind: kind, Message: message}
-	if t != nil {
-		status := statusOfRow(t.row)
-		event.Task = &status
-	}
-	e.onEvent(event)
+	e.logEnds(e.passOn([]*task{t}, now))
 }
 
 // How frameworks say that a GPU's memory ran out.

@@ -32,7 +32,8 @@ type launch struct {
 }
 
 // start carries out a plan's starts, and commits them with whatever else is pending.
-func (r *Runner) start(starts []Start, now time.Time) {
+// It reports whether a task got GPUs, and whether a rival took some first.
+func (r *Runner) start(starts []Start, now time.Time) (served, beaten bool) {
 	var launches []launch
 	var failure error
 	if len(starts) > 0 {
@@ -43,8 +44,7 @@ func (r *Runner) start(starts []Start, now time.Time) {
 			break
 		}
 		l, err := r.prepare(s, now)
-		if errors.Is(err, gpustate.ErrConflict) {
-			r.retryAt = now.Add(backOff())
+		if beaten = errors.Is(err, gpustate.ErrConflict); beaten {
 			break // the rest of the plan counted on this start
 		} else if failure = err; l != nil {
 			launches = append(launches, *l)
@@ -59,8 +59,8 @@ func (r *Runner) start(starts []Start, now time.Time) {
 		for _, l := range launches {
 			r.undo(l)
 		}
-		r.setUnwritable(err, now)
-		return
+		r.unwritable = err
+		return false, false
 	}
 	for _, l := range launches {
 		crash.At("start-committed")
@@ -72,12 +72,14 @@ func (r *Runner) start(starts []Start, now time.Time) {
 	}
 	for _, l := range launches {
 		r.announce(l)
+		served = served || l.job.GPUs > 0
 	}
 	if len(r.ended) > 0 {
 		crash.At("end-committed")
 	}
 	r.forgetEnded()
-	r.setUnwritable(failure, now)
+	r.unwritable = failure
+	return served, beaten
 }
 
 // checkRoom finds a full disk before a task does: its output would be lost.
@@ -87,20 +89,6 @@ func (r *Runner) checkRoom() error {
 		return fmt.Errorf("%s: %w", r.at.State, unix.ENOSPC)
 	}
 	return nil
-}
-
-func (r *Runner) setUnwritable(err error, now time.Time) {
-	switch was := r.unwritable; {
-	case err != nil:
-		r.unwritable, r.retryAt = err, now.Add(time.Second)
-		if was == nil {
-			r.log.Error().Msg(text.Line(r.paused()))
-			r.emit("paused", nil, r.paused())
-		}
-	case was != nil:
-		r.unwritable, r.replan = nil, true
-		r.log.Info().Msg("state can be written again")
-	}
 }
 
 // prepare claims a task's GPUs and puts its start in the batch. It returns
@@ -128,7 +116,7 @@ func (r *Runner) prepare(s Start, now time.Time) (*launch, error) {
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
 		return nil, err
 	} else if err != nil {
-		r.rowOf(t).Started = now
+		r.rowOf(t).Started, r.busy = now, true
 		r.end(t, Failed, err.Error(), now)
 		r.countFailure(Failed, 0)
 		return nil, nil
@@ -174,14 +162,14 @@ func (r *Runner) reserve(token string, s Start, at placement, now time.Time) err
 
 func (r *Runner) markRunning(t *task, joins bool) {
 	row := t.row
-	row.Shared = joins
+	row.Shared, row.Cleared = joins, true
 	for _, other := range r.board.running {
 		if !other.row.Shared && slices.ContainsFunc(other.row.UUIDs, func(uuid string) bool { return slices.Contains(row.UUIDs, uuid) }) {
 			other.row.Shared, row.Shared = true, true
 			r.batch.Save(other.row)
 		}
 	}
-	t.running = &attempt{pastWait: t.stage != r.board.stages[0]}
+	t.running = &attempt{}
 	if row.Cluster {
 		t.running.pending = "submitted to Slurm"
 	}

@@ -74,7 +74,9 @@ func (e *engine) answer(q request, reasons func() map[int64]string) (a reply, er
 	}
 	if q.changes() {
 		e.replan = true
-		err = errors.Join(err, e.commit())
+		if unsaved := e.commit(); unsaved != nil && err == nil {
+			err = fmt.Errorf("the change is not saved: %w; free some space or mend that, then see `gpuqueue status`", unsaved)
+		}
 	}
 	return a, err
 }
@@ -106,6 +108,10 @@ func (r *Runner) serve() {
 
 func (r *Runner) converse(conn net.Conn) {
 	defer conn.Close()
+	// The greeting vouches for the loop, which may be stuck writing to a stopped terminal.
+	if !r.call(func() {}) {
+		return
+	}
 	var q request
 	if _, err := conn.Write([]byte{'\n'}); err != nil || json.NewDecoder(conn).Decode(&q) != nil {
 		return
@@ -118,7 +124,9 @@ func (r *Runner) converse(conn net.Conn) {
 		r.readDue = true
 		err := r.step(time.Now())
 		if err == nil {
-			a, err = r.answer(q, func() map[int64]string { return r.decide(time.Now(), true).Reasons })
+			a, err = r.answer(q, r.reasons)
+		} else {
+			r.readDue = true // the loop meets the same error, and ends
 		}
 		if a.Status.Runner = r.card.String(); err != nil {
 			a.Error = err.Error()

@@ -28,6 +28,44 @@ func (s Selection) Empty() bool {
 	return len(s.Tasks) == 0 && s.Match == "" && len(s.States) == 0 && s.Since == 0 && !s.ThisRun
 }
 
+// A refSet is many ids, ranges and names, made quick to ask.
+type refSet struct {
+	names map[string]bool
+	spans []idSpan // ascending and apart
+}
+
+type idSpan struct{ from, to int64 }
+
+func newRefSet(refs []string) refSet {
+	set := refSet{names: map[string]bool{}}
+	for _, ref := range refs {
+		if from, to, isID := parseIDs(ref); isID {
+			set.spans = append(set.spans, idSpan{from, to})
+		} else if ref != "" {
+			set.names[ref] = true
+		}
+	}
+	set.spans = mergeSpans(set.spans)
+	return set
+}
+
+func mergeSpans(spans []idSpan) (merged []idSpan) {
+	slices.SortFunc(spans, func(a, b idSpan) int { return cmp.Compare(a.from, b.from) })
+	for _, s := range spans {
+		if n := len(merged); n > 0 && s.from-1 <= merged[n-1].to {
+			merged[n-1].to = max(merged[n-1].to, s.to)
+		} else {
+			merged = append(merged, s)
+		}
+	}
+	return merged
+}
+
+func (set refSet) has(id int64, name string) bool {
+	i, _ := slices.BinarySearchFunc(set.spans, id, func(s idSpan, id int64) int { return cmp.Compare(s.to, id) })
+	return set.names[name] || i < len(set.spans) && set.spans[i].from <= id
+}
+
 func (t *task) state() State {
 	switch {
 	case t.problem != "":
@@ -40,24 +78,17 @@ func (t *task) state() State {
 
 // unfinished returns the tasks on the board that a selection chooses, in the order in which they would start.
 func (e *engine) unfinished(s Selection) []*task {
-	named := map[string]bool{}
-	var ranges [][2]int64
-	for _, ref := range s.Tasks {
-		if from, to, ok := parseIDs(ref); ok && from != to {
-			ranges = append(ranges, [2]int64{from, to})
-		} else {
-			named[ref] = true
-		}
-	}
+	refs := newRefSet(s.Tasks)
 	var tasks []*task
 	for _, t := range e.board.tasks {
-		if (len(s.States) == 0 || slices.Contains(s.States, t.state())) && strings.Contains(t.def.Command, s.Match) &&
-			(len(s.Tasks) == 0 || t.Name != "" && named[t.Name] || named[fmt.Sprint(t.ID)] ||
-				slices.ContainsFunc(ranges, func(r [2]int64) bool { return r[0] <= t.ID && t.ID <= r[1] })) {
+		if (len(s.Tasks) == 0 || refs.has(t.ID, t.Name)) && (len(s.States) == 0 || slices.Contains(s.States, t.state())) &&
+			strings.Contains(t.def.Command, s.Match) {
 			tasks = append(tasks, t)
 		}
 	}
-	slices.SortFunc(tasks, compareTasks)
+	slices.SortFunc(tasks, func(x, y *task) int {
+		return cmp.Or(cmp.Compare(y.bump, x.bump), cmp.Compare(x.stage.number, y.stage.number), compareTasks(x, y))
+	})
 	return tasks
 }
 
@@ -89,14 +120,12 @@ func (e *engine) finished(s Selection, query ledger.Query) ([]*ledger.Task, erro
 	}
 	found := map[int64]*ledger.Task{}
 	for _, q := range queries {
-		rows, err := e.ledger.Tasks(q)
+		rows, err := e.query(q)
 		if err != nil {
-			return nil, e.explain(err)
+			return nil, err
 		}
 		for _, row := range rows {
-			if e.board.tasks[row.ID] == nil {
-				found[row.ID] = row
-			}
+			found[row.ID] = row
 		}
 	}
 	return slices.SortedFunc(maps.Values(found), func(a, b *ledger.Task) int { return cmp.Compare(a.ID, b.ID) }), nil
@@ -104,19 +133,28 @@ func (e *engine) finished(s Selection, query ledger.Query) ([]*ledger.Task, erro
 
 // checkRefs refuses an id or a name that no task has.
 func (e *engine) checkRefs(refs []string) error {
+	if len(refs) == 0 {
+		return nil
+	}
+	var ids []int64
+	named := map[string]bool{}
+	for _, t := range e.unfinished(Selection{Tasks: refs}) {
+		ids, named[t.Name] = append(ids, t.ID), true
+	}
+	slices.Sort(ids)
 	for _, ref := range refs {
 		from, to, isID := parseIDs(ref)
 		query := ledger.Query{FromID: from, ToID: to, Latest: 1}
 		if !isID {
 			query.Name = ref
 		}
-		if ref != "" && (e.board.tasks[from] != nil || len(e.unfinished(Selection{Tasks: []string{ref}})) > 0) {
+		if i, _ := slices.BinarySearch(ids, from); isID && i < len(ids) && ids[i] <= to || ref != "" && named[ref] {
 			continue
 		}
-		rows, err := e.ledger.Tasks(query)
+		rows, err := e.query(query)
 		switch {
 		case err != nil:
-			return e.explain(err)
+			return err
 		case len(rows) > 0 && ref != "":
 		case isID:
 			return fmt.Errorf("%s has no task %s; `gpuqueue status --all` lists them", e.shown, ref)

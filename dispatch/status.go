@@ -37,6 +37,7 @@ type TaskStatus struct {
 	PeakVRAMMiB *int64     `json:"peak_vram_mib"`
 	Commit      string     `json:"commit"`
 	Warnings    []string   `json:"warnings,omitempty"`
+	Place       int        `json:"place,omitempty"` // among the waiting tasks shown; 1 is the next to start
 }
 
 // An Attempt is one run of a task, for a timeline.

@@ -21,7 +21,7 @@ func (b *Batch) Put(key string, value []byte) {
 	b.records[key] = value
 }
 
-// Save stores a task as it stands when the batch is committed.
+// Save stores a task as it stands when the batch is committed. It must have its Spec.
 func (b *Batch) Save(t *Task) { b.setTask(t.ID, t) }
 
 // Delete drops a task and its attempts.

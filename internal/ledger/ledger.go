@@ -108,23 +108,33 @@ func classify(err error) error {
 // Close closes the database.
 func (l *Ledger) Close() error { return l.db.Close() }
 
-// exec runs a statement, which is prepared only once.
-func (l *Ledger) exec(query string, args ...any) error {
-	statement := l.statements[query]
-	if statement == nil {
-		var err error
-		if statement, err = l.db.Prepare(query); err != nil {
-			return err
-		}
+// prepare compiles a statement, once. Values are never part of its text, so there are few.
+func (l *Ledger) prepare(query string) (*sql.Stmt, error) {
+	if statement := l.statements[query]; statement != nil {
+		return statement, nil
+	}
+	statement, err := l.db.Prepare(query)
+	if err == nil {
 		l.statements[query] = statement
 	}
-	_, err := statement.Exec(args...)
+	return statement, err
+}
+
+func (l *Ledger) exec(query string, args ...any) error {
+	statement, err := l.prepare(query)
+	if err == nil {
+		_, err = statement.Exec(args...)
+	}
 	return err
 }
 
 // each calls visit for every row of a query. visit must not use the ledger.
 func (l *Ledger) each(query string, args []any, visit func(*sql.Rows) error) error {
-	rows, err := l.db.Query(query, args...)
+	statement, err := l.prepare(query)
+	if err != nil {
+		return classify(err)
+	}
+	rows, err := statement.Query(args...)
 	if err != nil {
 		return classify(err)
 	}

@@ -4,7 +4,6 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 )
 
@@ -41,6 +40,11 @@ type Details struct {
 	Commit   string `json:"commit,omitempty"`
 	Alone    bool   `json:"alone,omitempty"` // it ran out of memory on a shared GPU
 
+	// Its place among other tasks.
+	Below   int64 `json:"below,omitempty"`   // the `wait` line that was above it
+	Cleared bool  `json:"cleared,omitempty"` // its `after` was met, and is not asked again between attempts
+	Newest  int64 `json:"newest,omitempty"`  // the highest id in use when it ended
+
 	// The attempt under way.
 	Token     string   `json:"token,omitempty"`
 	Host      string   `json:"host,omitempty"`
@@ -63,63 +67,11 @@ type Attempt struct {
 	Ended   time.Time
 }
 
-// A Query selects tasks. Its zero fields select everything.
-type Query struct {
-	FromID, ToID int64
-	Name         string
-	LastBatch    bool // with Name: only the last batch under it in the given States
-	States       []string
-	Run          int64
-	Cause        int64
-	Contains     string // part of the command
-	EndedSince   time.Time
-	EndedBefore  time.Time
-	Latest       int // only so many, those that ended last, newest first
-	WithSpec     bool
-}
-
-func (q Query) where() (string, []any) {
-	terms, args := []string{"1"}, []any{}
-	add := func(wanted bool, term string, values ...any) {
-		if wanted {
-			terms, args = append(terms, term), append(args, values...)
-		}
-	}
-	states := make([]any, len(q.States))
-	for i, s := range q.States {
-		states[i] = s
-	}
-	// An id or a name narrows the search more than a state; the plus keeps SQLite off the index of states.
-	inStates := "state IN (" + strings.TrimSuffix(strings.Repeat("?,", len(states)), ",") + ")"
-	if q.ToID != 0 || q.Name != "" {
-		inStates = "+" + inStates
-	}
-	add(q.ToID != 0, "id BETWEEN ? AND ?", q.FromID, q.ToID)
-	add(q.Name != "", "name = ? AND name != ''", q.Name)
-	add(q.LastBatch, "batch = (SELECT batch FROM tasks WHERE name = ? AND name != '' AND "+inStates+" ORDER BY batch DESC LIMIT 1)",
-		append([]any{q.Name}, states...)...)
-	add(len(states) > 0, inStates, states...)
-	add(q.Run != 0, "run = ?", q.Run)
-	add(q.Cause != 0, "cause = ?", q.Cause)
-	add(q.Contains != "", "instr(command, ?) > 0", q.Contains)
-	add(!q.EndedSince.IsZero(), "ended >= ?", nanos(q.EndedSince))
-	add(!q.EndedBefore.IsZero(), "ended < ?", nanos(q.EndedBefore))
-	return strings.Join(terms, " AND "), args
-}
-
 // Tasks returns the tasks that q selects, by id unless it asks for the latest.
 func (l *Ledger) Tasks(q Query) ([]*Task, error) {
-	where, args := q.where()
-	spec, order := "NULL", "+id"
-	if q.WithSpec {
-		spec = "spec"
-	}
-	if q.Latest > 0 {
-		order, args = "ended DESC LIMIT ?", append(args, q.Latest)
-	}
 	var tasks []*Task
-	err := l.each("SELECT id, run, state, name, batch, command, started, ended, cause, details, "+spec+
-		" FROM tasks WHERE "+where+" ORDER BY "+order, args, func(rows *sql.Rows) error {
+	statement, args := q.statement()
+	err := l.each(statement, args, func(rows *sql.Rows) error {
 		var t Task
 		var started, ended int64
 		var details sql.RawBytes
@@ -158,16 +110,19 @@ func (l *Ledger) Attempts() ([]Attempt, error) {
 			return err
 		}
 		a.Started, a.Ended = fromNanos(started), fromNanos(ended)
-		err := json.Unmarshal(gpus, &a.GPUs)
+		if err := json.Unmarshal(gpus, &a.GPUs); err != nil {
+			return fmt.Errorf("%w (task %d: %w)", ErrDamaged, a.Task, err)
+		}
 		attempts = append(attempts, a)
-		return err
+		return nil
 	})
 	return attempts, err
 }
 
 // Compact gives the room of deleted tasks back to the file system.
 func (l *Ledger) Compact() error {
-	_, err := l.db.Exec("VACUUM")
+	// With WAL, the file shrinks only at a checkpoint.
+	_, err := l.db.Exec("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 	return classify(err)
 }
 

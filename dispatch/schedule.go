@@ -1,0 +1,87 @@
+package dispatch
+
+import (
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+
+	"gpuqueue/gpustate"
+	"gpuqueue/internal/text"
+)
+
+// schedule starts what can start, and keeps the runner's place in line.
+func (r *Runner) schedule(now time.Time) {
+	r.replan, r.decision = false, Decision{}
+	saving, _ := r.file.Unsettled()
+	if !saving && r.paused() == "" && r.board.ready() {
+		r.decision = r.decide(now, false)
+		for _, c := range r.decision.Fronts {
+			c.Front = now
+		}
+	}
+	// The place is kept until the claims are posted: the next in line wakes when it goes.
+	served, beaten := r.start(r.decision.Starts, now)
+	if served || r.decision.Next == nil && !beaten && !saving {
+		r.since = time.Time{}
+	}
+	if r.since.IsZero() && r.decision.Next != nil {
+		r.since = now
+	}
+	if beaten {
+		r.retryAt = now.Add(backOff(r.conflicts))
+		r.conflicts++
+		return
+	}
+	r.conflicts = 0
+	r.standInLine(waiterFor(r.decision, r.since, false))
+}
+
+// standInLine posts or renews the runner's place. nil gives it up.
+func (r *Runner) standInLine(place *gpustate.Waiter) {
+	if r.place = place; r.machine != nil {
+		r.machine.Wait(place)
+	}
+}
+
+func waiterFor(d Decision, since time.Time, foreground bool) *gpustate.Waiter {
+	if d.Next == nil || len(d.Wanted) == 0 {
+		return nil
+	}
+	return &gpustate.Waiter{Foreground: foreground, Since: since, Need: d.Next.Need, UUIDs: d.Wanted}
+}
+
+// decide asks Plan, or its cousin for a cluster.
+func (r *Runner) decide(now time.Time, explain bool) Decision {
+	in := r.input(now)
+	in.Since, in.User, in.Seed, in.Explain = r.since, text.User(os.Getuid()), rand.Uint64(), explain
+	if cluster, ok := r.backend.(Cluster); ok {
+		return planCluster(in, cluster.Room())
+	}
+	r.look(false)
+	in.Survey = r.survey
+	return Plan(in)
+}
+
+func (e *engine) input(now time.Time) Input {
+	e.board.tidy()
+	in := Input{
+		Now: now, Waiting: e.board.waiting, Light: e.board.light, Limits: e.memory.Limits, History: &e.history,
+		Survey: gpustate.Survey{GPUs: e.memory.Cards},
+		// A list of ten thousand gpus=0 lines must not become as many processes.
+		LightSlots: max(16, runtime.NumCPU()),
+	}
+	for _, t := range e.board.running {
+		in.Running = append(in.Running, Occupant{Candidate: &t.Candidate, Started: t.row.Started, UUIDs: t.row.UUIDs})
+	}
+	slices.SortFunc(in.Running, func(a, b Occupant) int { return int(a.ID - b.ID) })
+	return in
+}
+
+// reasons says why each task waits, for a status.
+func (r *Runner) reasons() map[int64]string {
+	decision := r.decide(time.Now(), true)
+	r.replan = r.replan || len(decision.Starts) > 0 // this reading has found more than the last
+	return decision.Reasons
+}

@@ -1,0 +1,83 @@
+package ledger
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Query selects tasks. Its zero fields select everything.
+type Query struct {
+	FromID, ToID int64
+	Name         string
+	LastBatch    bool // with Name: only the last batch under it in the given States
+	States       []string
+	Run          int64
+	Contains     string // part of the command
+	EndedSince   time.Time
+	EndedBefore  time.Time
+	Latest       int // only so many, those that ended last, newest first
+	WithSpec     bool
+}
+
+func (q Query) where() (string, []any) {
+	terms, args := []string{"1"}, []any{}
+	add := func(wanted bool, term string, values ...any) {
+		if wanted {
+			terms, args = append(terms, term), append(args, values...)
+		}
+	}
+	states := make([]any, len(q.States))
+	for i, s := range q.States {
+		states[i] = s
+	}
+	// An id or a name narrows the search more than a state; the plus keeps SQLite off the index of states.
+	inStates := "state IN (" + strings.TrimSuffix(strings.Repeat("?,", len(states)), ",") + ")"
+	if q.ToID != 0 || q.Name != "" {
+		inStates = "+" + inStates
+	}
+	add(q.ToID != 0, "id BETWEEN ? AND ?", q.FromID, q.ToID)
+	add(q.Name != "", "name = ? AND name != ''", q.Name)
+	add(q.LastBatch, "batch = (SELECT batch FROM tasks WHERE name = ? AND name != '' AND "+inStates+" ORDER BY batch DESC LIMIT 1)",
+		append([]any{q.Name}, states...)...)
+	add(len(states) > 0, inStates, states...)
+	add(q.Run != 0, "run = ?", q.Run)
+	add(q.Contains != "", "instr(command, ?) > 0", q.Contains)
+	add(!q.EndedSince.IsZero(), "ended >= ?", nanos(q.EndedSince))
+	add(!q.EndedBefore.IsZero(), "ended < ?", nanos(q.EndedBefore))
+	return strings.Join(terms, " AND "), args
+}
+
+func (q Query) statement() (string, []any) {
+	where, args := q.where()
+	spec, order := "NULL", "+id"
+	if q.WithSpec {
+		spec = "spec"
+	}
+	if q.Latest > 0 {
+		order, args = "ended DESC LIMIT ?", append(args, q.Latest)
+	}
+	return "SELECT id, run, state, name, batch, command, started, ended, cause, details, " + spec + " FROM tasks WHERE " + where + " ORDER BY " + order, args
+}
+
+// fits is where for a task in memory, apart from LastBatch.
+func (q Query) fits(t *Task) bool {
+	return (q.ToID == 0 || q.FromID <= t.ID && t.ID <= q.ToID) && (q.Name == "" || q.Name == t.Name) &&
+		(len(q.States) == 0 || slices.Contains(q.States, t.State)) && (q.Run == 0 || q.Run == t.Run) &&
+		strings.Contains(t.Command, q.Contains) && !t.Ended.Before(q.EndedSince) && (q.EndedBefore.IsZero() || t.Ended.Before(q.EndedBefore))
+}
+
+// Overlay brings the result of a query up to date with a batch that is not
+// committed, as on a full disk. The batch's tasks come last, beyond any limit.
+func (b *Batch) Overlay(q Query, stored []*Task) []*Task {
+	tasks := slices.DeleteFunc(stored, func(t *Task) bool {
+		_, changed := b.tasks[t.ID]
+		return changed
+	})
+	for _, t := range b.tasks {
+		if t != nil && q.fits(t) {
+			tasks = append(tasks, t)
+		}
+	}
+	return tasks
+}

@@ -54,7 +54,7 @@ func (e *engine) openLedger(o ledger.Options) (err error) {
 	path := filepath.Join(e.at.State, "ledger.db")
 	o.Network = e.at.Network
 	// Logs beside an empty ledger mean that it has lost its content.
-	if info, err := os.Stat(path); err == nil && info.Size() == 0 && e.firstID() > 1 {
+	if info, err := os.Stat(path); err == nil && info.Size() < 512 && e.firstID() > 1 {
 		return e.explain(fmt.Errorf("%w (it is empty)", ledger.ErrDamaged))
 	}
 	if e.ledger, err = ledger.Open(path, o); err != nil {

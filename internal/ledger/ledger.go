@@ -48,7 +48,16 @@ type Options struct {
 
 // Open opens the ledger at path, and creates it unless ReadOnly is set.
 func Open(path string, o Options) (*Ledger, error) {
-	query := url.Values{"_pragma": {"busy_timeout(10000)"}}
+	l, err := open(path, o)
+	// On a full disk WAL's index cannot be made. A connection that excludes all others keeps it in memory.
+	if e, ok := errors.AsType[*sqlite.Error](err); ok && e.Code() == sqlite3.SQLITE_IOERR_SHMSIZE {
+		return open(path, o, "locking_mode(EXCLUSIVE)")
+	}
+	return l, err
+}
+
+func open(path string, o Options, pragmas ...string) (*Ledger, error) {
+	query := url.Values{"_pragma": append(pragmas, "busy_timeout(10000)")}
 	if o.ReadOnly {
 		query.Set("mode", "ro")
 	}

@@ -47,6 +47,7 @@ func (b *board) breakCycles(all []*task) {
 			t.problem = fmt.Sprintf("after=%s makes a cycle, in which the task waits for itself; remove one of the dependencies", t.gates[i].ref)
 			t.stage.left--
 			b.invalid++
+			b.cyclic = true
 		}
 	}
 }

@@ -47,7 +47,8 @@ type board struct {
 	gates    map[string]*gate
 	farthest int64 // the highest id that a gate names
 	invalid  int
-	unfit    int // of the invalid tasks, those that other cards could run
+	unfit    int  // of the invalid tasks, those that other cards could run
+	cyclic   bool // some wait for themselves
 	order    int
 	dropped  []*task // still in waiting or light
 }
@@ -295,6 +296,7 @@ func (e *engine) advance() {
 	for b.stages[0].left == 0 && b.stages[0].wait != nil {
 		e.file.Take(b.stages[0].wait.ID)
 		b.stages, e.replan = b.stages[1:], true
+		e.stale = e.stale || b.cyclic // the `wait` may have been part of the cycle
 		for _, t := range b.stages[0].tasks {
 			b.refresh(t)
 		}

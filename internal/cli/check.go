@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
-	"gpuqueue/internal/notify"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
@@ -119,13 +118,7 @@ func (s *settings) objections(file string) []string {
 	if why := distrust(file); why != "" && !s.Trust {
 		found = append(found, fmt.Sprintf("a runner would refuse %s without --trust-file: %s", file, why))
 	}
-	notifier, err := notify.New(notify.Config{URLs: s.notify}) // it contacts no service
-	if err == nil {
-		notifier.Close()
-	} else {
-		found = append(found, "a runner would not start: "+err.Error())
-	}
-	if _, err := s.sbatchFields(); err != nil && s.backend == "slurm" {
+	if err := s.vet(); err != nil {
 		found = append(found, "a runner would not start: "+err.Error())
 	}
 	return found

@@ -92,7 +92,7 @@ func (s *settings) applyCaps(caps *yaml.Node, path string) error {
 	}
 	var byName map[string]string
 	if err := caps.Decode(&byName); err != nil {
-		return fmt.Errorf("%s:%d: caps takes user names and numbers, such as {ada: 4, \"*\": 2}", path, caps.Line)
+		return fmt.Errorf("%s:%d: caps takes user names and numbers, such as {NAME: 4, \"*\": 2}", path, caps.Line)
 	}
 	for _, name := range []string{text.User(os.Getuid()), strconv.Itoa(os.Getuid()), "*"} {
 		given, ok := byName[name]

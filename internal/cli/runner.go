@@ -19,6 +19,7 @@ import (
 	"gpuqueue/internal/notify"
 	"gpuqueue/internal/slurm"
 	"gpuqueue/internal/text"
+	"gpuqueue/queue"
 )
 
 // interrupted ends with Ctrl-C, TERM or a closed terminal. Under nohup, HUP stays ignored.
@@ -76,7 +77,26 @@ func (s *settings) runQueue() (err error) {
 	return err
 }
 
+// vet finds the faults of settings that are read late. A bad --append would else fail task after task.
+func (s *settings) vet() error {
+	probe := queue.Task{Command: "python train.py", Options: queue.NewOptions()}
+	if _, err := probe.Prepare(queue.Launch{Dir: "/", Append: s.Append}); err != nil {
+		return err
+	}
+	if _, err := s.sbatchFields(); err != nil && s.backend == "slurm" {
+		return err
+	}
+	notifier, err := notify.New(notify.Config{URLs: s.notify}) // it contacts no service
+	if err == nil {
+		notifier.Close()
+	}
+	return err
+}
+
 func (s *settings) runnerConfig(screen *liveLine) (config dispatch.Config, err error) {
+	if err := s.vet(); err != nil {
+		return config, err
+	}
 	config = s.Config
 	config.Environ, config.Registry, config.Log = environ(), registry(), newLog(screen)
 	if screen.terminal {

@@ -184,6 +184,9 @@ func (e *engine) reportNew(t *task, oldProblem string, known bool) {
 	if t.problem != "" && t.problem != oldProblem {
 		e.tell(true, t.def.Line, fmt.Sprintf("task %d is invalid: %s", t.ID, t.problem))
 	}
+	if t.problem == "" && oldProblem != "" {
+		e.tell(false, t.def.Line, fmt.Sprintf("task %d is no longer invalid", t.ID))
+	}
 	if t.problem == "" && (!known || oldProblem != "") && !e.guest {
 		e.unwarned = append(e.unwarned, t)
 	}

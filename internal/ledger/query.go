@@ -33,7 +33,9 @@ func (q Query) where() (string, []any) {
 	}
 	// An id or a name narrows the search more than a state; the plus keeps SQLite off the index of states.
 	inStates := "state IN (" + strings.TrimSuffix(strings.Repeat("?,", len(states)), ",") + ")"
-	if q.ToID != 0 || q.Name != "" {
+	if len(states) == 0 {
+		inStates = "1"
+	} else if q.ToID != 0 || q.Name != "" {
 		inStates = "+" + inStates
 	}
 	add(q.ToID != 0, "id BETWEEN ? AND ?", q.FromID, q.ToID)

@@ -1,0 +1,302 @@
+package dispatch
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"gpuqueue/gpustate"
+	"gpuqueue/internal/ledger"
+)
+
+func TestOrderIsBumpThenPriorityThenFile(t *testing.T) {
+	d := newDesk(t, 0, "true 1", "true 2 #gq priority=1", "true 3", "true 4", "wait", "true 5 #gq priority=9").start()
+	d.do("bump", "4")
+	var places []int
+	for _, task := range d.status().Tasks {
+		places = append(places, task.Place)
+	}
+	if want := []int{3, 2, 4, 1, 5}; !slices.Equal(places, want) {
+		t.Errorf("status has the places %v, not %v", places, want)
+	}
+	d.slots = 1
+	d.start().exit(0, 4, 2, 1, 3, 5)
+}
+
+func TestJudgeEnd(t *testing.T) {
+	zero, one := 0, 1
+	failed := Update{Phase: JobExited, ExitCode: &one}
+	for name, c := range map[string]struct {
+		row      ledger.Details
+		update   Update
+		rebooted bool
+		want     State
+		again    bool
+	}{
+		"success":                    {update: Update{Phase: JobExited, ExitCode: &zero}, want: Done},
+		"a time-out that exits 0":    {row: ledger.Details{Failures: 1}, update: Update{Phase: JobFailed, ExitCode: &zero}, want: Failed},
+		"a failure with a retry":     {update: failed, want: Failed, again: true},
+		"the last failure":           {row: ledger.Details{Failures: 1}, update: failed, want: Failed},
+		"a failure after a cancel":   {row: ledger.Details{Cancelled: true}, update: failed, want: Cancelled},
+		"no result":                  {update: Update{Phase: JobLost}, want: Lost},
+		"a reboot":                   {update: Update{Phase: JobLost}, rebooted: true, want: Lost, again: true},
+		"no begun mark":              {row: ledger.Details{Failures: 1}, update: Update{Phase: JobUnbegun}, want: Waiting, again: true},
+		"no begun mark and a reboot": {row: ledger.Details{Failures: 1}, update: Update{Phase: JobUnbegun}, rebooted: true, want: Lost},
+		"out of memory, sharing":     {row: ledger.Details{Failures: 1, Shared: true}, update: failed, want: Failed, again: true},
+		"out of memory once more":    {row: ledger.Details{Failures: 1, Shared: true, Alone: true}, update: failed, want: Failed},
+	} {
+		if got := judgeEnd(&ledger.Task{Details: c.row}, 1, c.update, c.rebooted, func() bool { return true }); got.state != c.want || got.again != c.again {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestAStartThatNeverBeganIsNoAttempt(t *testing.T) {
+	d := newDesk(t, 1, "true").start()
+	d.stop()
+	clear(d.jobs)
+	d.start().exit(0, 1)
+	if got := d.status().Tasks[0]; got.State != Done || got.Attempts != 1 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAnAttemptThatNoLongerFitsIsInvalid(t *testing.T) {
+	d := newDesk(t, 9, "true #gq gpus=4 retries=1").start()
+	d.config.Limits.MaxPerUser = 2
+	d.start().exit(1, 1)
+	d.expect("invalid")
+	d.expectLogged(1, "is invalid")
+	if !d.r.drained() {
+		t.Error("the runner would never end")
+	}
+}
+
+func TestPauseAfterQuickFailures(t *testing.T) {
+	for name, resume := range map[string]func(*desk){
+		"resume": func(d *desk) { d.do("resume") },
+		"append": func(d *desk) { d.add("true 7") },
+		"retry":  func(d *desk) { d.do("retry", "4") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newDesk(t, 1, repeat(6, "true")...)
+			d.config.PauseAfter = 2
+			d.start().exit(1, 1)
+			d.exit(0, 2)
+			d.exit(1, 3, 4)
+			check(t, d.r.flush()) // the runner's own rewrite is no change
+			d.settle()
+			d.expect("failed done failed failed waiting waiting")
+			d.expectReason("5", "paused after 2 tasks")
+			resume(d)
+			d.exit(1, d.running()...)
+			if len(d.running()) != 1 || strings.Count(fmt.Sprint(d.events), "paused") != 1 {
+				t.Errorf("%s, with the events %v", d.states(), d.events)
+			}
+		})
+	}
+}
+
+func TestNothingStartsOrLeavesTheFileWhileCommitsFail(t *testing.T) {
+	d := newDesk(t, 1, "true 1", "true 2", "true 3").start()
+	d.jam()
+	d.exit(0, 1)
+	d.hurry()
+	d.hurry()
+	d.expect("done waiting waiting")
+	d.expectReason("2", "no room")
+	if err := d.r.flush(); err == nil || !strings.Contains(d.text(), "true 2") || len(d.started) != 1 || d.r.drained() {
+		t.Errorf("started %v, and the file has:\n%s", d.started, d.text())
+	}
+	if _, err := d.ask(request{Verb: "cancel", Selection: Selection{Tasks: []string{"3"}}}); err == nil {
+		t.Error("a cancel that is not saved is reported as done")
+	}
+	d.unjam()
+	d.start().expect("done running cancelled")
+	d.expectLogged(1, "state cannot be written")
+	d.expectLogged(1, "can be written again")
+}
+
+func TestAStartThatKeepsFailingIsReportedOnceAndLeavesTheLine(t *testing.T) {
+	d := newDesk(t, 1).simulate().start()
+	check(t, os.Rename(d.state("results"), d.state("aside")))
+	d.add("true", "true")
+	d.hurry()
+	d.hurry()
+	d.expectLogged(1, "state cannot be written")
+	d.expectLogged(0, "can be written again")
+	if d.r.place != nil {
+		t.Error("it keeps a place in line")
+	}
+	check(t, os.Rename(d.state("aside"), d.state("results")))
+	d.hurry()
+	d.until("both are done", func() bool { return d.states() == "done done" })
+}
+
+func TestAFailedRewriteStopsNoTask(t *testing.T) {
+	d := newDesk(t, 1, "true 1", "true 2").start()
+	for range 2 {
+		d.r.draft = d.r.file.Draft(time.Now())
+		d.r.finishDraft(os.ErrPermission)
+	}
+	d.exit(0, 1)
+	d.expect("done running")
+	d.expectLogged(1, "until it can be rewritten")
+}
+
+func TestTheRunnerLooksUpOnlyWhenThatCanHelp(t *testing.T) {
+	d := newDesk(t, 1).simulate()
+	d.config.Interval = time.Minute
+	d.start()
+	expect := func(when string, period time.Duration) {
+		t.Helper()
+		if d.r.nextWake(); d.r.tickPeriod() != period || d.r.tickAt.IsZero() != (period == 0) || time.Until(d.r.tickAt) > period {
+			t.Errorf("%s: a tick every %v, the next at %v", when, d.r.tickPeriod(), d.r.tickAt)
+		}
+	}
+	d.add("true #gq bogus=1", "true #gq after=nobody")
+	expect("with a bad line and an unknown name", 0)
+	d.do("pause")
+	d.add("true")
+	expect("paused", 0)
+	d.add("true #gq gpus=2")
+	expect("with too few cards", time.Minute)
+	d.colleague()
+	d.do("resume")
+	expect("in line", time.Second)
+}
+
+// colleague claims the first pretend GPU from outside the queue.
+func (d *desk) colleague() (*gpustate.Machine, *gpustate.Hold) {
+	config := d.config.Machine
+	config.LockDir, config.Queue = d.state("simulated-claims"), "other"
+	m, err := gpustate.Open(config)
+	check(d.t, err)
+	hold, err := m.Claim(gpustate.Request{Task: 1, UUIDs: []string{m.Survey().GPUs[0].UUID}})
+	check(d.t, err)
+	d.t.(testing.TB).Cleanup(func() { hold.Release(); m.Close() })
+	return m, hold
+}
+
+func TestOnlyGettingAGPUCostsThePlaceInLine(t *testing.T) {
+	d := newDesk(t, 1).simulate().start()
+	m, hold := d.colleague()
+	since := func() time.Time {
+		t.Helper()
+		waiters := m.Survey().Waiters
+		if len(waiters) != 1 {
+			t.Fatalf("the line is %+v", waiters)
+		}
+		return waiters[0].Since
+	}
+	d.add("true")
+	first := since()
+	d.add("true #gq gpus=0")
+	d.until("the second is done", func() bool { return d.states() == "waiting done" })
+	if !since().Equal(first) {
+		t.Error("a task without GPUs cost the place")
+	}
+	hold.Release()
+	d.until("the first is done", func() bool { return d.states() == "done done" })
+	if got := m.Survey().Waiters; len(got) != 0 {
+		t.Errorf("the line is %+v", got)
+	}
+}
+
+func TestAnInvalidTaskRunsWhenCardsAppear(t *testing.T) {
+	d := newDesk(t, 1, "true #gq gpus=2").simulate().start()
+	d.expect("invalid")
+	config := d.config.Machine
+	config.Simulate, config.LockDir = 2, d.state("simulated-claims")
+	more, err := gpustate.Open(config)
+	check(t, err)
+	d.r.machine.Close()
+	d.r.machine, d.r.tickAt = more, time.Now()
+	d.until("it is done", func() bool { return d.states() == "done" })
+}
+
+func TestAClusterIsAskedForRoomOnlyWhileTasksCouldStart(t *testing.T) {
+	d := newDesk(t, 1, "true 1", "true 2 #gq after=1", "true 3 #gq bogus=1").start()
+	d.asked, d.r.tickAt = 0, time.Now()
+	d.expect("running waiting invalid")
+	d.do("pause")
+	d.add("true 4")
+	if d.status(); d.asked != 0 {
+		t.Errorf("asked %d times", d.asked)
+	}
+	d.do("resume")
+	d.expectReason("4", "the cluster is full")
+}
+
+func TestATaskGivenUpAsLostRetriesAfresh(t *testing.T) {
+	d := newDesk(t, 2, "true").start()
+	d.r.board.tasks[1].running.elsewhere, d.r.board.tasks[1].row.Cancelled = "runs on node2", true
+	if got := d.do("cancel", "1"); len(got.Tasks) != 0 || len(got.Notes) != 1 {
+		t.Errorf("cancel said %+v", got)
+	}
+	_, err := d.ask(request{Verb: "cancel", Force: true})
+	check(t, err)
+	d.expect("lost")
+	clear(d.jobs)
+	_, err = d.ask(request{Verb: "retry", Commands: map[int64]string{1: "false #gq name=mended"}})
+	check(t, err)
+	d.exit(1, 1)
+	if got := d.status("mended").Tasks[0]; got.State != Failed || got.Attempts != 2 || got.Command != "false" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestDeletedLinesAreRemovedAndCanBeRetried(t *testing.T) {
+	d := newDesk(t, 0, repeat(20, "true")...).start()
+	d.edit(strings.Repeat("true\n", 20), "")
+	d.expectLogged(1, "20 tasks removed (deleted from the file): 1-20")
+	d.do("retry", "7")
+	if got := Summary(d.status().Counts); got != "1 waiting, 19 removed" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestSelection(t *testing.T) {
+	d := newDesk(t, 2, "true one #gq name=a", "true two", "true three #gq name=a", "true four", "true five").start()
+	d.exit(1, 1)
+	d.exit(0, 2)
+	for want, q := range map[string]request{
+		"1 3":     {Selection: Selection{Tasks: []string{"a"}}},
+		"2 3 5":   {Selection: Selection{Tasks: []string{"2-3", "005", "3"}}},
+		"4 5":     {Selection: Selection{Match: "f"}},
+		"1 5":     {Selection: Selection{States: []State{Failed, Waiting}}},
+		"3 4 5":   {Selection: Selection{Since: time.Nanosecond}},
+		"1 2":     {View: View{Waiting: -1, Ended: 1}},
+		"no task": {Selection: Selection{Tasks: []string{"6-9"}}},
+	} {
+		q.Verb = "status"
+		a, err := d.ask(q)
+		var ids []string
+		for _, task := range a.Status.Tasks {
+			ids = append(ids, fmt.Sprint(*task.ID))
+		}
+		if got := strings.Join(ids, " "); err == nil && got != want || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("got %q and %v, want %s", got, err, want)
+		}
+	}
+}
+
+func TestGitCommit(t *testing.T) {
+	dir, commit := t.TempDir(), strings.Repeat("ab", 20)
+	write := func(name, content string) {
+		check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
+		check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	write("main/.git/HEAD", "ref: refs/heads/unborn\n")
+	write("main/.git/packed-refs", "# pack-refs\n"+commit+" refs/heads/side\n")
+	write("main/.git/worktrees/side/HEAD", "ref: refs/heads/side\n")
+	write("main/.git/worktrees/side/commondir", "../..\n")
+	write("side/.git", "gitdir: ../main/.git/worktrees/side\n")
+	if unborn, packed := gitCommit(dir+"/main"), gitCommit(dir+"/side/src"); unborn != "" || packed != commit {
+		t.Errorf("got %q and %q", unborn, packed)
+	}
+}

@@ -77,7 +77,7 @@ func statusText(status dispatch.Status, view dispatch.View, now time.Time) strin
 	header := []string{"ID", "STATE", "GPUS", "TIME", "NAME", "COMMAND"}
 	// What has ended comes first, so that it is what scrolls off a short screen.
 	tasks := slices.SortedStableFunc(slices.Values(status.Tasks), func(a, b dispatch.TaskStatus) int {
-		return cmp.Compare(tableOrder[a.State], tableOrder[b.State])
+		return cmp.Or(cmp.Compare(tableOrder[a.State], tableOrder[b.State]), cmp.Compare(a.Place, b.Place))
 	})
 	var rows []row
 	hidden := status.Counts[dispatch.Waiting] + status.Counts[dispatch.Invalid]

@@ -31,7 +31,7 @@ func sectionOf(t *dispatch.TaskStatus) int {
 	return ended
 }
 
-// arrange orders tasks by section, with invalid tasks and the latest ends at the top of theirs.
+// arrange orders tasks by section, with invalid tasks, the next to start and the latest ends at the top of theirs.
 func arrange(tasks []dispatch.TaskStatus) []*dispatch.TaskStatus {
 	rows := make([]*dispatch.TaskStatus, len(tasks))
 	for i := range tasks {
@@ -44,7 +44,7 @@ func arrange(tasks []dispatch.TaskStatus) []*dispatch.TaskStatus {
 		case sectionOf(t) == ended && t.Ended != nil:
 			return -t.Ended.UnixMicro()
 		}
-		return 0
+		return int64(t.Place)
 	}
 	slices.SortStableFunc(rows, func(a, b *dispatch.TaskStatus) int {
 		return cmp.Or(sectionOf(a)-sectionOf(b), cmp.Compare(rank(a), rank(b)))

@@ -97,42 +97,57 @@ func (c Client) ask(q request) (reply, error) {
 		return reply{}, err
 	}
 	defer lock.Close()
-	deadline := time.Now().Add(patienceToLook)
 	if q.changes() {
-		deadline = time.Now().Add(patienceToChange)
+		return c.reach(at, lock, q, patienceToChange)
 	}
+	a, err := c.reach(at, lock, q, patienceToLook)
+	var silent *silence
+	if !errors.As(err, &silent) {
+		return a, err
+	}
+	if a, err = c.peek(at, q, silent); err != nil && !silent.remote {
+		// The owner may be reading a long file, and has yet to commit the task that is asked for.
+		if a, retryErr := c.reach(at, lock, q, patienceToChange); !errors.As(retryErr, &silent) {
+			return a, retryErr
+		}
+	}
+	return a, err
+}
+
+// A silence is the error of a request that a queue's owner did not take up.
+type silence struct {
+	runner string // "" if the owner is a guest
+	remote bool
+}
+
+func (s *silence) Error() string {
+	if s.runner == "" {
+		return "another gpuqueue command has the queue open; let it finish or end it, then try again"
+	}
+	return fmt.Sprintf("the runner (%s) cannot be reached; run this command on its host, and check that it is not stopped", s.runner)
+}
+
+// reach puts a request to the runner or, as soon as nobody owns the queue, answers it as a guest.
+func (c Client) reach(at queue.Location, lock lockFile, q request, patience time.Duration) (reply, error) {
 	host, _ := os.Hostname()
-	for ; ; time.Sleep(3 * time.Millisecond) {
-		card, up := lock.runner()
-		if up {
+	for deadline := time.Now().Add(patience); ; time.Sleep(3 * time.Millisecond) {
+		var silent silence
+		if card, up := lock.runner(); up {
 			if a, err := call(card, q, deadline); !errors.Is(err, errNoAnswer) {
 				return a, err
 			}
+			silent = silence{runner: card.String(), remote: card.PID != 0 && card.Host != host}
 		} else if mine, err := lock.try(ownerByte); err != nil {
 			return reply{}, err
 		} else if mine {
 			return c.visit(at, q)
 		}
 		// A card from another host may be the last runner's, for the moment that a new one needs to write its own.
-		remote := card.PID != 0 && card.Host != host
-		if remote && time.Until(deadline) > 100*time.Millisecond {
+		if silent.remote && time.Until(deadline) > 100*time.Millisecond {
 			deadline = time.Now().Add(100 * time.Millisecond)
 		}
-		switch {
-		case time.Now().Before(deadline):
-		case q.changes() && up:
-			return reply{}, fmt.Errorf("the runner (%s) cannot be reached; run this command on its host, and check that it is not stopped", card)
-		case q.changes():
-			return reply{}, fmt.Errorf("another gpuqueue command has %s open; let it finish or end it, then try again", c.File)
-		case up:
-			// A runner that is silent on this host may not have read the file.
-			a, err := c.peek(at, q, fmt.Sprintf("the runner (%s) cannot be asked why from here", card))
-			a.Status.Runner, a.Status.Reading = card.String(), !remote
-			return a, err
-		default:
-			a, err := c.peek(at, q, noRunner)
-			a.Status.Reading = true
-			return a, err
+		if time.Now().After(deadline) {
+			return reply{}, &silent
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -92,14 +93,33 @@ func (e *engine) firstID() int64 {
 	if e.memory.Run > 0 {
 		return 0
 	}
-	logs, _ := os.ReadDir(filepath.Join(e.at.State, "logs"))
-	var last int64
+	return slices.Max(append(e.loggedIDs(), 0)) + 1
+}
+
+// loggedIDs returns the tasks that have a log in the state directory.
+func (e *engine) loggedIDs() (ids []int64) {
+	logs, _ := os.ReadDir(filepath.Join(e.at.State, "logs")) // none before the first runner
 	for _, log := range logs {
 		if id, err := strconv.ParseInt(strings.TrimSuffix(log.Name(), ".log"), 10, 64); err == nil {
-			last = max(last, id)
+			ids = append(ids, id)
 		}
 	}
-	return last + 1
+	return ids
+}
+
+// checkLogs finds a ledger that has gone back in time, as from a backup. A log
+// is made only after its start is committed, so the ledger must know of each.
+func (e *engine) checkLogs() error {
+	unstarted := map[int64]bool{}
+	for _, def := range e.file.Waiting() {
+		unstarted[def.ID] = true
+	}
+	for _, id := range e.loggedIDs() {
+		if id >= e.file.NextTask || unstarted[id] {
+			return e.explain(fmt.Errorf("%w (it is older than the log of task %d)", ledger.ErrDamaged, id))
+		}
+	}
+	return nil
 }
 
 // load restores the file and the tasks that have left it but not ended.

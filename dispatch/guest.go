@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -55,14 +54,16 @@ func (c Client) visit(at queue.Location, q request) (a reply, err error) {
 }
 
 // peek shows what was last committed to a queue whose owner does not answer.
-// unattended stands for the reasons that only a runner knows.
-func (c Client) peek(at queue.Location, q request, unattended string) (a reply, err error) {
+func (c Client) peek(at queue.Location, q request, owner *silence) (a reply, err error) {
 	e, err := c.open(at, ledger.Options{ReadOnly: true})
 	defer func() { err = errors.Join(err, e.close()) }()
 	if err != nil {
 		return a, err
 	}
-	e.unattended, e.newest = unattended, math.MaxInt64
+	if owner.runner != "" {
+		e.unattended = "the runner (" + owner.runner + ") cannot be asked why from here"
+	}
+	e.newest = e.file.NextTask - 1
 	if err := e.rebuild(time.Now()); err != nil {
 		return a, err
 	}
@@ -71,7 +72,10 @@ func (c Client) peek(at queue.Location, q request, unattended string) (a reply, 
 			t.running.elsewhere = "runs on " + t.row.Host
 		}
 	}
-	return e.answer(q, nil)
+	a, err = e.answer(q, nil)
+	// An owner that is silent on this host may not have read all of the file.
+	a.Status.Runner, a.Status.Reading = owner.runner, !owner.remote
+	return a, err
 }
 
 // standIn does what a runner would have done meanwhile, short of starting tasks.

@@ -120,6 +120,9 @@ func (r *Runner) openState() error {
 	if err := r.load(queue.Config{Dir: c.Dir, Keep: c.Keep, Split: c.Split, Trust: c.Trust, Cluster: m.Cluster}); err != nil {
 		return err
 	}
+	if err := r.checkLogs(); err != nil {
+		return err
+	}
 	if first := r.firstID(); first > 1 {
 		r.log.Warn().Msgf("%s has logs but no ledger, so every line in the file counts as new; ids go on from %d", r.at.State, first)
 	}

@@ -98,6 +98,17 @@ func (l lockFile) becomeRunner(path string, card runnerCard) error {
 	return err
 }
 
+// removed reports whether the lock file has gone from its place, as under
+// `git clean`. The locks on it then keep nobody out.
+func (l lockFile) removed() bool {
+	there, err := os.Stat(l.Name())
+	if err != nil {
+		return errors.Is(err, os.ErrNotExist)
+	}
+	held, err := l.Stat()
+	return err == nil && !os.SameFile(held, there)
+}
+
 // tagOf names a queue without telling other users its path.
 func tagOf(at queue.Location) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(at.Path))) }
 

@@ -140,6 +140,9 @@ func (r *Runner) allWell() bool {
 
 // leave ends a run that was interrupted.
 func (r *Runner) leave() error {
+	if err := r.checkLock(); err != nil {
+		return err
+	}
 	for _, t := range r.board.running {
 		r.batch.Save(t.row)
 	}

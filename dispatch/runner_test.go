@@ -183,6 +183,35 @@ func TestADamagedMemoryIsRefused(t *testing.T) {
 	}
 }
 
+func TestALedgerFromABackupIsRefused(t *testing.T) {
+	for name, earlier := range map[string][]string{"a task that it has as waiting": {"true"}, "a task that it has not read": nil} {
+		d := newDesk(t, 1, earlier...).simulate()
+		d.config.Keep = true
+		d.do("pause")
+		d.start().stop()
+		backup, err := os.ReadFile(d.state("ledger.db"))
+		check(t, err)
+		d.start().do("resume")
+		d.add(repeat(1-len(earlier), "true")...)
+		d.await("done")
+		d.stop()
+		check(t, os.WriteFile(d.state("ledger.db"), backup, 0o600))
+		if _, err := Open(d.config); !errors.Is(err, ledger.ErrDamaged) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestARunnerEndsWhenItsStateIsRemoved(t *testing.T) {
+	d := newDesk(t, 1).start()
+	check(t, os.RemoveAll(d.state()))
+	_, err := d.client().Names() // which makes a new lock
+	check(t, err)
+	if _, err := d.r.Run(t.Context()); err == nil || !strings.Contains(err.Error(), "was removed") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAcquireWaitsInLineAndClaims(t *testing.T) {
 	d := newDesk(t, 1).simulate().start()
 	m, hold := d.colleague()

@@ -60,8 +60,23 @@ func (r *Runner) decide(now time.Time, explain bool) Decision {
 		return planCluster(in, cluster.Room())
 	}
 	r.look(false)
-	in.Survey = r.survey
+	in.Survey = r.withOwnClaims(r.survey)
 	return Plan(in)
+}
+
+// withOwnClaims keeps a task's GPUs taken until its end has been collected. Its
+// claim goes a moment earlier, and the end may pause the queue or free a better task.
+func (r *Runner) withOwnClaims(survey gpustate.Survey) gpustate.Survey {
+	survey.GPUs = slices.Clone(survey.GPUs)
+	for _, t := range r.board.running {
+		own := func(c gpustate.Claim) bool { return c.Queue == r.tag && c.Task == t.ID }
+		for i := range survey.GPUs {
+			if g := &survey.GPUs[i]; t.running.elsewhere == "" && slices.Contains(t.row.UUIDs, g.UUID) && !slices.ContainsFunc(g.Claims, own) {
+				g.Mine, g.Claims = true, append(slices.Clip(g.Claims), gpustate.Claim{Mine: true, Queue: r.tag, Task: t.ID, Since: t.row.Started})
+			}
+		}
+	}
+	return survey
 }
 
 func (e *engine) input(now time.Time) Input {
@@ -81,6 +96,7 @@ func (e *engine) input(now time.Time) Input {
 
 // reasons says why each task waits, for a status.
 func (r *Runner) reasons() map[int64]string {
+	r.surveyed = false // this step's reading came before its starts
 	decision := r.decide(time.Now(), true)
 	r.replan = r.replan || len(decision.Starts) > 0 // this reading has found more than the last
 	return decision.Reasons

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +11,9 @@ import (
 // step does everything that is due. Whatever woke the runner, a task's end and
 // the next start share one commit.
 func (r *Runner) step(now time.Time) error {
+	if err := r.checkLock(); err != nil {
+		return err
+	}
 	r.surveyed = false
 	due := func(at time.Time) bool { return !at.IsZero() && !now.Before(at) }
 	if due(r.retryAt) {
@@ -44,6 +48,15 @@ func (r *Runner) step(now time.Time) error {
 	}
 	r.report(now, ticked)
 	return nil
+}
+
+// checkLock ends a runner whose state is gone: another could start the same lines.
+func (r *Runner) checkLock() error {
+	if !r.lock.removed() {
+		return nil
+	}
+	return fmt.Errorf("%s was removed while the runner was up, which leaves %s running unrecorded; delete from %s any line that has run, then start the runner again",
+		r.at.State, text.Count(len(r.board.running), "task"), r.shown)
 }
 
 // mend tries whether state can be written again.

@@ -207,6 +207,19 @@ func TestOnlyGettingAGPUCostsThePlaceInLine(t *testing.T) {
 	}
 }
 
+func TestAGPUIsTakenUntilItsTasksEndIsCollected(t *testing.T) {
+	d := newDesk(t, 1, gated(1), "true").simulate().start()
+	d.open()
+	for deadline := time.Now().Add(20 * time.Second); !d.r.machine.Survey().GPUs[0].Idle(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the claim stays")
+		}
+	}
+	if d.r.reasons()[2] == "" {
+		t.Error("the next task would start before the failure is known")
+	}
+}
+
 func TestAnInvalidTaskRunsWhenCardsAppear(t *testing.T) {
 	d := newDesk(t, 1, "true #gq gpus=2").simulate().start()
 	d.expect("invalid")

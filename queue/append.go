@@ -25,15 +25,17 @@ func (d *document) readAddition(text string, earlier []mark) (*addition, error) 
 			break
 		}
 	}
-	var context []*entry
-	for _, e := range d.entries[:a.at] {
-		if e.kind == contextChunk || len(e.defines) > 0 {
-			context = append(context, e)
-		}
+	context := d.context
+	if n := len(context); n > 0 && a.at < len(d.entries) && context[n-1] == d.entries[a.at] {
+		context = context[:n-1]
 	}
 	if d.readBelow(a, context, text, earlier) == nil {
 		// Entries that read as before stay as they are, though the new text may have closed one.
 		for len(a.entries) > 0 && a.at < len(d.entries) && sameEntry(a.entries[0], d.entries[a.at]) {
+			if e := d.entries[a.at]; len(a.entries[0].defines) > len(e.defines) { // it now keeps two others apart
+				e.defines = a.entries[0].defines
+				d.context = append(slices.DeleteFunc(d.context, func(c *entry) bool { return c == e }), e)
+			}
 			a.at, a.old, a.entries = a.at+1, a.old[len(a.entries[0].marks):], a.entries[1:]
 		}
 		// New YAML structure, such as defaults, may bear on the entries above it.
@@ -83,7 +85,11 @@ func openEnd(entries []*entry) (*entry, int) {
 // add makes an addition part of the document. tail is the revision of the file that it was appended to.
 func (d *document) add(a *addition, tail int64, earlier []mark) {
 	d.bury(match(a.entries, a.old), false)
-	d.bury(match(a.entries, earlier), false)
+	if left := match(a.entries, earlier); !d.Keep { // in a kept file they are buried already
+		d.bury(left, false)
+	} else {
+		d.notePassedOver(a.entries)
+	}
 	d.splice(a.at, a.entries, tail)
 	d.line += a.lines
 }

@@ -23,11 +23,10 @@ func Check(path string, config Config) ([]*Task, []Note, error) {
 	if err := scriptRefusal(path, s.text); err != nil && !config.Split {
 		return nil, nil, err
 	}
-	entries, err := f.readSave(s, basis{})
-	if err != nil {
-		return nil, nil, f.unreadable(err)
+	if err := f.readSave(s); err != nil {
+		return nil, nil, placed(path, err)
 	}
-	f.splice(0, entries, 0)
+	f.splice(0, s.entries, 0)
 	return f.Waiting(), f.change.Notes, nil
 }
 
@@ -57,7 +56,7 @@ func Add(path string, args []string, options [][2]string) (string, error) {
 	// The entry must read as a task of its own where it will stand.
 	chunks, err := parserFor(isYAML(path))(text+entry, &reader{dir: "."})
 	if err != nil {
-		return "", (&File{Location: Location{given: path}}).unreadable(err)
+		return "", placed(path, err)
 	}
 	last := chunks[len(chunks)-1]
 	if strings.TrimSpace(last.text) != strings.TrimSpace(entry) || len(last.tasks) == 0 {

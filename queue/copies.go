@@ -35,6 +35,12 @@ func (f *File) copyPath(name string) string { return filepath.Join(f.State, "cop
 
 func (f *File) newName(kind string) string { return kind + strconv.FormatInt(f.serial(), 10) }
 
+// serialOf returns the number in a copy's name, or 0 if the name is not ours.
+func serialOf(name string) int64 {
+	n, _ := strconv.ParseUint(strings.TrimLeft(name, ourCopy+usersCopy+gapCopy), 10, 63)
+	return int64(n)
+}
+
 func (f *File) sourceOf(info os.FileInfo) *source {
 	for _, s := range slices.Backward(f.Sources) {
 		if s.link != nil && os.SameFile(s.link, info) {
@@ -61,10 +67,14 @@ func (f *File) register(name string, i int, p progress) (*source, error) {
 	return s, nil
 }
 
+var errMissing = errors.New("nothing is at the path")
+
 // adopt finds the source at the path, and links the file in if it is new.
 func (f *File) adopt(now time.Time) error {
 	info, err := os.Lstat(f.Path)
-	if err != nil {
+	if errors.Is(err, os.ErrNotExist) {
+		return errMissing
+	} else if err != nil {
 		return err
 	}
 	if !info.Mode().IsRegular() {
@@ -75,8 +85,13 @@ func (f *File) adopt(now time.Time) error {
 		if err := f.judge(info); err != nil {
 			return err
 		}
+		if err := os.Mkdir(f.copyPath(""), 0o700); errors.Is(err, os.ErrNotExist) {
+			return fmt.Errorf("%s has been removed; delete from the file the lines that have run, and restart the runner", f.State)
+		}
 		name := f.newName(usersCopy)
-		if err := os.Link(f.Path, f.copyPath(name)); err != nil {
+		if err := os.Link(f.Path, f.copyPath(name)); errors.Is(err, os.ErrNotExist) {
+			return errMissing
+		} else if err != nil {
 			return err
 		}
 		if s, err = f.register(name, len(f.Sources), f.orphan); err != nil {
@@ -90,7 +105,7 @@ func (f *File) adopt(now time.Time) error {
 
 func (f *File) setCurrent(current *source, now time.Time) {
 	if current.Retired != 0 {
-		current.Retired, current.saved = 0, true // the user has moved an old file back
+		current.Retired, current.Parked, current.nextLook, current.saved = 0, false, time.Time{}, true // the user has moved an old file back
 	}
 	f.current = current
 	for _, s := range f.Sources {
@@ -104,15 +119,29 @@ func (f *File) setCurrent(current *source, now time.Time) {
 func (f *File) findCurrent(info os.FileInfo) {
 	s := f.sourceOf(info)
 	if f.Keep {
-		if s != nil {
-			f.drop(s) // it will change unseen
-		}
+		f.leaveCopies(s)
 		return
 	}
-	f.Kept = progress{}
+	if f.Kept.Revision != 0 {
+		f.orphan, f.Kept, f.dirtyHead = f.Kept, progress{}, true
+	}
 	text := f.stamp() + textOf(f.entries)
 	if s == nil || s.Read != int64(len(text)) || s.Sum != checksum(0, []byte(text)) || slices.ContainsFunc(f.entries, (*entry).spent) {
 		f.edits++
+	}
+}
+
+// leaveCopies is for a file that is no longer written, whose copies are then not read.
+func (f *File) leaveCopies(atPath *source) {
+	for _, s := range f.Sources {
+		switch unread := s.link != nil && s.link.Size() != s.Read; {
+		case s == atPath, s.Retired == 0 && !unread:
+			f.drop(s)
+		case s.Retired == 0: // the file at the path may have the same lines, so they cannot wait for a later runner
+			f.setApart(s, "an older copy of the file has lines that were not read")
+		case unread && !f.guest:
+			f.note(0, true, "lines were appended to an older copy of the file, %s; they run once the file may be rewritten again", f.copyPath(s.Name))
+		}
 	}
 }
 
@@ -135,18 +164,14 @@ func (f *File) recoverCopies() error {
 	if err != nil {
 		return err
 	}
-	serial := func(e os.DirEntry) int64 {
-		n, _ := strconv.ParseInt(e.Name()[1:], 10, 64) // 0 for a name that is not ours
-		return n
-	}
-	slices.SortFunc(found, func(a, b os.DirEntry) int { return int(serial(a) - serial(b)) })
+	slices.SortFunc(found, func(a, b os.DirEntry) int { return int(serialOf(a.Name()) - serialOf(b.Name())) })
 	at, _ := os.Lstat(f.Path)
 	for _, e := range found {
 		name := e.Name()
-		f.Serial = max(f.Serial, serial(e))
+		f.Serial = max(f.Serial, serialOf(name))
 		switch info, _ := e.Info(); {
 		case known[name] || strings.HasPrefix(name, "."): // NFS keeps open files under such names
-		case f.Revision == 0 || !strings.HasPrefix(name, usersCopy) && !strings.HasPrefix(name, gapCopy):
+		case f.Revision == 0 || serialOf(name) == 0 || !strings.HasPrefix(name, usersCopy) && !strings.HasPrefix(name, gapCopy):
 			err = errors.Join(err, f.discard(name, info, at))
 		default:
 			_, problem := f.register(name, len(f.Sources), progress{})
@@ -162,19 +187,36 @@ func (f *File) discard(name string, info, atPath os.FileInfo) error {
 	if f.Revision != 0 || info == nil || info.Size() == 0 || atPath != nil && os.SameFile(info, atPath) {
 		return os.Remove(f.copyPath(name))
 	}
+	return f.moveApart(name, "an older copy of the file is unknown to the ledger")
+}
+
+// moveApart puts a copy where the user can find it, and says why.
+func (f *File) moveApart(name, why string) error {
 	dir := filepath.Join(f.State, "unread-copies")
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	f.note(0, true, "an older copy of the file is unknown to the ledger and is not run; it is kept as %s", filepath.Join(dir, name))
-	return os.Rename(f.copyPath(name), filepath.Join(dir, name))
+	// Names start again with a new ledger.
+	kept := filepath.Join(dir, f.Queue+"-"+name)
+	err := os.Rename(f.copyPath(name), kept)
+	if err == nil {
+		f.note(0, true, "%s; it is not run, and is kept as %s", why, kept)
+	}
+	return err
+}
+
+// setApart stops reading a source. If it cannot be moved, the next Read tries again.
+func (f *File) setApart(s *source, why string) {
+	if f.moveApart(s.Name, why) == nil {
+		f.drop(s)
+	}
 }
 
 // mayDrop reports whether a replaced source is old enough to go if it has no
 // writer, and all that was read from it is durable.
 func (f *File) mayDrop(s *source, now time.Time) bool {
-	age := now.Sub(time.UnixMilli(s.Retired))
-	return s != f.current && s.Retired != 0 && age >= dropAfter && (!f.Network || age >= keepUnseenFor || s.movedAway()) && !f.uncommitted
+	age := s.retiredFor(now)
+	return age >= dropAfter && (!f.Network || age >= keepUnseenFor || s.Parked) && !f.uncommitted
 }
 
 func (f *File) drop(s *source) {
@@ -190,23 +232,20 @@ func (f *File) scheduleCopies(now time.Time) {
 		if s == f.current || s.Retired == 0 {
 			continue
 		}
-		quiet := now.Sub(time.UnixMilli(s.Retired))
-		if s.unread() {
-			quiet = 0
-		} else if s.info != nil {
-			quiet = min(quiet, now.Sub(s.info.ModTime()))
-		}
-		if quiet < 10*time.Second {
+		quiet := min(s.retiredFor(now), now.Sub(s.changed))
+		switch {
+		case quiet < quietAfter:
+			s.nextLook = time.Time{}
 			f.readAgain(now.Add(pollCopies))
-			continue
-		}
-		if !now.Before(s.nextLook) {
-			s.nextLook = now.Add(min(quiet/20, 5*time.Minute))
-			if !f.Network {
-				s.nextLook = now.Add(time.Second) // it is kept only because a writer holds it
+		case s.unread():
+			s.nextLook = time.Time{}
+			f.readAgain(now.Add(pollQuiet))
+		default:
+			if !now.Before(s.nextLook) { // at most twenty looks a second, however many there are
+				s.nextLook = now.Add(max(pollQuiet, min(quiet/20, time.Duration(len(f.Sources))*time.Second/20)))
 			}
+			f.readAgain(s.nextLook)
 		}
-		f.readAgain(s.nextLook)
 	}
 }
 

@@ -14,6 +14,7 @@ const marksPerPage = 32
 type document struct {
 	head
 	entries []*entry
+	context []*entry        // those that shape the entries below them
 	places  map[int64]place // of tasks and barriers that are not taken
 	line    int             // the number that the next appended line has on disk
 
@@ -74,6 +75,9 @@ func (d *document) read(text string, line int, earlier ...[]mark) ([]*entry, err
 		}
 		return nil, err
 	}
+	if d.guest {
+		vouch(chunks, earlier)
+	}
 	entries := newEntries(chunks, 1)
 	for _, e := range entries {
 		e.moveTo(e.line + line - 1)
@@ -96,22 +100,17 @@ func textOf(entries []*entry) string {
 
 // restore gives the loaded entries their meaning again.
 func (d *document) restore() error {
-	first := 1
-	if d.Stamped {
-		first++
-	}
-	marks := marksOf(d.entries)
-	parsed, err := d.read(textOf(d.entries), first, marks)
+	marks, text := marksOf(d.entries), textOf(d.entries)
+	parsed, err := d.read(text, 1, marks)
 	if err != nil {
 		return err
 	}
-	d.line = first
-	if n := len(parsed); n > 0 {
-		d.line = parsed[n-1].line + parsed[n-1].lines
-	}
+	skipStamps(parsed, d.Stamps)
+	d.line = 1 + strings.Count(text, "\n") + len(d.Stamps)
 	if !slices.EqualFunc(parsed, d.entries, sameEntry) {
-		// The text reads differently now: a glob or a batch script has changed, or the parser.
+		// The text reads differently now: comments have joined, or a glob, a batch script or the parser has changed.
 		d.bury(match(parsed, marks), false)
+		backdate(parsed, d.entries)
 		d.splice(0, parsed, 0)
 		return nil
 	}
@@ -129,14 +128,33 @@ func (d *document) restore() error {
 	return nil
 }
 
+// backdate gives new marks the age of the text that they stand for, which editors already hold.
+func backdate(parsed, old []*entry) {
+	ahead := 0 // how far into old[0] an entry starts
+	for _, e := range parsed {
+		for len(old) > 1 && ahead >= len(old[0].text) {
+			ahead, old = ahead-len(old[0].text), old[1:]
+		}
+		for i := range e.marks {
+			if m := &e.marks[i]; m.id == 0 {
+				m.born, m.tail = old[0].marks[0].born, old[0].marks[0].tail
+			}
+		}
+		ahead += len(e.text)
+	}
+}
+
 func sameEntry(a, b *entry) bool {
 	return a.text == b.text && slices.EqualFunc(a.marks, b.marks, func(m, n mark) bool { return m.exact == n.exact })
 }
 
 // splice puts entries in place of those from position at on. Marks without an
-// id are new, and were appended onto the revision tail if that is not 0.
+// id are new, and came in a file that carried the revision tail if that is not 0.
 func (d *document) splice(at int, entries []*entry, tail int64) {
-	for _, e := range d.entries[at:] {
+	for _, e := range slices.Backward(d.entries[at:]) {
+		if n := len(d.context); n > 0 && d.context[n-1] == e {
+			d.context = d.context[:n-1]
+		}
 		d.dirtyPages[e.page] = true
 		for i := range e.marks {
 			if e.marks[i].taken {
@@ -188,7 +206,9 @@ func (d *document) number(e *entry, tail int64) (fresh bool) {
 		} else {
 			m.id = -d.serial()
 		}
-		m.born, m.tail, fresh = d.Revision+1, tail, true
+		if fresh = true; m.born == 0 {
+			m.born, m.tail = d.Revision+1, tail
+		}
 	}
 	return fresh
 }
@@ -213,6 +233,9 @@ func (d *document) bindPrev(e, above *entry) {
 
 // enlist makes an entry's tasks known by their ids.
 func (d *document) enlist(e *entry) {
+	if e.shapes() {
+		d.context = append(d.context, e)
+	}
 	var unbound, bound *Options
 	for i := range e.marks {
 		m := &e.marks[i]
@@ -319,8 +342,11 @@ func (d *document) sweep() {
 		d.pending[numbered(takenKey, gone[i].id)] = nil
 	}
 	d.bury(gone, false)
-	d.line = 2
+	d.line, d.Stamps, d.context = 2, []int{1}, nil
 	for _, e := range d.entries {
+		if e.shapes() {
+			d.context = append(d.context, e)
+		}
 		e.moveTo(d.line)
 		d.line += e.lines
 	}

@@ -32,8 +32,9 @@ type File struct {
 	Location
 	config Config
 
-	current      *source // the one at the path, or nil
-	orphan       progress
+	current      *source  // the one at the path, or nil
+	orphan       progress // of the file at the path, if that has no link among the copies
+	stranded     stranding
 	missingSince time.Time
 	problem      error
 	uncommitted  bool      // the last Read began with changes that are not yet durable
@@ -63,8 +64,8 @@ func Open(at Location, store Store, config Config) (*File, error) {
 		f.dirtyHead = true
 	}
 	if !config.Guest {
-		if f.Keep && !config.Keep && !config.Split {
-			f.Kept = progress{}
+		if f.Split && !config.Split || f.Cluster != config.Cluster {
+			f.Kept = progress{} // the same text may mean something else
 		}
 		f.Keep, f.Split, f.Cluster, f.dirtyHead = config.Keep || config.Split, config.Split, config.Cluster, true
 	}
@@ -72,7 +73,7 @@ func Open(at Location, store Store, config Config) (*File, error) {
 		// The stored text no longer parses, so the file is read as a save.
 		f.Kept = progress{}
 		for _, s := range f.Sources {
-			s.saved = true
+			s.saved = s.Retired == 0
 		}
 	}
 	f.change, f.written = Change{FirstNew: f.NextTask}, f.edits
@@ -95,6 +96,9 @@ func parserFor(yaml bool) parser {
 // missing, and finishes a rewrite that a crash cut short. It comes before the
 // first Read; without it a File only shows the last checkpoint.
 func (f *File) Attach() error {
+	if err := f.judgeDirs(); err != nil {
+		return err
+	}
 	if err := f.recoverCopies(); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -106,6 +108,8 @@ func (at Location) MakeState() error {
 
 func stat(info os.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }
 
+const risk = "whoever can write it runs code as you"
+
 // judge refuses a file through which someone else could run code as the user.
 func (f *File) judge(info os.FileInfo) error {
 	if info.Size() > maxFileBytes {
@@ -115,14 +119,21 @@ func (f *File) judge(info os.FileInfo) error {
 	if f.config.Trust || f.guest {
 		return nil
 	}
-	const risk = "whoever can write it runs code as you"
 	if info.Mode()&0o002 != 0 {
 		return refuse("%s is writable by everyone, and %s; run chmod o-w on it, or pass --trust-file", f.Path, risk)
 	}
 	if owner := int(stat(info).Uid); owner != os.Geteuid() && os.Geteuid() != 0 {
 		return refuse("%s belongs to another user (uid %d), and %s; use a copy of your own, or pass --trust-file", f.Path, owner, risk)
 	}
-	for _, path := range []string{f.Path, f.given} {
+	return nil
+}
+
+// judgeDirs refuses a place where someone else could put a file of their own.
+func (f *File) judgeDirs() error {
+	if f.config.Trust || f.guest {
+		return nil
+	}
+	for _, path := range slices.Compact([]string{f.Path, f.given}) {
 		if dir, err := os.Stat(filepath.Dir(path)); err == nil && dir.Mode()&0o002 != 0 && dir.Mode()&os.ModeSticky == 0 {
 			return refuse("%s is in a directory where anyone can replace it, and %s; move it, or pass --trust-file", path, risk)
 		}
@@ -178,14 +189,16 @@ func readText(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
+	var data bytes.Buffer
 	if info, err := file.Stat(); err == nil && info.Size() > maxFileBytes {
 		return "", tooLarge(path)
+	} else if err == nil {
+		data.Grow(int(info.Size()) + bytes.MinRead)
 	}
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if len(data) > maxFileBytes {
+	if _, err = data.ReadFrom(io.LimitReader(file, maxFileBytes+1)); data.Len() > maxFileBytes {
 		return "", tooLarge(path)
 	}
-	return decode(data), err
+	return decode(data.Bytes()), err
 }
 
 func refuseScript(path string) error {

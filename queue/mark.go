@@ -12,10 +12,11 @@ import (
 type mark struct {
 	id    int64  // negative for all but tasks
 	born  int64  // the first revision that holds it
-	tail  int64  // the revision onto which it was appended, or 0
+	tail  int64  // the revision that the file carried when it was appended or saved, or 0
 	exact uint64 // hash of its whole entry and set-up
 	loose uint64 // hash of its command alone
 	taken bool
+	back  bool // it had left the text, and the user is yet to be told that it will not run again
 	notes *markNotes
 }
 
@@ -43,6 +44,9 @@ type entry struct {
 }
 
 func (e *entry) spent() bool { return e.left == 0 && (e.kind == taskChunk || e.kind == waitChunk) }
+
+// shapes reports whether the entries below cannot be read without this one.
+func (e *entry) shapes() bool { return e.kind == contextChunk || len(e.defines) > 0 }
 
 // newEntries gives chunks their hashes and line numbers, the first being line.
 func newEntries(chunks []*chunk, line int) []*entry {
@@ -148,7 +152,7 @@ func match(entries []*entry, candidates []mark) []mark {
 
 // inherit makes m the successor of old. It keeps its own hashes and facts.
 func (m *mark) inherit(old *mark) {
-	m.id, m.born, m.tail, m.taken = old.id, old.born, old.tail, old.taken
+	m.id, m.born, m.tail, m.taken, m.back = old.id, old.born, old.tail, old.taken, old.back
 	m.setPrev(old.prev())
 }
 
@@ -182,6 +186,27 @@ func recaller(lists ...[]mark) func(string) (string, bool) {
 		value := values[key][0]
 		values[key] = values[key][1:]
 		return value, true
+	}
+}
+
+// vouch clears fromDisk on the facts that came from the store, so that a guest writes them back.
+func vouch(chunks []*chunk, earlier [][]mark) {
+	stored := map[fact]bool{}
+	for _, marks := range earlier {
+		for i := range marks {
+			if notes := marks[i].notes; notes != nil {
+				for _, f := range notes.facts {
+					stored[f] = true
+				}
+			}
+		}
+	}
+	for _, c := range chunks {
+		for i, f := range c.facts {
+			if f.fromDisk = false; stored[f] {
+				c.facts[i] = f
+			}
+		}
 	}
 }
 

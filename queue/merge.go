@@ -2,6 +2,7 @@ package queue
 
 import (
 	"encoding/binary"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,74 +17,103 @@ type save struct {
 	revision int64  // that it carries, or 0
 	stamps   []int  // the lines on which such comments stood
 	extends  bool   // it has no comment, and is the last such save with lines added
-}
+	grownAt  int    // if not 0, the lines from this one on came later, and may have been appended
+	entries  []*entry
 
-// A basis is what a save is compared with.
-type basis struct {
+	// What it is compared with.
 	seen    []mark // what its author had: missing from the save means deleted
-	maybe   []mark // appended to that same revision: in the save or not, these stay
+	maybe   []mark // what its author may have had: in the save or not, these stay as they are
 	newList bool
 }
 
-// basisOf finds the marks that a save may mean.
-func (d *document) basisOf(s save, running map[int64]bool) (basis, error) {
-	live := marksOf(d.entries)
+// endsInKnown reports whether the save's open end is an entry that has been read
+// before. Held back, it would count as deleted, and then come again as new.
+func (s *save) endsInKnown() bool {
+	e, _ := openEnd(s.entries)
+	same := func(m mark) bool { return m.loose == e.marks[0].loose }
+	return e != nil && (slices.ContainsFunc(s.seen, same) || slices.ContainsFunc(s.maybe, same))
+}
+
+// findBasis finds the marks that a save may mean.
+func (d *document) findBasis(s *save, running map[int64]bool) error {
 	revision := s.revision
 	if s.extends {
 		revision = d.Bare.Revision
 	}
-	if d.Keep || revision == 0 {
-		return d.basisOfList(live, running)
+	if s.newList = d.Keep || revision == 0; s.newList {
+		return d.findListBasis(s, running)
 	}
 	saved, err := d.savedIDs(revision)
 	if err != nil {
-		return basis{}, err
+		return err
 	}
 	gone, err := d.goneSince(revision)
-	var b basis
 	counted := map[int64]bool{}
-	for i, m := range slices.Concat(gone, live) {
+	for i, m := range slices.Concat(gone, marksOf(d.entries)) {
 		seen := saved[m.id] || saved == nil && m.born <= revision
-		maybe := m.tail == revision && (m.taken || i >= len(gone))
+		// A second editor may hold the same revision, with started lines that the first one's save lacked.
+		maybe := (m.tail == revision || m.born <= revision) && (m.taken || i >= len(gone))
 		if counted[m.id] || !seen && !maybe {
 			continue
 		}
 		if i < len(gone) {
-			m.taken, m.born, m.tail = true, d.Revision+1, 0
+			m = d.revive(m)
 		}
 		if counted[m.id] = true; seen {
-			b.seen = append(b.seen, m)
+			s.seen = append(s.seen, m)
 		} else {
-			b.maybe = append(b.maybe, m)
+			s.maybe = append(s.maybe, m)
 		}
 	}
-	return b, err
+	return err
 }
 
-// basisOfList is the basis of a file that is never written, where every start
-// counts, or of a new list, where only what runs now does.
-func (d *document) basisOfList(live []mark, running map[int64]bool) (basis, error) {
-	b := basis{newList: true}
-	counted := map[int64]bool{}
-	for _, m := range live {
+// revive readies a mark that has left for a line that brings it back, and must not run.
+func (d *document) revive(m mark) mark {
+	m.taken, m.born, m.tail, m.back = true, d.Revision+1, 0, true
+	return m
+}
+
+// findListBasis is for a file that is never written, where every start counts,
+// and for a new list, where only what runs now does.
+func (d *document) findListBasis(s *save, running map[int64]bool) (err error) {
+	if d.Keep {
+		s.seen, err = d.startedAndGone(nil)
+	} else if len(running) > 0 {
+		s.seen, err = d.startedAndGone(running)
+	}
+	for _, m := range marksOf(d.entries) {
 		// Until the first rewrite, started lines are still in the text that the user has edited.
 		if !m.taken || d.Keep || !d.Stamped || running[m.id] {
-			b.seen, counted[m.id] = append(b.seen, m), true
+			s.seen = append(s.seen, m)
 		}
 	}
-	if !d.Keep && len(running) == 0 {
-		return b, nil
-	}
+	return err
+}
+
+// startedAndGone returns the started tasks that the text no longer has: all, or those among only.
+func (d *document) startedAndGone(only map[int64]bool) ([]mark, error) {
 	gone, err := d.goneSince(0)
-	var before []mark
-	for _, m := range gone {
-		if m.id > 0 && m.taken && !counted[m.id] && (d.Keep || running[m.id]) {
-			m.born, m.tail = d.Revision+1, 0
-			before, counted[m.id] = append(before, m), true
+	if len(gone) == 0 {
+		return nil, err
+	}
+	counted := map[int64]bool{}
+	for _, e := range d.entries {
+		for i := range e.marks {
+			if e.marks[i].taken {
+				counted[e.marks[i].id] = true
+			}
 		}
 	}
-	b.seen = append(before, b.seen...)
-	return b, err
+	var started []mark
+	for _, m := range gone {
+		// A task's first record says whether it started or was deleted.
+		if m.id > 0 && m.taken && !counted[m.id] && (only == nil || only[m.id]) {
+			started = append(started, d.revive(m))
+		}
+		counted[m.id] = true
+	}
+	return started, err
 }
 
 // goneSince returns the marks that have left since a revision, oldest first.
@@ -114,9 +144,8 @@ func (d *document) savedIDs(revision int64) (map[int64]bool, error) {
 	return ids, err
 }
 
-// remember lets entries stand for a revision from now on.
-func (d *document) remember(revision int64, entries []*entry) {
-	marks := marksOf(entries)
+// remember lets marks stand for a revision from now on.
+func (d *document) remember(revision int64, marks []mark) {
 	value, last := binary.AppendVarint(nil, int64(len(marks))), int64(0)
 	for i := range marks {
 		value, last = binary.AppendVarint(value, marks[i].id-last), marks[i].id
@@ -134,40 +163,59 @@ func (d *document) remember(revision int64, entries []*entry) {
 }
 
 // readSave parses a save, with line numbers as they are on disk.
-func (d *document) readSave(s save, b basis) ([]*entry, error) {
-	entries, err := d.read(s.text, 1, b.seen, b.maybe)
-	for _, stamp := range s.stamps {
-		if syntax, ok := err.(*syntaxError); ok && syntax.line >= stamp { //nolint:errorlint // read returns it bare
-			syntax.line++
-		}
-		for _, e := range entries {
-			if e.line >= stamp {
-				e.moveTo(e.line + 1)
+func (d *document) readSave(s *save) (err error) {
+	s.entries, err = d.read(s.text, 1, s.seen, s.maybe)
+	skipStamps(s.entries, s.stamps)
+	if syntax := (*syntaxError)(nil); errors.As(err, &syntax) {
+		for _, stamp := range s.stamps {
+			if syntax.line >= stamp {
+				syntax.line++
 			}
 		}
 	}
-	return entries, err
+	return err
 }
 
 // merge makes a parsed save the document, and returns the revision for which it now stands.
-func (d *document) merge(s save, b basis, entries []*entry) int64 {
-	match(entries, b.seen)
-	match(entries, b.maybe)
+func (d *document) merge(s *save) int64 {
+	match(s.entries, s.seen)
+	match(s.entries, s.maybe)
+	d.notePassedOver(s.entries)
+	later, deleted := d.missingFrom(s)
+	d.unbindPrev(s.entries)
+	revision := s.revision
+	if revision == 0 {
+		d.Revision++
+		revision = d.Revision
+	}
+	// New lines that may have been appended must outlast the editor's next save.
+	authored := slices.DeleteFunc(slices.Clone(s.entries), func(e *entry) bool {
+		return s.grownAt > 0 && e.line >= s.grownAt && !slices.ContainsFunc(e.marks, func(m mark) bool { return m.id != 0 })
+	})
+	d.bury(deleted, !s.newList)
+	d.splice(0, s.entries, revision)
+	d.remember(revision, marksOf(authored))
+	d.line = 1 + strings.Count(s.text, "\n") + len(s.stamps)
+	d.Stamped, d.Stamps = s.revision != 0, s.stamps
+	d.change.Reordered = true
+	d.readd(later, s)
+	return revision
+}
+
+// missingFrom sorts what a matched save lacks into the entries that its author
+// never had, which stay, and the marks that go.
+func (d *document) missingFrom(s *save) (later []*entry, deleted []mark) {
 	present, seen := map[int64]bool{}, map[int64]bool{}
-	for _, e := range entries {
-		d.notePassedOver(e)
+	for _, e := range s.entries {
 		for i := range e.marks {
 			present[e.marks[i].id] = true
 		}
 	}
-	for i := range b.seen {
-		seen[b.seen[i].id] = true
+	for i := range s.seen {
+		seen[s.seen[i].id] = true
 	}
-	// Entries that the author never had were appended since, and stay.
-	var later []*entry
-	var deleted []mark
 	for _, e := range d.entries {
-		if !b.newList && !e.spent() && !slices.ContainsFunc(e.marks, func(m mark) bool { return seen[m.id] || present[m.id] }) {
+		if !s.newList && !e.spent() && !slices.ContainsFunc(e.marks, func(m mark) bool { return seen[m.id] || present[m.id] }) {
 			later = append(later, e)
 			continue
 		}
@@ -177,20 +225,7 @@ func (d *document) merge(s save, b basis, entries []*entry) int64 {
 			}
 		}
 	}
-	d.unbindPrev(entries)
-	revision := s.revision
-	if revision == 0 {
-		d.Revision++
-		revision = d.Revision
-	}
-	d.bury(deleted, !b.newList)
-	d.splice(0, entries, 0)
-	d.remember(revision, entries)
-	d.line = 1 + strings.Count(s.text, "\n") + len(s.stamps)
-	d.Stamped = s.revision != 0
-	d.change.Reordered = true
-	d.readd(later)
-	return revision
+	return later, deleted
 }
 
 // unbindPrev forgets what after=prev stood for where that entry has not begun
@@ -209,34 +244,73 @@ func (d *document) unbindPrev(entries []*entry) {
 }
 
 // readd puts entries back below a merged save, whose set-up now applies to them.
-func (d *document) readd(entries []*entry) {
-	if len(entries) == 0 {
+func (d *document) readd(entries []*entry, s *save) {
+	var b strings.Builder
+	var saved map[string]bool
+	for _, e := range entries {
+		if e.kind != plainChunk {
+			b.WriteString(e.text)
+			continue
+		}
+		// Comments are cut up and joined as entries leave, so they are known by their lines.
+		if saved == nil {
+			saved = linesOf(s.text)
+		}
+		b.WriteString(withoutLines(e.text, saved))
+	}
+	if b.Len() == 0 {
 		return
 	}
-	marks, text := marksOf(entries), textOf(entries)
-	a, err := d.readAddition(text, marks)
+	marks := marksOf(entries)
+	a, err := d.readAddition(b.String(), marks)
 	if err != nil {
 		for _, e := range entries {
 			d.change.Removed = append(d.change.Removed, e.appendWaiting(nil)...)
 		}
-		d.addUnreadable(text, err)
+		d.addUnreadable(b.String(), err)
 		return
 	}
 	d.add(a, 0, marks)
 }
 
-// addUnreadable keeps text that cannot join the file in sight, as comments.
+func linesOf(text string) map[string]bool {
+	lines := map[string]bool{}
+	for line := range strings.Lines(text) {
+		lines[strings.TrimSpace(line)] = true
+	}
+	return lines
+}
+
+func withoutLines(text string, lines map[string]bool) string {
+	var b strings.Builder
+	for line := range strings.Lines(text) {
+		if !lines[strings.TrimSpace(line)] {
+			b.WriteString(line)
+		}
+	}
+	return b.String()
+}
+
+// addUnreadable keeps text that cannot join the file in sight.
 func (d *document) addUnreadable(text string, cause error) {
 	d.note(d.line, true, "appended lines could not be read (%v); they are kept at the end as comments", cause)
+	d.addComments(text)
+}
+
+func (d *document) addComments(text string) {
 	text = "# " + strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\n", "\n# ") + "\n"
 	d.add(&addition{at: len(d.entries), entries: newEntries([]*chunk{{text: text}}, d.line), lines: strings.Count(text, "\n")}, 0, nil)
 }
 
-// notePassedOver logs the lines of a save that will not run because they have left the file.
-func (d *document) notePassedOver(e *entry) {
-	for i, t := range e.tasks {
-		if m := &e.marks[i]; m.taken && (m.born > d.Revision || !d.Keep && len(e.tasks) == 1) {
-			d.note(t.Line, false, "passed over, since it has already left the queue as task %d: %s", m.id, t.Command)
+// notePassedOver logs the matched lines that will not run because they have left the queue.
+func (d *document) notePassedOver(entries []*entry) {
+	for _, e := range entries {
+		for i, t := range e.tasks {
+			// A line that was meant to stay, in a kept file or a half-started matrix, is no news.
+			if m := &e.marks[i]; m.back || m.taken && !d.Keep && len(e.tasks) == 1 {
+				d.note(t.Line, false, "passed over, since it has already left the queue as task %d: %s", m.id, t.Command)
+				m.back = false
+			}
 		}
 	}
 }

@@ -2,10 +2,12 @@ package queue
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -22,6 +24,8 @@ const (
 	pollSoon    = 25 * time.Millisecond
 	pollCopies  = 100 * time.Millisecond
 	pollNetwork = 250 * time.Millisecond
+	pollQuiet   = time.Second // once nothing has happened for quietAfter
+	quietAfter  = 10 * time.Second
 )
 
 // Read takes in whatever has been appended or saved since the last call. The
@@ -33,7 +37,7 @@ func (f *File) Read(now time.Time) (Change, error) {
 		f.readAgain(now.Add(pollNetwork))
 	}
 	var err error
-	if f.problem = f.checkLink(); f.problem == nil {
+	if f.problem = cmp.Or(f.checkLink(), f.judgeDirs()); f.problem == nil {
 		if f.Keep {
 			err = f.readKept(now)
 		} else {
@@ -41,7 +45,7 @@ func (f *File) Read(now time.Time) (Change, error) {
 		}
 	}
 	if f.problem != nil {
-		f.readAgain(now.Add(time.Second))
+		f.readAgain(now.Add(pollQuiet))
 	}
 	change := f.change
 	f.change = Change{FirstNew: f.NextTask}
@@ -70,33 +74,21 @@ func (f *File) checkLink() error {
 	return nil
 }
 
-// readKept follows a file that is never written: every change is a save.
+// readKept follows a file that is never written, and so has no copies.
 func (f *File) readKept(now time.Time) error {
 	if f.current == nil {
 		f.current = &source{progress: f.Kept}
 	}
-	v, err := f.look(f.current, f.Path, now, false)
-	if errors.Is(err, os.ErrNotExist) {
+	v, problem := f.look(f.current, f.Path, now)
+	if errors.Is(problem, os.ErrNotExist) {
 		f.readMissing(now)
 		return nil
 	}
-	f.missingSince = time.Time{}
-	if v == nil {
-		if f.problem = err; err == nil {
-			f.problem = f.current.broken
-		}
-		return nil
+	var err error
+	if v != nil {
+		err = f.take(v, now)
 	}
-	if v.Revision != 0 && v.leads(v.data) {
-		if v.Read == int64(len(v.data)) {
-			v.saved = false
-			return nil
-		}
-	} else {
-		v.saved = true
-	}
-	err = f.takeSave(v, now, false)
-	f.Kept, f.problem = f.current.progress, f.current.broken
+	f.Kept, f.problem, f.missingSince = f.current.progress, cmp.Or(problem, f.current.broken), time.Time{}
 	return err
 }
 
@@ -118,33 +110,34 @@ func (f *File) readMissing(now time.Time) {
 }
 
 func (f *File) readSources(now time.Time) error {
-	if err := f.adopt(now); errors.Is(err, os.ErrNotExist) {
+	if err := f.adopt(now); errors.Is(err, errMissing) {
 		f.readMissing(now)
 	} else if f.problem, f.missingSince = err, (time.Time{}); err != nil {
 		return nil //nolint:nilerr // Hold reports it
 	}
 	// The newest is read first and the oldest is taken first. A writer's second
 	// line is then never seen without its first, which an older copy may hold.
-	var sights []*sight
+	var sights, saves []*sight
 	for _, s := range slices.Backward(f.Sources) {
 		if s != f.current && now.Before(s.nextLook) {
 			continue
 		}
-		v, err := f.look(s, f.copyPath(s.Name), now, f.mayDrop(s, now))
-		if s == f.current && err != nil {
-			f.problem = err
-		}
-		if v != nil {
-			v.saved = v.saved || v.Revision == 0 || !v.leads(v.data) || v.Read == 0 && f.unstamp(string(v.data)).revision != 0
-			sights = append(sights, v)
-		} else if s != f.current && (errors.Is(err, os.ErrNotExist) || errors.As(err, new(*Refusal))) {
-			f.drop(s)
+		v, err := f.look(s, f.copyPath(s.Name), now)
+		if err != nil {
+			f.cannotLook(s, err, now)
+		} else if v != nil {
+			v.superseded = slices.ContainsFunc(saves, func(save *sight) bool { return f.supersedes(save, v) })
+			if sights = append(sights, v); v.saved {
+				saves = append(saves, v)
+			}
 		}
 	}
-	for i, v := range slices.Backward(sights) {
-		superseded := slices.ContainsFunc(sights[:i], func(newer *sight) bool { return newer.saved })
-		if err := f.take(v, now, superseded); err != nil {
+	for _, v := range slices.Backward(sights) {
+		if err := f.take(v, now); err != nil {
 			return err
+		} else if f.goesFirst(v, now) {
+			f.saving = f.saving || slices.ContainsFunc(saves, func(save *sight) bool { return save.saved && save != v })
+			break
 		}
 	}
 	if f.current != nil && f.problem == nil {
@@ -154,15 +147,46 @@ func (f *File) readSources(now time.Time) error {
 	return nil
 }
 
-// take brings one sight into the document. superseded means that a later save has replaced its file.
-func (f *File) take(v *sight, now time.Time, superseded bool) error {
+// goesFirst reports whether newer sources must wait for what is left of one: a
+// save, which would undo them, or an entry that is held for a moment only.
+func (f *File) goesFirst(v *sight, now time.Time) bool {
+	if v.source == f.current || !slices.Contains(f.Sources, v.source) {
+		return false
+	}
+	return v.saved || v.unread() && v.writers == unknownWriters && v.still < stillFor && v.retiredFor(now) < dropAfter
+}
+
+// cannotLook deals with a source that could not be read.
+func (f *File) cannotLook(s *source, err error, now time.Time) {
 	switch {
-	case v.saved && v.Revision != 0 && v.source != f.current && v.movedAway():
-		f.drop(v.source)
+	case errors.Is(err, os.ErrNotExist):
+		if f.drop(s); s == f.current { // someone has removed its link, so it needs a new one
+			f.current, f.orphan, f.saving = nil, s.progress, true
+			f.readAgain(now.Add(pollSoon))
+		}
+	case s == f.current:
+		f.problem = err
+	case errors.As(err, new(*Refusal)):
+		f.setApart(s, "an older copy of the file is too large, or open to others")
+	}
+}
+
+// supersedes reports whether the author of a save can have had an older sight's
+// text. A save says nothing about a line that a writer is adding to some other copy.
+func (f *File) supersedes(save, v *sight) bool {
+	replaced := save.Name[:1] == usersCopy && slices.Index(f.Sources, save.source) == slices.Index(f.Sources, v.source)+1
+	return v.saved || replaced || strings.Contains("\n"+decode(save.data), "\n"+decode(v.data))
+}
+
+// take brings one sight into the document.
+func (f *File) take(v *sight, now time.Time) error {
+	switch {
+	case v.saved && v.Revision != 0 && v.hasOtherName() && v.retiredFor(v.changed) >= dropAfter:
+		f.drop(v.source) // what the user does to it under that name is not for the queue
 	case v.saved:
-		return f.takeSave(v, now, superseded)
-	case v.Read < int64(len(v.data)):
-		f.takeAppended(v, now, superseded)
+		return f.takeSave(v, now)
+	case len(v.data) > 0:
+		return f.takeAppended(v, now)
 	case f.mayDrop(v.source, now) && v.abandoned(now):
 		f.drop(v.source)
 	}
@@ -172,67 +196,91 @@ func (f *File) take(v *sight, now time.Time, superseded bool) error {
 // abandoned reports whether no writer can still hold a replaced file.
 func (v *sight) abandoned(now time.Time) bool {
 	if v.writers == unknownWriters {
-		return v.movedAway() || min(v.still, now.Sub(time.UnixMilli(v.Retired))) >= keepUnseenFor
+		return v.Parked || min(v.still, v.retiredFor(now)) >= keepUnseenFor
 	}
 	return v.writers == noWriter
 }
 
 // finished reports whether nobody is about to add to the source's last line.
-func (v *sight) finished(superseded bool) bool {
+func (v *sight) finished() bool {
 	switch v.writers {
 	case noWriter:
-		return superseded || v.still >= stillFor
+		return v.superseded || v.still >= stillFor
 	case unknownWriters:
-		return superseded || v.still >= stillUnseenFor
+		return v.superseded || v.still >= stillUnseenFor
 	}
 	return false
 }
 
 // holdBack says how many lines at the end of parsed text must wait for what may follow.
-func (v *sight) holdBack(entries []*entry, partial, superseded bool) int {
+func (v *sight) holdBack(entries []*entry, partial bool) int {
 	e, lines := openEnd(entries)
 	switch {
-	case e == nil || v.finished(superseded):
+	case e == nil || v.finished():
 		return 0
-	case partial || e.fence != "" || e.open == unfinished && v.writers == someWriter:
+	case partial || e.fence != "" || e.open == unfinished && v.writers != noWriter:
 		return lines
-	case v.still < stillFor && (v.writers != noWriter || e.open == unfinished && v.Retired == 0):
+	case v.still < stillFor && !v.superseded && (v.writers != noWriter || e.open == unfinished && v.Retired == 0):
 		return lines
 	}
 	return 0
 }
 
+func wholeLines(data []byte) []byte { return data[:bytes.LastIndexByte(data, '\n')+1] }
+
 // dropLines cuts n lines off the end of data, which ends in a newline.
 func dropLines(data []byte, n int) []byte {
 	for ; n > 0 && len(data) > 0; n-- {
-		data = data[:bytes.LastIndexByte(data[:len(data)-1], '\n')+1]
+		data = wholeLines(data[:len(data)-1])
 	}
 	return data
 }
 
-// takeAppended adds the whole entries that have been appended to a source.
-func (f *File) takeAppended(v *sight, now time.Time, superseded bool) {
-	data := v.data[v.Read:]
-	if !v.finished(superseded) {
-		data = data[:bytes.LastIndexByte(data, '\n')+1]
+// fenceFor returns what must be written below entries so that the next append starts anew.
+func (f *File) fenceFor(entries []*entry) string {
+	if e, _ := openEnd(entries); e != nil && !f.Keep {
+		return e.fence
 	}
-	partial := v.Read+int64(len(data)) < int64(len(v.data))
-	a, err := f.readAddition(decode(data), nil)
+	return ""
+}
+
+// takeAppended adds the whole entries that have been appended to a source.
+func (f *File) takeAppended(v *sight, now time.Time) error {
+	data := v.data
+	if !v.finished() {
+		data = wholeLines(data)
+	}
+	if len(data) == 0 {
+		f.awaitRest(v, v.data, now)
+		return nil
+	}
+	var started []mark // in a file that is never written, lines that were deleted after they ran
+	if f.Keep {
+		var err error
+		if started, err = f.startedAndGone(nil); err != nil {
+			return err
+		}
+	}
+	a, err := f.readAddition(decode(data), started)
 	if err == nil {
-		if n := v.holdBack(a.entries, partial, superseded); n > 0 {
-			data = dropLines(data, n)
-			a, err = f.readAddition(decode(data), nil)
-		} else if e, _ := openEnd(a.entries); e != nil && e.fence != "" {
-			a, err = f.readAddition(decode(data)+e.fence, nil)
+		if n := v.holdBack(a.entries, len(data) < len(v.data)); n > 0 {
+			if data = dropLines(data, n); len(data) > 0 {
+				a, err = f.readAddition(decode(data), started)
+			}
+		} else if fence := f.fenceFor(a.entries); fence != "" {
+			a, err = f.readAddition(decode(data)+fence, started)
 		}
 	}
 	switch {
 	case len(data) == 0:
 	case err == nil:
-		f.add(a, v.Revision, nil)
+		if f.add(a, v.Revision, started); v.source == f.current {
+			f.stranded = stranding{}
+		}
 	case v.source == f.current:
-		v.broken, data = f.unreadable(err), nil
-	case v.finished(superseded):
+		f.markBroken(v, f.onDisk(err, v.Read))
+		return nil
+	case v.finished():
 		f.addUnreadable(decode(data), err)
 	default:
 		data = nil
@@ -241,28 +289,47 @@ func (f *File) takeAppended(v *sight, now time.Time, superseded bool) {
 		v.Read, v.Sum = v.Read+int64(len(data)), checksum(v.Sum, data)
 		f.change.Edited, f.dirtyHead = true, true
 	}
-	f.awaitRest(v, now)
+	f.awaitRest(v, v.data[len(data):], now)
+	return nil
+}
+
+// onDisk renumbers an error in text that was appended at an offset. The
+// document may be ahead of the file, which stays as it is until it is mended.
+func (f *File) onDisk(err error, offset int64) error {
+	data, _ := os.ReadFile(f.Path) // without it, the document's number is the best there is
+	if syntax := (*syntaxError)(nil); errors.As(err, &syntax) && int64(len(data)) >= offset {
+		return &syntaxError{max(1, syntax.line-f.line+1+bytes.Count(data[:offset], []byte("\n"))), syntax.cause}
+	}
+	return err
 }
 
 // awaitRest arranges to come back for text that is not yet whole.
-func (f *File) awaitRest(v *sight, now time.Time) {
-	if v.Read == int64(len(v.data)) || v.broken != nil {
+func (f *File) awaitRest(v *sight, rest []byte, now time.Time) {
+	if len(rest) == 0 {
 		return
 	}
-	f.incomplete = true
-	f.readAgain(now.Add(pollCopies))
-	if v.source == f.current && v.writers != someWriter && v.still < stillFor {
+	if f.incomplete = true; v.still < quietAfter {
+		f.readAgain(now.Add(pollCopies))
+	}
+	f.readAgain(now.Add(pollQuiet))
+	switch {
+	case v.source != f.current:
+	case v.writers == someWriter:
+		// A rewrite leaves the piece to its writer, where no save or other append can spoil it.
+		f.edits = max(f.edits, f.written+1)
+	case v.still < stillFor:
 		f.leaveUntil = now.Add(stillFor - v.still + 2*pollCopies)
 	}
-	if v.writers == unknownWriters && v.still >= stillFor && v.told != len(v.data) {
-		v.told = len(v.data)
-		f.note(0, false, "the last line is unfinished; it runs when it has been unchanged for a minute: %s", bytes.TrimSpace(v.data[v.Read:]))
+	if size := v.info.Size(); v.writers == unknownWriters && v.still >= stillFor && v.told != size {
+		v.told = size
+		f.note(0, false, "the last line is unfinished; it runs when it has been unchanged for a minute: %s", bytes.TrimSpace(rest))
 	}
 }
 
-func (f *File) unreadable(err error) error {
+// placed adds the file and line to an error in its text.
+func placed(path string, err error) error {
 	if syntax := (*syntaxError)(nil); errors.As(err, &syntax) {
-		return fmt.Errorf("%s:%d: %w", f.given, syntax.line, err)
+		return fmt.Errorf("%s:%d: %w", path, syntax.line, err)
 	}
 	return err
 }

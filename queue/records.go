@@ -42,6 +42,7 @@ type head struct {
 	NextTask int64  `json:"next_task"`
 	Serial   int64  `json:"serial"`  // numbers other marks, pages, records and copies
 	Stamped  bool   `json:"stamped"` // the file has had the comment since the last new list
+	Stamps   []int  `json:"stamps"`  // the lines that such comments take up
 	Last     string `json:"last"`    // the ids of the entry queued last
 
 	Saves   []int64   `json:"saves"` // the revisions that have a save record, oldest first
@@ -94,11 +95,12 @@ func (d *document) scan(prefix, first string, visit func(key string, value []byt
 // load reads the head and the entries, which have text and marks but no meaning yet.
 func (d *document) load() error {
 	err := d.scan(headKey, headKey, func(_ string, value []byte) error {
-		if err := json.Unmarshal(value, &d.head); err != nil {
-			return fmt.Errorf("%w (%w)", ErrDamaged, err)
-		}
+		err := json.Unmarshal(value, &d.head) // a newer format may well not fit, but its version is read
 		if d.Version > recordVersion {
 			return fmt.Errorf("its checkpoint has format %d and this gpuqueue reads format %d; use the newer gpuqueue that wrote it", d.Version, recordVersion)
+		}
+		if err != nil || d.Queue == "" || slices.ContainsFunc(d.Sources, func(s *source) bool { return s == nil || serialOf(s.Name) == 0 || s.Read < 0 }) {
+			return ErrDamaged
 		}
 		return nil
 	})
@@ -114,8 +116,14 @@ func (d *document) load() error {
 	}
 	return d.scan(pagePrefix, pagePrefix, func(key string, value []byte) error {
 		in := decoder{rest: string(value)}
+		if d.Queue == "" {
+			return ErrDamaged // without the head, the file would be read as new and run again
+		}
 		for in.rest != "" {
 			e := &entry{chunk: &chunk{text: in.text()}, marks: in.marks(), page: numberOf(key, pagePrefix)}
+			if len(e.marks) == 0 {
+				return ErrDamaged
+			}
 			for i := range e.marks {
 				e.marks[i].taken = e.marks[i].taken || taken[e.marks[i].id]
 			}

@@ -20,8 +20,8 @@ func (h *head) stamp() string {
 
 // unstamp takes the revision comments out of text, wherever the user has moved
 // them, and finds the revision that the first of this queue's carries.
-func (h *head) unstamp(text string) save {
-	var s save
+func (h *head) unstamp(text string) *save {
+	s := new(save)
 	var rest strings.Builder
 	for line, from := 1, 0; ; {
 		i := strings.Index(text[from:], stampPrefix)
@@ -46,6 +46,30 @@ func (h *head) unstamp(text string) save {
 	}
 	s.text = rest.String() + text
 	return s
+}
+
+// carried returns the revision that a file's bytes carry, or 0.
+func (h *head) carried(data []byte) int64 {
+	if !isUTF16(data) {
+		last := bytes.LastIndex(data, []byte(stampPrefix))
+		if last < 0 {
+			return 0
+		}
+		data = data[:min(len(data), last+100)] // the rest may be huge
+	}
+	return h.unstamp(decode(data)).revision
+}
+
+// skipStamps renumbers entries that were parsed from line 1 without the
+// revision comments, which stand on the given lines.
+func skipStamps(entries []*entry, stamps []int) {
+	above := 0
+	for _, e := range entries {
+		for above < len(stamps) && stamps[above] <= e.line+above {
+			above++
+		}
+		e.moveTo(e.line + above)
+	}
 }
 
 func isUTF16(data []byte) bool {

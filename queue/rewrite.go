@@ -67,7 +67,7 @@ func (d *Draft) Write() (err error) {
 			os.Remove(d.path)
 		}
 	}()
-	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
+	sum := crc32.New(castagnoli)
 	w := bufio.NewWriterSize(io.MultiWriter(file, sum), 64<<10)
 	for _, part := range d.parts {
 		n, _ := w.WriteString(part) // Flush reports the error
@@ -94,6 +94,8 @@ func (f *File) Replace(d *Draft, now time.Time, commit func() error) error {
 	if d.merges != f.merges || !f.Writable() {
 		return os.Remove(d.path)
 	}
+	// Block counts from another host are not to be trusted.
+	d.source.Reserved, d.source.changed = !f.Network && hasReserve(d.source.info), now
 	stamped := f.Stamped
 	f.Sources, f.Stamped, f.dirtyHead = append(f.Sources, d.source), true, true
 	err := copyAccess(f.Path, d.path)
@@ -103,14 +105,19 @@ func (f *File) Replace(d *Draft, now time.Time, commit func() error) error {
 	if err == nil {
 		crash.At("rewrite-committed")
 		err = f.swap(d.source)
+	} else {
+		f.drop(d.source)
 	}
 	if err != nil {
 		// If the draft did reach the path, the next Read finds it there; otherwise it is dropped like any copy.
 		f.Stamped = stamped
 		f.readAgain(now)
+		if _, gone := os.Lstat(f.Path); errors.Is(err, os.ErrNotExist) && gone != nil {
+			return nil // an editor has removed the file for a moment
+		}
 		return fmt.Errorf("replace %s: %w", f.Path, err)
 	}
-	f.written, f.size, d.source.changed = d.edits, d.source.Read, now
+	f.written, f.size = d.edits, d.source.Read
 	f.setCurrent(d.source, now)
 	f.readAgain(now)
 	return nil
@@ -193,6 +200,10 @@ func (f *File) linkIn(next *source) error {
 			return err
 		}
 		if info, err := os.Lstat(f.Path); err == nil && os.SameFile(info, next.link) {
+			return nil
+		}
+		// A save can stay, and must: it may have been made from next, before a crash.
+		if data, _ := os.ReadFile(f.Path); f.carried(data) != 0 {
 			return nil
 		}
 		if err := f.keep(f.Path, gapCopy, slices.Index(f.Sources, next)); err != nil && !errors.Is(err, os.ErrNotExist) {

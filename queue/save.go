@@ -3,20 +3,20 @@ package queue
 import (
 	"bytes"
 	"errors"
-	"os"
+	"slices"
 	"strings"
 	"time"
 )
 
 // ready reports whether a save has come to rest.
-func (f *File) ready(v *sight, stamped bool, now time.Time, superseded bool) bool {
+func (f *File) ready(v *sight, stamped bool, now time.Time) bool {
 	if v.savedAt.IsZero() || v.saveSeen.Read == 0 && len(v.data) > 0 || !v.saveSeen.leads(v.data) {
-		v.saveSeen, v.savedAt = progress{Read: int64(len(v.data)), Sum: checksum(0, v.data)}, now
+		v.saveSeen, v.savedAt = progressOf(v.data), now
 	}
 	waited := now.Sub(v.savedAt)
 	whole := bytes.HasSuffix(v.data, []byte("\n")) || isUTF16(v.data)
 	switch {
-	case v.writers == noWriter && (whole || superseded), waited >= savePatience:
+	case v.writers == noWriter && (whole || v.superseded), waited >= savePatience:
 		return true
 	case f.Revision == 0 && (len(v.data) == 0 || !stamped && v.writers == someWriter):
 		return true // there is no list yet that half a save could harm
@@ -27,78 +27,105 @@ func (f *File) ready(v *sight, stamped bool, now time.Time, superseded bool) boo
 }
 
 // takeSave merges a source that has been saved over, once it is still.
-func (f *File) takeSave(v *sight, now time.Time, superseded bool) error {
-	s := f.unstamp(decode(v.data))
-	grown := f.Keep && !v.saved
-	if !grown && !f.ready(v, s.revision != 0, now, superseded) {
+func (f *File) takeSave(v *sight, now time.Time) error {
+	stamped := f.carried(v.data) != 0
+	if !f.ready(v, stamped, now) {
 		f.saving = true
 		f.readAgain(now.Add(pollSoon))
 		return nil
 	}
 	// An editor's save is whole. A list may be a program's output, which ends anywhere.
 	data := v.data
-	open := !isUTF16(data) && (s.revision == 0 || grown || v.writers == someWriter) && !v.finished(superseded) && (grown || v.writers != noWriter)
+	grown := v.saveSeen.Read < int64(len(data)) && !isUTF16(data)
+	open := !isUTF16(data) && (v.writers == someWriter || v.writers == unknownWriters && (!stamped || grown) && !v.finished())
 	if open {
-		data = data[:bytes.LastIndexByte(data, '\n')+1]
+		data = wholeLines(data)
 	}
-	entries, s, b, err := f.prepareSave(data)
+	s, err := f.prepareSave(data)
 	if err == nil {
-		if n := v.holdBack(entries, len(data) < len(v.data), superseded); open && n > 0 {
+		if n := v.holdBack(s.entries, len(data) < len(v.data)); open && n > 0 && !s.endsInKnown() {
 			data = dropLines(data, n)
-			entries, s, b, err = f.prepareSave(data)
-		} else if e, _ := openEnd(entries); e != nil && e.fence != "" && !f.Keep {
-			s.text += e.fence
-			entries, err = f.readSave(s, b)
+			s, err = f.prepareSave(data)
+		} else if fence := f.fenceFor(s.entries); fence != "" {
+			s.text += fence
+			err = f.readSave(s)
 		}
 	}
 	if errors.As(err, new(*syntaxError)) || errors.As(err, new(*Refusal)) {
-		f.setAside(v, f.unreadable(err))
+		if v.source == f.current {
+			f.markBroken(v, err)
+		} else {
+			f.setApart(v.source, "a save that could not be read has been replaced")
+		}
 		return nil
 	} else if err != nil {
 		return err
 	}
-	if !grown || int64(len(data)) > v.Read {
-		v.progress = progress{Read: int64(len(data)), Sum: checksum(0, data), Revision: f.merge(s, b, entries)}
-		if s.revision == 0 {
-			f.Bare = v.progress
-		}
-		f.merges++
-		f.change.Edited = true
+	if grown && v.saveSeen.Read < int64(len(data)) {
+		s.grownAt = 2 + bytes.Count(data[:max(0, v.saveSeen.Read-1)], []byte("\n"))
 	}
+	v.progress = progressOf(data)
+	if v.Revision = f.merge(s); s.revision == 0 {
+		f.Bare = v.progress
+		if i := slices.Index(f.Sources, v.source); i > 0 && s.newList && v.Name[:1] == usersCopy {
+			f.Sources[i-1].Parked = f.Sources[i-1].hasOtherName()
+		}
+	}
+	f.rescue(s.text)
+	f.merges++
+	f.change.Edited = true
 	v.saved, v.savedAt = false, time.Time{}
-	f.awaitRest(v, now)
+	f.awaitRest(v, v.data[len(data):], now)
 	return nil
 }
 
-func (f *File) prepareSave(data []byte) ([]*entry, save, basis, error) {
-	text := decode(data)
-	s := f.unstamp(text)
+func (f *File) prepareSave(data []byte) (*save, error) {
+	s := f.unstamp(decode(data))
 	if err := scriptRefusal(f.given, s.text); err != nil && !f.Split {
-		return nil, s, basis{}, err
+		return nil, err
 	}
-	s.extends = s.revision == 0 && f.Bare.Read > 0 && f.Bare.leads(data) && strings.TrimSpace(string(data[f.Bare.Read:])) != ""
+	s.extends = s.revision == 0 && f.Bare.Read > 0 && f.Bare.leads(data) && len(bytes.TrimSpace(data[f.Bare.Read:])) > 0
 	var running map[int64]bool
 	if f.config.Running != nil {
 		running = f.config.Running()
 	}
-	b, err := f.basisOf(s, running)
-	if err != nil {
-		return nil, s, b, err
+	if err := f.findBasis(s, running); err != nil {
+		return nil, err
 	}
-	entries, err := f.readSave(s, b)
-	return entries, s, b, err
+	return s, f.readSave(s)
 }
 
-// setAside deals with a save that does not parse. At the path it is left for
-// the user to mend; if it has been replaced since, it is kept out of the way.
-func (f *File) setAside(v *sight, cause error) {
-	if v.source == f.current {
-		v.broken = cause
+// A stranding is what has been appended to a file that does not parse.
+type stranding struct {
+	below progress // the unread text when it was first found broken
+	text  string
+}
+
+// markBroken leaves the file at the path for the user to mend.
+func (f *File) markBroken(v *sight, cause error) {
+	v.broken = placed(f.given, cause)
+	if st := &f.stranded; st.below.Read > 0 && st.below.leads(v.data) {
+		st.text += string(v.data[st.below.Read:])
+	}
+	f.stranded.below = progressOf(v.data)
+}
+
+// rescue keeps in sight what was appended to a broken file and is missing from
+// the save that mends it. It does not run, since the user may have deleted it.
+func (f *File) rescue(saved string) {
+	stranded := f.stranded.text
+	if f.stranded = (stranding{}); stranded == "" {
 		return
 	}
-	kept := f.State + "/unreadable-save"
-	if os.Rename(f.copyPath(v.Name), kept) == nil {
-		f.note(0, false, "a save that could not be read has been replaced; it is kept as %s", kept)
-		f.drop(v.source)
+	lost := withoutLines(terminated(stranded), linesOf(saved))
+	if strings.TrimSpace(lost) == "" {
+		return
 	}
+	const what = "lines that were appended while the file could not be read are not in the save that mended it"
+	if f.Keep {
+		f.note(0, true, "%s: %s", what, lost)
+		return
+	}
+	f.note(f.line, true, "%s; they are kept at the end as comments", what)
+	f.addComments(lost)
 }

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"bytes"
 	"errors"
 	"hash/crc32"
 	"io"
@@ -22,28 +21,42 @@ type progress struct {
 
 const onlyAppends = -1
 
-func checksum(sum uint32, data []byte) uint32 {
-	return crc32.Update(sum, crc32.MakeTable(crc32.Castagnoli), data)
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(sum uint32, data []byte) uint32 { return crc32.Update(sum, castagnoli, data) }
+
+func progressOf(data []byte) progress {
+	return progress{Read: int64(len(data)), Sum: checksum(0, data)}
 }
 
 func (p progress) leads(data []byte) bool {
 	return p.Read <= int64(len(data)) && checksum(0, data[:p.Read]) == p.Sum
 }
 
+// leadsFile is leads without holding the file in memory.
+func (p progress) leadsFile(file *os.File) (bool, error) {
+	sum := crc32.New(castagnoli)
+	n, err := io.Copy(sum, io.NewSectionReader(file, 0, p.Read))
+	return n == p.Read && sum.Sum32() == p.Sum, err
+}
+
 // A source is a file that stands, or once stood, at the task file's path.
 type source struct {
 	Name string `json:"name"` // of its link among the copies
 	progress
-	Retired int64 `json:"retired,omitempty"` // when it left the path, in Unix milliseconds
+	Retired  int64 `json:"retired,omitempty"`  // when it left the path, in Unix milliseconds
+	Reserved bool  `json:"reserved,omitempty"` // see reserve
+	Parked   bool  `json:"parked,omitempty"`   // the user gave it another name and began a new list
 
 	link     os.FileInfo // which file it is
 	info     os.FileInfo // as last seen
 	changed  time.Time   // when info last differed
+	settled  bool        // it was compared with Sum so long after that, that any change will show in info
 	nextLook time.Time
 	saved    bool      // it has been saved over, and the save is not yet merged
-	saveSeen progress  // what the save held when it was first seen whole so far
+	saveSeen progress  // what the save held when it was first seen; the rest may be appended
 	savedAt  time.Time // and when
-	told     int       // its size when the user was told of an unfinished line
+	told     int64     // its size when the user was told of an unfinished line
 	broken   error     // its unread text does not parse
 }
 
@@ -52,8 +65,16 @@ func (s *source) unread() bool {
 	return s.saved || s.Revision == 0 || s.info != nil && s.info.Size() != s.Read
 }
 
-// movedAway reports whether a replaced file lives on under a name of the user's. What they do to it there is not for the queue.
-func (s *source) movedAway() bool { return s.info != nil && stat(s.info).Nlink > 1 }
+// hasOtherName reports whether a replaced file lives on outside the copies. That
+// may be the user's doing, or NFS's, which renames a file that is removed while open.
+func (s *source) hasOtherName() bool { return s.info != nil && stat(s.info).Nlink > 1 }
+
+func (s *source) retiredFor(now time.Time) time.Duration {
+	if s.Retired == 0 {
+		return 0
+	}
+	return now.Sub(time.UnixMilli(s.Retired))
+}
 
 type writers uint8
 
@@ -66,14 +87,18 @@ const (
 // A sight is a source's content at one moment.
 type sight struct {
 	*source
-	data    []byte
+	data    []byte // all of a saved source; of any other, what is unread
 	writers writers
 	still   time.Duration // how long it has been unchanged
+	// superseded says that a later save has replaced this file, with this text in view.
+	superseded bool
 }
 
-// look reads a source. It returns no data if the source is unchanged and has
-// nothing unread, unless thorough is set.
-func (f *File) look(s *source, path string, now time.Time, thorough bool) (*sight, error) {
+// timeGrain is the coarsest step in which a file system counts times.
+const timeGrain = 2 * time.Second
+
+// look reads a source. It returns nil if there is nothing to do about it.
+func (f *File) look(s *source, path string, now time.Time) (*sight, error) {
 	// Opening, unlike stat, makes an NFS client ask the server.
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
@@ -87,59 +112,120 @@ func (f *File) look(s *source, path string, now time.Time, thorough bool) (*sigh
 	if err := f.judge(info); err != nil {
 		return nil, err
 	}
-	same := s.info != nil && info.Size() == s.info.Size() && info.ModTime().Equal(s.info.ModTime()) && os.SameFile(info, s.info)
-	if !same {
-		s.saved = s.saved || s.info != nil && lostReserve(s.info, info) && !f.Network
-		s.changed, s.broken = now, nil
+	changed := f.notice(s, info, now)
+	v := &sight{source: s, writers: unknownWriters, still: now.Sub(s.changed)}
+	droppable := f.mayDrop(s, now)
+	if changed || !s.settled && (droppable || v.still >= timeGrain) {
+		s.settled, s.broken = v.still >= timeGrain, nil
+		if err := f.compare(s, file); err != nil {
+			s.info = nil // so that the next look tries again
+			return nil, err
+		}
 	}
-	s.info = info
-	if same && !thorough && (!s.unread() || s.broken != nil && s == f.current) {
+	if !droppable && (!s.unread() || s.broken != nil && s == f.current) {
 		return nil, nil
 	}
-	buffer := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := buffer.ReadFrom(io.LimitReader(file, maxFileBytes)); err != nil {
+	from := s.Read
+	if s.saved {
+		from = 0
+	}
+	v.data = make([]byte, max(0, info.Size()-from))
+	n, err := file.ReadAt(v.data, from)
+	if v.data = v.data[:n]; err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	v := &sight{source: s, data: buffer.Bytes(), writers: unknownWriters, still: now.Sub(s.changed)}
-	// Another host's clock may be off, so its times count only when they are long past.
-	if age := now.Sub(info.ModTime()); !f.Network || age > 10*time.Minute {
-		v.still = max(v.still, age)
+	if from == 0 && f.carried(v.data) != 0 {
+		s.saved = true // the file was empty, or new in the middle of a swap
 	}
 	if !f.Network {
-		v.writers = writersOf(file, int64(len(v.data)))
+		v.writers = writersOf(file)
+	}
+	// A save may have begun since the comparison, and what was read be a piece of it.
+	if after, err := file.Stat(); err != nil || !unchanged(info, after) {
+		if v.writers != unknownWriters {
+			v.writers = someWriter
+		}
+		if v.still = 0; !s.saved {
+			if err := f.compare(s, file); err != nil || s.saved {
+				f.saving = true
+				f.readAgain(now)
+				return nil, err
+			}
+		}
 	}
 	return v, nil
 }
 
-// writersOf tells by a trial lease whether anyone has the file open for
-// writing, or has written to it since size bytes were read.
-func writersOf(file *os.File, size int64) writers {
+func unchanged(a, b os.FileInfo) bool {
+	return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && os.SameFile(a, b)
+}
+
+// notice records how a source looks from outside, and reports whether that has changed.
+func (f *File) notice(s *source, info os.FileInfo, now time.Time) bool {
+	before := s.info
+	if s.info = info; before != nil && unchanged(before, info) {
+		return false
+	}
+	s.changed = now
+	// Another host's clock may be off, so its times count only when they are long past.
+	if age := now.Sub(info.ModTime()); age > 0 && !f.Network || age > 10*time.Minute {
+		s.changed = info.ModTime()
+	}
+	if s.Reserved && lostReserve(info) {
+		s.Reserved, f.dirtyHead = false, true
+		s.saved = s.saved || info.Size() > s.Read
+	}
+	return true
+}
+
+// compare finds out whether a source has been saved over, as against appended to.
+func (f *File) compare(s *source, file *os.File) error {
+	if s.saved = s.saved || s.Revision == 0; s.saved {
+		return nil
+	}
+	leads, err := s.leadsFile(file)
+	if err != nil {
+		return err
+	}
+	if s.saved = !leads; leads && s.Read > 0 && s.info.Size() > s.Read {
+		// More UTF-16 cannot be read by itself, nor can the rest of a line that no rewrite has ended.
+		var first [2]byte
+		var last [1]byte
+		_, _ = file.ReadAt(first[:], 0) // both have just been read
+		_, _ = file.ReadAt(last[:], s.Read-1)
+		s.saved = isUTF16(first[:]) || f.Keep && last[0] != '\n'
+	}
+	return nil
+}
+
+// writersOf tells by a trial lease whether anyone has the file open for writing.
+func writersOf(file *os.File) writers {
 	_, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
 	if errors.Is(err, unix.EAGAIN) {
 		return someWriter
 	} else if err != nil {
 		return unknownWriters
 	}
-	info, err := file.Stat()
 	_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK) // closing would release it too
-	if err != nil || info.Size() != size {
-		return someWriter
-	}
 	return noWriter
 }
 
-// A save in place that only adds lines at the end looks like an append, yet a
-// later save from that editor must be able to change them. So each new file
-// gets a few blocks far past its end: a save truncates, which frees them.
 const reserveBytes = 64 << 10
 
+// reserve gives a new file a few blocks far past its end. A save in place that
+// only adds lines at the end looks like an append, yet a later save from that
+// editor must be able to change them. A save truncates, which frees the blocks.
 func reserve(file *os.File) {
 	_ = unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 2*maxFileBytes, reserveBytes) // where it fails, such a save counts as an append
 }
 
-func lostReserve(before, after os.FileInfo) bool {
-	slack := func(info os.FileInfo) int64 { return stat(info).Blocks*512 - info.Size() }
-	const block = 8 << 10
-	return os.SameFile(before, after) && slack(before) >= reserveBytes && slack(before) < reserveBytes+block &&
-		slack(after) >= 0 && slack(after) < block
+// slack is the space that a file takes beyond its size. Rounding explains up to usualSlack.
+func slack(info os.FileInfo) int64 { return stat(info).Blocks*512 - info.Size() }
+
+const usualSlack = 8 << 10
+
+func hasReserve(info os.FileInfo) bool {
+	return slack(info) >= reserveBytes && slack(info) < reserveBytes+usualSlack
 }
+
+func lostReserve(info os.FileInfo) bool { return slack(info) >= 0 && slack(info) < usualSlack }

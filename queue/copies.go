@@ -174,7 +174,11 @@ func (f *File) recoverCopies() error {
 		case f.Revision == 0 || serialOf(name) == 0 || !strings.HasPrefix(name, usersCopy) && !strings.HasPrefix(name, gapCopy):
 			err = errors.Join(err, f.discard(name, info, at))
 		default:
-			_, problem := f.register(name, len(f.Sources), progress{})
+			i := len(f.Sources)
+			if strings.HasPrefix(name, gapCopy) {
+				i = max(0, f.lastRewrite())
+			}
+			_, problem := f.register(name, i, progress{})
 			err = errors.Join(err, problem)
 		}
 	}

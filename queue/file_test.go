@@ -482,13 +482,20 @@ func TestAdd(t *testing.T) {
 }
 
 func TestWatch(t *testing.T) {
-	q := runQueue(t, "q.txt", "")
-	changed := q.Watch(t.Context().Done())
-	q.append("a\n")
-	select {
-	case <-changed:
-	case <-time.After(30 * time.Second):
-		t.Fatal("no signal after an append")
+	q := newQueue(t, "q.txt", "")
+	// Like a bind mount, a link elsewhere changes the file behind its directory's back.
+	other := filepath.Join(t.TempDir(), "other")
+	q.must(os.Link(q.path, other))
+	at, err := Locate(q.path)
+	q.must(err)
+	for _, change := range []func(){func() { q.writeFile(other, os.O_APPEND, "a\n") }, func() { q.saveByRename("b\n") }} {
+		changed := at.Watch(t.Context().Done())
+		change()
+		select {
+		case <-changed:
+		case <-time.After(30 * time.Second):
+			t.Fatal("no signal")
+		}
 	}
 }
 

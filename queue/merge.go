@@ -199,6 +199,7 @@ func (d *document) merge(s *save) int64 {
 	d.Stamped, d.Stamps = s.revision != 0, s.stamps
 	d.change.Reordered = true
 	d.readd(later, s)
+	d.noteKept(later, revision)
 	return revision
 }
 
@@ -300,6 +301,15 @@ func (d *document) addUnreadable(text string, cause error) {
 func (d *document) addComments(text string) {
 	text = "# " + strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\n", "\n# ") + "\n"
 	d.add(&addition{at: len(d.entries), entries: newEntries([]*chunk{{text: text}}, d.line), lines: strings.Count(text, "\n")}, 0, nil)
+}
+
+// noteKept logs the tasks that a save lacks, but that its author may have meant to delete.
+func (d *document) noteKept(later []*entry, revision int64) {
+	for _, e := range later {
+		if e.kind == taskChunk && e.marks[0].tail == revision {
+			d.note(0, false, "task %d stays, since it may have been appended after the editor read the file: %s", e.marks[0].id, e.tasks[0].Command)
+		}
+	}
 }
 
 // notePassedOver logs the matched lines that will not run because they have left the queue.

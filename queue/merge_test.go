@@ -65,6 +65,7 @@ func TestALineAppendedToASaveOutlastsTheNext(t *testing.T) {
 	q.settle()
 	q.saveByRename(stamp + "c\n")
 	q.wants("c", "appended")
+	q.said("task 3 stays")
 }
 
 func TestDeletingOneOfTwoEqualLinesRunsNeither(t *testing.T) {

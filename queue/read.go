@@ -126,7 +126,8 @@ func (f *File) readSources(now time.Time) error {
 		if err != nil {
 			f.cannotLook(s, err, now)
 		} else if v != nil {
-			v.superseded = slices.ContainsFunc(saves, func(save *sight) bool { return f.supersedes(save, v) })
+			v.later = saves
+			v.superseded = f.isSuperseded(v)
 			if sights = append(sights, v); v.saved {
 				saves = append(saves, v)
 			}
@@ -171,11 +172,15 @@ func (f *File) cannotLook(s *source, err error, now time.Time) {
 	}
 }
 
-// supersedes reports whether the author of a save can have had an older sight's
+// isSuperseded reports whether the author of a later save can have had a sight's
 // text. A save says nothing about a line that a writer is adding to some other copy.
-func (f *File) supersedes(save, v *sight) bool {
-	replaced := save.Name[:1] == usersCopy && slices.Index(f.Sources, save.source) == slices.Index(f.Sources, v.source)+1
-	return v.saved || replaced || strings.Contains("\n"+decode(save.data), "\n"+decode(v.data))
+func (f *File) isSuperseded(v *sight) bool {
+	if len(v.later) == 0 || v.saved {
+		return len(v.later) > 0
+	}
+	next := v.later[len(v.later)-1]
+	replaced := next.Name[:1] == usersCopy && slices.Index(f.Sources, next.source) == slices.Index(f.Sources, v.source)+1
+	return replaced || len(v.data) > 0 && v.inLaterSave(decode(v.data))
 }
 
 // take brings one sight into the document.
@@ -212,18 +217,26 @@ func (v *sight) finished() bool {
 	return false
 }
 
-// holdBack says how many lines at the end of parsed text must wait for what may follow.
-func (v *sight) holdBack(entries []*entry, partial bool) int {
+// holdBack says how many lines at the end of parsed text must wait for what may
+// follow. piece is the start of the next line, if any has been written.
+func (v *sight) holdBack(entries []*entry, piece []byte) int {
 	e, lines := openEnd(entries)
 	switch {
 	case e == nil || v.finished():
 		return 0
-	case partial || e.fence != "" || e.open == unfinished && v.writers != noWriter:
+	case e.open == extensible && (bytes.HasPrefix(piece, []byte("- ")) || v.inLaterSave(e.text)):
+		return 0
+	case len(piece) > 0 || e.fence != "" || e.open == unfinished && v.writers != noWriter:
 		return lines
-	case v.still < stillFor && !v.superseded && (v.writers != noWriter || e.open == unfinished && v.Retired == 0):
+	case v.still < stillFor && (v.writers != noWriter || e.open == unfinished && v.Retired == 0):
 		return lines
 	}
 	return 0
+}
+
+// inLaterSave reports whether a later save has these lines. Taken after it, they would come twice.
+func (v *sight) inLaterSave(lines string) bool {
+	return slices.ContainsFunc(v.later, func(save *sight) bool { return strings.Contains("\n"+decode(save.data), "\n"+lines) })
 }
 
 func wholeLines(data []byte) []byte { return data[:bytes.LastIndexByte(data, '\n')+1] }
@@ -263,7 +276,7 @@ func (f *File) takeAppended(v *sight, now time.Time) error {
 	}
 	a, err := f.readAddition(decode(data), started)
 	if err == nil {
-		if n := v.holdBack(a.entries, len(data) < len(v.data)); n > 0 {
+		if n := v.holdBack(a.entries, v.data[len(data):]); n > 0 {
 			if data = dropLines(data, n); len(data) > 0 {
 				a, err = f.readAddition(decode(data), started)
 			}

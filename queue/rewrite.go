@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -94,8 +93,7 @@ func (f *File) Replace(d *Draft, now time.Time, commit func() error) error {
 	if d.merges != f.merges || !f.Writable() {
 		return os.Remove(d.path)
 	}
-	// Block counts from another host are not to be trusted.
-	d.source.Reserved, d.source.changed = !f.Network && hasReserve(d.source.info), now
+	d.source.Reserved, d.source.changed = hasReserve(d.source.info), now
 	stamped := f.Stamped
 	f.Sources, f.Stamped, f.dirtyHead = append(f.Sources, d.source), true, true
 	err := copyAccess(f.Path, d.path)
@@ -163,27 +161,27 @@ func (f *File) swap(next *source) error {
 	return errors.Join(err, f.finishSwap())
 }
 
+// lastRewrite returns the position of our newest source, or -1. What a swap displaces is older, and goes before it.
+func (f *File) lastRewrite() int {
+	i := len(f.Sources) - 1
+	for i >= 0 && !strings.HasPrefix(f.Sources[i].Name, ourCopy) {
+		i--
+	}
+	return i
+}
+
 // finishSwap completes a swap from whatever step it has reached.
 func (f *File) finishSwap() error {
-	// Files that were displaced are older than the rewrite that displaced them.
-	ours := len(f.Sources) - 1
-	for ours >= 0 && !strings.HasPrefix(f.Sources[ours].Name, ourCopy) {
-		ours--
-	}
-	if ours >= 0 {
-		next := f.Sources[ours]
-		if _, err := os.Lstat(f.copyPath(movedOut)); err == nil {
-			if err := f.linkIn(next); err != nil {
-				return err
-			}
+	if _, err := os.Lstat(f.copyPath(movedOut)); err == nil && f.lastRewrite() >= 0 {
+		if err := f.linkIn(f.Sources[f.lastRewrite()]); err != nil {
+			return err
 		}
-		ours = slices.Index(f.Sources, next)
 	}
 	for _, name := range []string{movedOut, exchanged} {
 		if _, err := os.Lstat(f.copyPath(name)); err != nil {
 			continue
 		}
-		if err := f.keep(f.copyPath(name), usersCopy, max(ours, 0)); err != nil {
+		if err := f.keep(f.copyPath(name), usersCopy); err != nil {
 			return err
 		}
 	}
@@ -206,19 +204,19 @@ func (f *File) linkIn(next *source) error {
 		if data, _ := os.ReadFile(f.Path); f.carried(data) != 0 {
 			return nil
 		}
-		if err := f.keep(f.Path, gapCopy, slices.Index(f.Sources, next)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		if err := f.keep(f.Path, gapCopy); err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
 	}
 }
 
 // keep moves a displaced file among the copies.
-func (f *File) keep(path, kind string, at int) error {
+func (f *File) keep(path, kind string) error {
 	name := f.newName(kind)
 	if err := os.Rename(path, f.copyPath(name)); err != nil {
 		return err
 	}
 	crash.At("rewrite-kept")
-	_, err := f.register(name, at, progress{})
+	_, err := f.register(name, max(0, f.lastRewrite()), progress{})
 	return err
 }

@@ -43,7 +43,7 @@ func (f *File) takeSave(v *sight, now time.Time) error {
 	}
 	s, err := f.prepareSave(data)
 	if err == nil {
-		if n := v.holdBack(s.entries, len(data) < len(v.data)); open && n > 0 && !s.endsInKnown() {
+		if n := v.holdBack(s.entries, v.data[len(data):]); open && n > 0 && !s.endsInKnown() {
 			data = dropLines(data, n)
 			s, err = f.prepareSave(data)
 		} else if fence := f.fenceFor(s.entries); fence != "" {

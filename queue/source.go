@@ -87,11 +87,11 @@ const (
 // A sight is a source's content at one moment.
 type sight struct {
 	*source
-	data    []byte // all of a saved source; of any other, what is unread
-	writers writers
-	still   time.Duration // how long it has been unchanged
-	// superseded says that a later save has replaced this file, with this text in view.
-	superseded bool
+	data       []byte // all of a saved source; of any other, what is unread
+	writers    writers
+	still      time.Duration // how long it has been unchanged
+	later      []*sight      // the saves that have stood at the path since, the newest first
+	superseded bool          // by one of them, whose author had this text
 }
 
 // timeGrain is the coarsest step in which a file system counts times.
@@ -173,7 +173,9 @@ func (f *File) notice(s *source, info os.FileInfo, now time.Time) bool {
 	}
 	if s.Reserved && lostReserve(info) {
 		s.Reserved, f.dirtyHead = false, true
-		s.saved = s.saved || info.Size() > s.Read
+		// Another host may count the blocks of a long append late, which would look the same.
+		added := info.Size() - s.Read
+		s.saved = s.saved || added > 0 && (!f.Network || added < reserveBytes/2)
 	}
 	return true
 }

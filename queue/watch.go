@@ -20,6 +20,7 @@ func (at Location) Watch(done <-chan struct{}) <-chan struct{} {
 	if err == nil {
 		events, overflows = watcher.Events, watcher.Errors
 		err = errors.Join(watcher.Add(filepath.Dir(at.Path)), watcher.Add(filepath.Dir(at.given)))
+		_ = watcher.Add(at.Path) // a file that is mounted by itself sends no events to this directory
 	}
 	if err != nil {
 		period = pollNetwork

@@ -21,7 +21,9 @@
 // Any other change is a save. It is compared with the marks that stood in the
 // revision it carries: a line that matches a started one is passed over, a line
 // that matches none is new, a mark that no line matches was deleted, and marks
-// from later revisions stay.
+// from later revisions stay. The saved marks then stand for that revision. Where
+// it cannot be known whether the editor had a line, the line neither goes nor
+// runs again. Sources are taken oldest first, since a save may repeat their text.
 //
 // # A rewrite
 //

@@ -1,13 +1,11 @@
 package queue
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -204,139 +202,6 @@ func (v *sight) abandoned(now time.Time) bool {
 		return v.Parked || min(v.still, v.retiredFor(now)) >= keepUnseenFor
 	}
 	return v.writers == noWriter
-}
-
-// finished reports whether nobody is about to add to the source's last line.
-func (v *sight) finished() bool {
-	switch v.writers {
-	case noWriter:
-		return v.superseded || v.still >= stillFor
-	case unknownWriters:
-		return v.superseded || v.still >= stillUnseenFor
-	}
-	return false
-}
-
-// holdBack says how many lines at the end of parsed text must wait for what may
-// follow. piece is the start of the next line, if any has been written.
-func (v *sight) holdBack(entries []*entry, piece []byte) int {
-	e, lines := openEnd(entries)
-	switch {
-	case e == nil || v.finished():
-		return 0
-	case e.open == extensible && (bytes.HasPrefix(piece, []byte("- ")) || v.inLaterSave(e.text)):
-		return 0
-	case len(piece) > 0 || e.fence != "" || e.open == unfinished && v.writers != noWriter:
-		return lines
-	case v.still < stillFor && (v.writers != noWriter || e.open == unfinished && v.Retired == 0):
-		return lines
-	}
-	return 0
-}
-
-// inLaterSave reports whether a later save has these lines. Taken after it, they would come twice.
-func (v *sight) inLaterSave(lines string) bool {
-	return slices.ContainsFunc(v.later, func(save *sight) bool { return strings.Contains("\n"+decode(save.data), "\n"+lines) })
-}
-
-func wholeLines(data []byte) []byte { return data[:bytes.LastIndexByte(data, '\n')+1] }
-
-// dropLines cuts n lines off the end of data, which ends in a newline.
-func dropLines(data []byte, n int) []byte {
-	for ; n > 0 && len(data) > 0; n-- {
-		data = wholeLines(data[:len(data)-1])
-	}
-	return data
-}
-
-// fenceFor returns what must be written below entries so that the next append starts anew.
-func (f *File) fenceFor(entries []*entry) string {
-	if e, _ := openEnd(entries); e != nil && !f.Keep {
-		return e.fence
-	}
-	return ""
-}
-
-// takeAppended adds the whole entries that have been appended to a source.
-func (f *File) takeAppended(v *sight, now time.Time) error {
-	data := v.data
-	if !v.finished() {
-		data = wholeLines(data)
-	}
-	if len(data) == 0 {
-		f.awaitRest(v, v.data, now)
-		return nil
-	}
-	var started []mark // in a file that is never written, lines that were deleted after they ran
-	if f.Keep {
-		var err error
-		if started, err = f.startedAndGone(nil); err != nil {
-			return err
-		}
-	}
-	a, err := f.readAddition(decode(data), started)
-	if err == nil {
-		if n := v.holdBack(a.entries, v.data[len(data):]); n > 0 {
-			if data = dropLines(data, n); len(data) > 0 {
-				a, err = f.readAddition(decode(data), started)
-			}
-		} else if fence := f.fenceFor(a.entries); fence != "" {
-			a, err = f.readAddition(decode(data)+fence, started)
-		}
-	}
-	switch {
-	case len(data) == 0:
-	case err == nil:
-		if f.add(a, v.Revision, started); v.source == f.current {
-			f.stranded = stranding{}
-		}
-	case v.source == f.current:
-		f.markBroken(v, f.onDisk(err, v.Read))
-		return nil
-	case v.finished():
-		f.addUnreadable(decode(data), err)
-	default:
-		data = nil
-	}
-	if len(data) > 0 {
-		v.Read, v.Sum = v.Read+int64(len(data)), checksum(v.Sum, data)
-		f.change.Edited, f.dirtyHead = true, true
-	}
-	f.awaitRest(v, v.data[len(data):], now)
-	return nil
-}
-
-// onDisk renumbers an error in text that was appended at an offset. The
-// document may be ahead of the file, which stays as it is until it is mended.
-func (f *File) onDisk(err error, offset int64) error {
-	data, _ := os.ReadFile(f.Path) // without it, the document's number is the best there is
-	if syntax := (*syntaxError)(nil); errors.As(err, &syntax) && int64(len(data)) >= offset {
-		return &syntaxError{max(1, syntax.line-f.line+1+bytes.Count(data[:offset], []byte("\n"))), syntax.cause}
-	}
-	return err
-}
-
-// awaitRest arranges to come back for text that is not yet whole.
-func (f *File) awaitRest(v *sight, rest []byte, now time.Time) {
-	if len(rest) == 0 {
-		return
-	}
-	if f.incomplete = true; v.still < quietAfter {
-		f.readAgain(now.Add(pollCopies))
-	}
-	f.readAgain(now.Add(pollQuiet))
-	switch {
-	case v.source != f.current:
-	case v.writers == someWriter:
-		// A rewrite leaves the piece to its writer, where no save or other append can spoil it.
-		f.edits = max(f.edits, f.written+1)
-	case v.still < stillFor:
-		f.leaveUntil = now.Add(stillFor - v.still + 2*pollCopies)
-	}
-	if size := v.info.Size(); v.writers == unknownWriters && v.still >= stillFor && v.told != size {
-		v.told = size
-		f.note(0, false, "the last line is unfinished; it runs when it has been unchanged for a minute: %s", bytes.TrimSpace(rest))
-	}
 }
 
 // placed adds the file and line to an error in its text.

@@ -93,7 +93,8 @@ func (f *File) Replace(d *Draft, now time.Time, commit func() error) error {
 	if d.merges != f.merges || !f.Writable() {
 		return os.Remove(d.path)
 	}
-	d.source.Reserved, d.source.changed = hasReserve(d.source.info), now
+	// Block counts from another host are not to be trusted.
+	d.source.Reserved, d.source.changed = !f.Network && hasReserve(d.source.info), now
 	stamped := f.Stamped
 	f.Sources, f.Stamped, f.dirtyHead = append(f.Sources, d.source), true, true
 	err := copyAccess(f.Path, d.path)

@@ -173,9 +173,7 @@ func (f *File) notice(s *source, info os.FileInfo, now time.Time) bool {
 	}
 	if s.Reserved && lostReserve(info) {
 		s.Reserved, f.dirtyHead = false, true
-		// Another host may count the blocks of a long append late, which would look the same.
-		added := info.Size() - s.Read
-		s.saved = s.saved || added > 0 && (!f.Network || added < reserveBytes/2)
+		s.saved = s.saved || info.Size() > s.Read
 	}
 	return true
 }

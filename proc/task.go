@@ -35,20 +35,30 @@ type task struct {
 	hold  hold
 	state record
 	gone  <-chan struct{} // closed when all its processes have ended
+
+	stdout, stderr *os.File
+	unfit          error // why the shell cannot be started
 }
 
 // serve sees one attempt through, and reports whether the supervisor can take another.
 func (s *supervisor) serve(o order) (again bool, err error) {
 	t := &task{order: o, hold: newHold(o.Claims, o.Markers)}
 	t.state = record{Status: Status{Phase: Running, Began: time.Now()}, Supervisor: s.self, Grace: o.Grace}
-	// The mark comes first: a crash then leaves a task lost, where the other order could run it twice.
-	if err := writeRecord(t.record, t.state); err != nil {
+	t.unfit = t.openLogs()
+	if errors.Is(t.unfit, unix.ENOSPC) || errors.Is(t.unfit, unix.EDQUOT) {
+		err = t.unfit // not the task's fault, so it is given back to be tried again
+	} else {
+		// The mark comes first: a crash then leaves a task lost, where the other order could run it twice.
+		err = writeRecord(t.record, t.state)
+	}
+	if err != nil {
 		s.tell(record{Status: Status{Phase: Pending, Reason: err.Error()}})
 		return false, err
 	}
 	crash.At("supervisor-marked")
 	s.run(t)
 	t.script.Close()
+	t.closeLogs()
 	t.state.Ended = time.Now()
 	crash.At("supervisor-ended")
 
@@ -162,22 +172,29 @@ func timedOut(limit time.Duration) string {
 	return "timed out: it reached its time limit of " + text.Duration(limit)
 }
 
-func (t *task) startShell() (int, error) {
+// openLogs looks at the directory first, which a log inside it would create.
+func (t *task) openLogs() (err error) {
 	if err := checkDir(t.Dir); err != nil {
-		return 0, err
+		return err
 	}
-	stdout, err := openLog(t.Log)
-	if err != nil {
-		return 0, err
+	t.stdout, err = openLog(t.Log)
+	if t.stderr = t.stdout; err == nil && t.ErrLog != "" {
+		t.stderr, err = openLog(t.ErrLog)
 	}
-	defer stdout.Close()
-	stderr := stdout
-	if t.ErrLog != "" {
-		if stderr, err = openLog(t.ErrLog); err != nil {
-			return 0, err
-		}
-		defer stderr.Close()
+	return err
+}
+
+// closeLogs may be called again, and for logs that were never opened.
+func (t *task) closeLogs() {
+	t.stdout.Close()
+	t.stderr.Close()
+}
+
+func (t *task) startShell() (int, error) {
+	if t.unfit != nil {
+		return 0, t.unfit
 	}
+	defer t.closeLogs()
 	fds, err := bequeath(append([]*os.File{t.script, t.record}, t.Claims...)...)
 	defer closeAll(fds)
 	if err != nil {
@@ -191,7 +208,7 @@ func (t *task) startShell() (int, error) {
 	pid, err := syscall.ForkExec(bash, []string{"bash", "--norc", "-c", fmt.Sprintf(loader, fds[0])}, &syscall.ProcAttr{
 		Dir:   t.Dir,
 		Env:   t.Env,
-		Files: []uintptr{0, stdout.Fd(), stderr.Fd()},
+		Files: []uintptr{0, t.stdout.Fd(), t.stderr.Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})
 	if errors.Is(err, unix.E2BIG) {

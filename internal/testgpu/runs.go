@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -79,35 +80,46 @@ func (m *Machine) Started(name string) (run Run) {
 	return run
 }
 
+// Finish makes the first run of a name end as if its time were up, and waits until it has left its GPUs.
+func (m *Machine) Finish(name string) {
+	m.t.Helper()
+	m.must(syscall.Kill(m.Started(name).PID, syscall.SIGUSR1))
+	m.Until(name+" to end", func() bool { return !m.Started(name).End.IsZero() })
+}
+
+// atEachStart visits the runs in the order of their starts, each with the earlier ones that still ran.
+func atEachStart(runs []Run, visit func(starting Run, running []Run)) {
+	var running []Run
+	for _, r := range slices.SortedStableFunc(slices.Values(runs), func(a, b Run) int { return a.Start.Compare(b.Start) }) {
+		running = slices.DeleteFunc(running, func(earlier Run) bool { return !earlier.runsAt(r.Start) })
+		visit(r, running)
+		running = append(running, r)
+	}
+}
+
 // Overlaps describes each pair of runs that were on one GPU at one time.
 func Overlaps(runs []Run) (pairs []string) {
-	for i, a := range runs {
-		for _, b := range runs[:i] {
-			if !a.runsAt(b.Start) && !b.runsAt(a.Start) {
-				continue
-			}
-			for _, gpu := range a.GPUs() {
-				if slices.Contains(b.GPUs(), gpu) {
-					pairs = append(pairs, b.Name+" and "+a.Name+" on GPU "+gpu)
+	atEachStart(runs, func(starting Run, running []Run) {
+		for _, r := range running {
+			for _, gpu := range starting.GPUs() {
+				if slices.Contains(r.GPUs(), gpu) {
+					pairs = append(pairs, r.Name+" and "+starting.Name+" on GPU "+gpu)
 				}
 			}
 		}
-	}
+	})
 	return pairs
 }
 
 // Peak is the most GPUs that the runs held at one time.
 func Peak(runs []Run) (most int) {
-	for _, starting := range runs {
-		held := map[string]bool{}
-		for _, r := range runs {
-			if r.runsAt(starting.Start) {
-				for _, gpu := range r.GPUs() {
-					held[gpu] = true
-				}
-			}
+	atEachStart(runs, func(starting Run, running []Run) {
+		held := starting.GPUs()
+		for _, r := range running {
+			held = append(held, r.GPUs()...)
 		}
-		most = max(most, len(held))
-	}
+		slices.Sort(held)
+		most = max(most, len(slices.Compact(held)))
+	})
 	return most
 }

@@ -47,8 +47,9 @@ type board struct {
 	gates    map[string]*gate
 	farthest int64 // the highest id that a gate names
 	invalid  int
-	unfit    int  // of the invalid tasks, those that other cards could run
-	cyclic   bool // some wait for themselves
+	unfit    int     // of the invalid tasks, those that other cards could run
+	cyclic   bool    // some wait for themselves
+	mendable []*task // invalid ones that a change to a batch script could mend
 	order    int
 	dropped  []*task // still in waiting or light
 }
@@ -197,6 +198,9 @@ func (b *board) place(t *task, s *stage) {
 	t.order, t.stage, t.unfit = b.order, s, false
 	b.tasks[t.ID] = t
 	s.tasks = append(s.tasks, t)
+	if t.def.Mended != nil {
+		b.mendable = append(b.mendable, t)
+	}
 	if t.problem == "" {
 		s.left++
 	} else if b.invalid++; t.def.Problem == "" {

@@ -56,7 +56,7 @@ func (e *engine) bump(s Selection, now time.Time) (result Result, err error) {
 		if t.running == nil && t.problem == "" {
 			ids = append(ids, t.ID)
 			result.Tasks = append(result.Tasks, TaskStatus{ID: &t.def.ID, Name: t.Name, Command: t.def.Command, State: Waiting})
-		} else if t.state() == Waiting && len(result.Notes) < logEach {
+		} else if t.state() == Waiting && t.row.Cluster && len(result.Notes) < logEach {
 			result.notef("%s is submitted already, and Slurm decides when it starts", t.label())
 		}
 	}

@@ -13,6 +13,9 @@
 //     next runner whether it began; if not, the task waits again.
 //  4. Rewrite the file, later and in the background.
 //
+// Only the board of unfinished tasks is in memory. It can be rebuilt at any time
+// from the file and the ledger, with the same outcome as after a restart.
+//
 // Whoever holds the lock in the state directory owns the queue. A [Client] asks
 // the runner over a socket; with no runner up it takes the lock for a moment and
 // runs the same code as a guest, which starts nothing. So no command can race

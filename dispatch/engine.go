@@ -122,12 +122,19 @@ func (e *engine) checkLogs() error {
 	return nil
 }
 
-// load restores the file and the tasks that have left it but not ended.
-func (e *engine) load(config queue.Config) (err error) {
-	config.Guest, config.Running = e.guest, e.board.runningIDs
-	config.FirstID = e.firstID()
+// openFile restores the file from its last checkpoint.
+func (e *engine) openFile(config queue.Config) (err error) {
+	config.Guest, config.Running, config.FirstID = e.guest, e.board.runningIDs, e.firstID()
 	if e.file, err = queue.Open(e.at, e.ledger, config); err != nil {
 		return e.explain(err)
+	}
+	return nil
+}
+
+// load restores the file and the tasks that have left it but not ended.
+func (e *engine) load(config queue.Config) error {
+	if err := e.openFile(config); err != nil {
+		return err
 	}
 	rows, err := e.query(ledger.Query{States: names(Waiting, Running), WithSpec: true})
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 
 // An attempt is what only the runner's memory holds about a running task.
 type attempt struct {
-	pending   string // why a cluster has not begun it
+	pending   string // why the backend has not begun it
 	elsewhere string // why this process cannot follow it
 	lookAgain bool   // it runs elsewhere, and the backend has stopped watching for its result
 	used      bool   // it has been seen on its GPUs
@@ -58,7 +58,14 @@ func (e *engine) collect(now time.Time) {
 			t.running.lookAgain = true // another host's locks may be invisible here; only a result counts
 		case u.Phase == JobPending && t.row.Cluster:
 			t.running.pending = cmp.Or(u.Reason, "submitted to Slurm")
-		case u.Phase == JobRunning && t.row.Cluster:
+		case u.Phase == JobPending:
+			if u.Reason != "" && t.running.pending == "" {
+				e.log.Warn().Msgf("%s cannot begin yet: %s", t.label(), text.Line(u.Reason))
+			}
+			t.running.pending = u.Reason
+		case u.Phase == JobRunning && !t.row.Cluster:
+			t.running.pending = ""
+		case u.Phase == JobRunning:
 			t.running.pending, t.row.GPUs = "", u.GPUs
 			if !u.Began.IsZero() {
 				t.row.Started = u.Began

@@ -117,7 +117,7 @@ func (r *Runner) openState() error {
 	}
 	m, c := &r.memory, &r.config
 	m.Limits, m.DefaultGPUs, m.Cluster, m.Cards = c.Limits, c.DefaultGPUs, c.NewCluster != nil, nil
-	if err := r.load(queue.Config{Dir: c.Dir, Keep: c.Keep, Split: c.Split, Trust: c.Trust, Cluster: m.Cluster}); err != nil {
+	if err := r.load(r.fileConfig()); err != nil {
 		return err
 	}
 	if err := r.checkLogs(); err != nil {
@@ -136,6 +136,11 @@ func (r *Runner) openState() error {
 	r.counts = map[State]int{}
 	r.unsaved[memoryKey], r.unsaved[countsKey] = m, r.counts
 	return r.file.Attach()
+}
+
+func (r *Runner) fileConfig() queue.Config {
+	c := &r.config
+	return queue.Config{Dir: c.Dir, Keep: c.Keep, Split: c.Split, Trust: c.Trust, Cluster: c.NewCluster != nil}
 }
 
 func (r *Runner) openBackend() error {

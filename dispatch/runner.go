@@ -40,6 +40,7 @@ type Runner struct {
 	surveyAt  time.Time
 	retryAt   time.Time
 	rewriteAt time.Time // zero unless the last rewrite failed
+	scriptsAt time.Time // when to look at the batch scripts of invalid tasks
 	toldStuck bool      // the user knows that state cannot be written
 	busy      bool      // something has run or waited since the queue was last empty
 	said      map[string]bool

@@ -32,6 +32,9 @@ func (r *Runner) step(now time.Time) error {
 		}
 	}
 	r.collect(now)
+	if err := r.heedScripts(now); err != nil {
+		return err
+	}
 	r.advance()
 	if r.unwritable == nil && r.replan && !r.stale {
 		r.schedule(now)
@@ -179,7 +182,7 @@ func (r *Runner) nextWake() time.Time {
 	} else if at := now.Add(period); r.tickAt.IsZero() || at.Before(r.tickAt) {
 		r.tickAt = at
 	}
-	times := []time.Time{r.tickAt, r.retryAt, r.nextRewrite()}
+	times := []time.Time{r.tickAt, r.retryAt, r.scriptsAt, r.nextRewrite()}
 	if r.unwritable == nil {
 		if times = append(times, r.file.NextRead()); r.replan || r.stale || r.readDue {
 			times = append(times, now)

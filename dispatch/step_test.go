@@ -232,6 +232,39 @@ func TestAnInvalidTaskRunsWhenCardsAppear(t *testing.T) {
 	d.until("it is done", func() bool { return d.states() == "done" })
 }
 
+func TestAnSbatchLineRunsOnceItsScriptIsMended(t *testing.T) {
+	d := newDesk(t, 9, "sbatch a.slurm", "true", "wait", "sbatch b.slurm").start()
+	write := func(name, directive string) {
+		check(t, os.WriteFile(filepath.Join(d.config.Dir, name), []byte("#!/bin/sh\n#SBATCH "+directive+"\ntrue\n"), 0o600))
+	}
+	d.expect("invalid running invalid")
+	write("a.slurm", "--time=soon")
+	write("b.slurm", "--gpus=2")
+	d.exit(0, 2)
+	d.expect("invalid done running")
+	d.expectReason("1", "soon")
+	write("a.slurm", "--array=1-2")
+	d.r.scriptsAt = time.Now()
+	d.settle()
+	d.start().expect("done running running running")
+	if len(d.started) != 4 || !d.r.scriptsAt.IsZero() {
+		t.Errorf("started %v, and looks again at %v", d.started, d.r.scriptsAt)
+	}
+}
+
+func TestAnAttemptThatCannotBeginWaitsWithAReason(t *testing.T) {
+	d := newDesk(t, 1, "true").start()
+	row := d.r.board.tasks[1].row
+	row.Cluster = false
+	d.tell(Update{Token: row.Token, Phase: JobPending, Reason: "no supervisor"})
+	d.settle()
+	d.expect("waiting")
+	d.expectReason("1", "no supervisor")
+	d.tell(Update{Token: row.Token, Phase: JobRunning})
+	d.settle()
+	d.expect("running")
+}
+
 func TestAClusterIsAskedForRoomOnlyWhileTasksCouldStart(t *testing.T) {
 	d := newDesk(t, 1, "true 1", "true 2 #gq after=1", "true 3 #gq bogus=1").start()
 	d.asked, d.r.tickAt = 0, time.Now()

@@ -36,7 +36,10 @@ func readSbatch(t *Task, r *reader) []*Task {
 	}
 	var tasks []*Task
 	if err == nil {
-		tasks, err = (&sbatchReading{sbatchLine: line, task: *t, shell: foresee(t, r), cluster: r.cluster}).read()
+		reading := &sbatchReading{sbatchLine: line, task: *t, shell: foresee(t, r), cluster: r.cluster}
+		if tasks, err = reading.read(); err != nil {
+			t.Mended = reading.changed
+		}
 	}
 	if err != nil {
 		t.Problem = err.Error()
@@ -79,7 +82,8 @@ type sbatchReading struct {
 	fields  []string // the words, expanded
 	origins []int    // which word each field came from
 	flags   []sbatchFlag
-	content string // of the script
+	content string      // of the script
+	changed func() bool // whether the script has, since it was read
 	spec    batchSpec
 }
 
@@ -191,7 +195,12 @@ func (s *sbatchReading) readWrap(wrap sbatchFlag) error {
 
 func (s *sbatchReading) readScript() error {
 	path := s.spec.Script
-	if info, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
+	info, err := os.Stat(path)
+	s.changed = func() bool {
+		now, err := os.Stat(path)
+		return err == nil && now.Size() > 0 && (info == nil || stat(now).Ctim != stat(info).Ctim || now.Size() != info.Size())
+	}
+	if errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("the batch script %s does not exist; create it, or correct the path", path)
 	} else if err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("the batch script %s is not a plain file; name the script itself", path)

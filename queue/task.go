@@ -18,6 +18,9 @@ type Task struct {
 
 	Problem  string   // why the task can never run: the cause and the next step
 	Warnings []string // what may not work as the user hopes
+	// Mended is set where the Problem may lie in a batch script. It reports whether
+	// that script has changed since, in which case the file is worth opening again.
+	Mended func() bool
 
 	setup *setup    // the set-up lines that apply, or nil
 	code  string    // the bash to run, where that is not Command

@@ -110,7 +110,7 @@ func (f *File) setCurrent(current *source, now time.Time) {
 	f.current = current
 	for _, s := range f.Sources {
 		if s != current && s.Retired == 0 {
-			s.Retired, f.dirtyHead = now.UnixMilli(), true
+			s.Retired, s.heldSince, f.dirtyHead = now.UnixMilli(), time.Time{}, true
 		}
 	}
 }

@@ -35,10 +35,10 @@ func (q *liveQueue) restart() {
 }
 
 // onBoth runs a test on a local file system and on a shared one.
-func onBoth(t *testing.T, name, text string, test func(*liveQueue)) {
+func onBoth(t *testing.T, text string, test func(*liveQueue)) {
 	for _, network := range []bool{false, true} {
 		t.Run(fmt.Sprint("network=", network), func(t *testing.T) {
-			q := newQueue(t, name, text)
+			q := newQueue(t, "q.txt", text)
 			q.network = network
 			q.restart()
 			test(q)
@@ -162,7 +162,7 @@ func TestASaveInAnotherEncodingRepeatsNothing(t *testing.T) {
 }
 
 func TestALastLineWithoutNewline(t *testing.T) {
-	onBoth(t, "q.txt", "", func(q *liveQueue) {
+	onBoth(t, "", func(q *liveQueue) {
 		q.append("a")
 		if q.read(); len(q.Waiting()) > 0 {
 			q.t.Fatalf("it was taken at once")
@@ -190,7 +190,7 @@ func TestAFinalBackslashIsFenced(t *testing.T) {
 }
 
 func TestAPieceIsLeftToItsWriter(t *testing.T) {
-	onBoth(t, "q.txt", "", func(q *liveQueue) {
+	onBoth(t, "", func(q *liveQueue) {
 		writer := q.writer(q.path, os.O_APPEND)
 		defer writer.Close()
 		q.write(writer, "a\npython tr")
@@ -219,8 +219,20 @@ func TestAPieceAloneIsMovedOutOfTheWay(t *testing.T) {
 	q.wants("a --seed", "b")
 }
 
+func TestAYAMLEntryWaitsOnlyForAPieceOfItsOwn(t *testing.T) {
+	q := runQueue(t, "q.yaml", "tasks:\n")
+	writer := q.writer(q.path, os.O_APPEND)
+	defer writer.Close()
+	q.write(writer, "  - run: a\n    gp")
+	q.wants()
+	q.write(writer, "us: 2\n  - ru")
+	if q.wants("a"); q.Waiting()[0].GPUs != 2 {
+		t.Errorf("it was read without its options")
+	}
+}
+
 func TestCopiesGoOnceNoWriterCanHoldThem(t *testing.T) {
-	onBoth(t, "q.txt", "", func(q *liveQueue) {
+	onBoth(t, "", func(q *liveQueue) {
 		writer := q.writer(q.path, os.O_APPEND)
 		// NFS gives an open file a second name when the first is removed.
 		q.must(os.Link(q.path, filepath.Join(filepath.Dir(q.path), ".nfs0001")))
@@ -277,7 +289,7 @@ func TestAFileThatIsAwayDuringTheSwapIsNoError(t *testing.T) {
 }
 
 func TestAParkedFileIsNotRead(t *testing.T) {
-	onBoth(t, "q.txt", "a\n", func(q *liveQueue) {
+	onBoth(t, "a\n", func(q *liveQueue) {
 		q.must(os.Rename(q.path, q.path+".later"))
 		q.append("b\n")
 		q.wants("b")

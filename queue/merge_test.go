@@ -11,7 +11,7 @@ import (
 func TestAStaleSave(t *testing.T) {
 	for name, save := range map[string]func(*liveQueue, string){"in place": (*liveQueue).saveInPlace, "by rename": (*liveQueue).saveByRename} {
 		t.Run(name, func(t *testing.T) {
-			onBoth(t, "q.txt", "a\nb\nc\nd\ne\n", func(q *liveQueue) {
+			onBoth(t, "a\nb\nc\nd\ne\n", func(q *liveQueue) {
 				stamp := stampOf(q.text())
 				q.startNext(1)
 				q.append("appended\n")
@@ -77,7 +77,7 @@ func TestDeletingOneOfTwoEqualLinesRunsNeither(t *testing.T) {
 }
 
 func TestLists(t *testing.T) {
-	onBoth(t, "q.txt", "a\nb\nc\n", func(q *liveQueue) {
+	onBoth(t, "a\nb\nc\n", func(q *liveQueue) {
 		q.config.Running = func() map[int64]bool { return map[int64]bool{2: true} }
 		q.restart()
 		q.startNext(2)

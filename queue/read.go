@@ -152,7 +152,7 @@ func (f *File) goesFirst(v *sight, now time.Time) bool {
 	if v.source == f.current || !slices.Contains(f.Sources, v.source) {
 		return false
 	}
-	return v.saved || v.unread() && v.writers == unknownWriters && v.still < stillFor && v.retiredFor(now) < dropAfter
+	return v.saved || v.still < stillFor && now.Sub(v.heldSince) < 2*stillFor
 }
 
 // cannotLook deals with a source that could not be read.

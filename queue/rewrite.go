@@ -112,7 +112,7 @@ func (f *File) Replace(d *Draft, now time.Time, commit func() error) error {
 		f.Stamped = stamped
 		f.readAgain(now)
 		if _, gone := os.Lstat(f.Path); errors.Is(err, os.ErrNotExist) && gone != nil {
-			return nil // an editor has removed the file for a moment
+			return nil //nolint:nilerr // an editor has removed the file for a moment
 		}
 		return fmt.Errorf("replace %s: %w", f.Path, err)
 	}

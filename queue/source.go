@@ -48,16 +48,17 @@ type source struct {
 	Reserved bool  `json:"reserved,omitempty"` // see reserve
 	Parked   bool  `json:"parked,omitempty"`   // the user gave it another name and began a new list
 
-	link     os.FileInfo // which file it is
-	info     os.FileInfo // as last seen
-	changed  time.Time   // when info last differed
-	settled  bool        // it was compared with Sum so long after that, that any change will show in info
-	nextLook time.Time
-	saved    bool      // it has been saved over, and the save is not yet merged
-	saveSeen progress  // what the save held when it was first seen; the rest may be appended
-	savedAt  time.Time // and when
-	told     int64     // its size when the user was told of an unfinished line
-	broken   error     // its unread text does not parse
+	link      os.FileInfo // which file it is
+	info      os.FileInfo // as last seen
+	changed   time.Time   // when info last differed
+	settled   bool        // it was compared with Sum so long after that, that any change will show in info
+	nextLook  time.Time
+	saved     bool      // it has been saved over, and the save is not yet merged
+	saveSeen  progress  // what the save held when it was first seen; the rest may be appended
+	savedAt   time.Time // and when
+	heldSince time.Time // when it began to have whole lines that wait for more; zero if it has none
+	told      int64     // its size when the user was told of an unfinished line
+	broken    error     // its unread text does not parse
 }
 
 // unread reports whether the source had more, when last seen, than the document has.

@@ -29,7 +29,7 @@ func (v *sight) holdBack(entries []*entry, piece []byte) int {
 	switch {
 	case e == nil || v.finished():
 		return 0
-	case e.open == extensible && (bytes.HasPrefix(piece, []byte("- ")) || v.inLaterSave(e.text)):
+	case e.open == extensible && (startsNext(piece, e.text) || v.inLaterSave(e.text)):
 		return 0
 	case len(piece) > 0 || e.fence != "" || e.open == unfinished && v.writers != noWriter:
 		return lines
@@ -37,6 +37,13 @@ func (v *sight) holdBack(entries []*entry, piece []byte) int {
 		return lines
 	}
 	return 0
+}
+
+// startsNext reports whether a piece begins a YAML entry or a comment that is no deeper than the entry above it.
+func startsNext(piece []byte, above string) bool {
+	content := bytes.TrimLeft(piece, " ")
+	return len(content) > 0 && (content[0] == '-' || content[0] == '#') &&
+		len(piece)-len(content) <= len(above)-len(strings.TrimLeft(above, " "))
 }
 
 // inLaterSave reports whether a later save has these lines. Taken after it, they would come twice.
@@ -123,6 +130,11 @@ func (f *File) onDisk(err error, offset int64) error {
 
 // awaitRest arranges to come back for text that is not yet whole.
 func (f *File) awaitRest(v *sight, rest []byte, now time.Time) {
+	if !bytes.Contains(rest, []byte("\n")) {
+		v.heldSince = time.Time{}
+	} else if v.heldSince.IsZero() {
+		v.heldSince = now
+	}
 	if len(rest) == 0 {
 		return
 	}

@@ -115,7 +115,7 @@ func (e *engine) checkLogs() error {
 		unstarted[def.ID] = true
 	}
 	for _, id := range e.loggedIDs() {
-		if id >= e.file.NextTask || unstarted[id] {
+		if id >= e.file.NextID() || unstarted[id] {
 			return e.explain(fmt.Errorf("%w (it is older than the log of task %d)", ledger.ErrDamaged, id))
 		}
 	}

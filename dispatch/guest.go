@@ -49,6 +49,9 @@ func (c Client) visit(at queue.Location, q request) (a reply, err error) {
 		if err := e.rewriteNow(); err != nil {
 			a.Result.notef("cancelled lines stay in the file for now, and will not run: %v", err)
 		}
+	case e.file.Stamped() && e.unwritable == nil:
+		// Lines that this visit has read need a revision, or an editor's save could not delete them.
+		_ = e.rewriteNow() // the next visit or runner tries again
 	}
 	return a, err
 }
@@ -63,7 +66,7 @@ func (c Client) peek(at queue.Location, q request, owner *silence) (a reply, err
 	if owner.runner != "" {
 		e.unattended = "the runner (" + owner.runner + ") cannot be asked why from here"
 	}
-	e.newest = e.file.NextTask - 1
+	e.newest = e.file.NextID() - 1
 	if err := e.rebuild(time.Now()); err != nil {
 		return a, err
 	}

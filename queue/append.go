@@ -85,7 +85,7 @@ func openEnd(entries []*entry) (*entry, int) {
 // add makes an addition part of the document. tail is the revision of the file that it was appended to.
 func (d *document) add(a *addition, tail int64, earlier []mark) {
 	d.bury(match(a.entries, a.old), false)
-	if left := match(a.entries, earlier); !d.Keep { // in a kept file they are buried already
+	if left := match(a.entries, earlier); !d.head.Keep { // in a kept file they are buried already
 		d.bury(left, false)
 	} else {
 		d.notePassedOver(a.entries)

@@ -19,7 +19,7 @@ func Check(path string, config Config) ([]*Task, []Note, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	s := f.unstamp(text)
+	s := f.head.unstamp(text)
 	if err := scriptRefusal(path, s.text); err != nil && !config.Split {
 		return nil, nil, err
 	}

@@ -42,7 +42,7 @@ func serialOf(name string) int64 {
 }
 
 func (f *File) sourceOf(info os.FileInfo) *source {
-	for _, s := range slices.Backward(f.Sources) {
+	for _, s := range slices.Backward(f.head.Sources) {
 		if s.link != nil && os.SameFile(s.link, info) {
 			return s
 		}
@@ -63,7 +63,7 @@ func (f *File) register(name string, i int, p progress) (*source, error) {
 		p.Revision = onlyAppends
 	}
 	s := &source{Name: name, progress: p, link: info}
-	f.Sources, f.dirtyHead = slices.Insert(f.Sources, i, s), true
+	f.head.Sources, f.dirtyHead = slices.Insert(f.head.Sources, i, s), true
 	return s, nil
 }
 
@@ -94,7 +94,7 @@ func (f *File) adopt(now time.Time) error {
 		} else if err != nil {
 			return err
 		}
-		if s, err = f.register(name, len(f.Sources), f.orphan); err != nil {
+		if s, err = f.register(name, len(f.head.Sources), f.orphan); err != nil {
 			return err
 		}
 	}
@@ -108,7 +108,7 @@ func (f *File) setCurrent(current *source, now time.Time) {
 		current.Retired, current.Parked, current.nextLook, current.saved = 0, false, time.Time{}, true // the user has moved an old file back
 	}
 	f.current = current
-	for _, s := range f.Sources {
+	for _, s := range f.head.Sources {
 		if s != current && s.Retired == 0 {
 			s.Retired, s.heldSince, f.dirtyHead = now.UnixMilli(), time.Time{}, true
 		}
@@ -118,14 +118,14 @@ func (f *File) setCurrent(current *source, now time.Time) {
 // findCurrent works out, at the start, whether the file at the path shows the document.
 func (f *File) findCurrent(info os.FileInfo) {
 	s := f.sourceOf(info)
-	if f.Keep {
+	if f.head.Keep {
 		f.leaveCopies(s)
 		return
 	}
-	if f.Kept.Revision != 0 {
-		f.orphan, f.Kept, f.dirtyHead = f.Kept, progress{}, true
+	if f.head.Kept.Revision != 0 {
+		f.orphan, f.head.Kept, f.dirtyHead = f.head.Kept, progress{}, true
 	}
-	text := f.stamp() + textOf(f.entries)
+	text := f.head.stamp() + textOf(f.entries)
 	if s == nil || s.Read != int64(len(text)) || s.Sum != checksum(0, []byte(text)) || slices.ContainsFunc(f.entries, (*entry).spent) {
 		f.edits++
 	}
@@ -133,7 +133,7 @@ func (f *File) findCurrent(info os.FileInfo) {
 
 // leaveCopies is for a file that is no longer written, whose copies are then not read.
 func (f *File) leaveCopies(atPath *source) {
-	for _, s := range f.Sources {
+	for _, s := range f.head.Sources {
 		switch unread := s.link != nil && s.link.Size() != s.Read; {
 		case s == atPath, s.Retired == 0 && !unread:
 			f.drop(s)
@@ -151,7 +151,7 @@ func (f *File) recoverCopies() error {
 		return err
 	}
 	known := map[string]bool{exchanged: true, movedOut: true}
-	f.Sources = slices.DeleteFunc(f.Sources, func(s *source) bool {
+	f.head.Sources = slices.DeleteFunc(f.head.Sources, func(s *source) bool {
 		var err error
 		s.link, err = os.Lstat(f.copyPath(s.Name))
 		if err != nil && s.Retired == 0 {
@@ -168,13 +168,13 @@ func (f *File) recoverCopies() error {
 	at, _ := os.Lstat(f.Path)
 	for _, e := range found {
 		name := e.Name()
-		f.Serial = max(f.Serial, serialOf(name))
+		f.head.Serial = max(f.head.Serial, serialOf(name))
 		switch info, _ := e.Info(); {
 		case known[name] || strings.HasPrefix(name, "."): // NFS keeps open files under such names
-		case f.Revision == 0 || serialOf(name) == 0 || !strings.HasPrefix(name, usersCopy) && !strings.HasPrefix(name, gapCopy):
+		case f.head.Revision == 0 || serialOf(name) == 0 || !strings.HasPrefix(name, usersCopy) && !strings.HasPrefix(name, gapCopy):
 			err = errors.Join(err, f.discard(name, info, at))
 		default:
-			i := len(f.Sources)
+			i := len(f.head.Sources)
 			if strings.HasPrefix(name, gapCopy) {
 				i = max(0, f.lastRewrite())
 			}
@@ -188,7 +188,7 @@ func (f *File) recoverCopies() error {
 // discard removes a rewrite that never reached the path. If the ledger is new,
 // a copy may instead be left from an earlier one, and is set aside, not run.
 func (f *File) discard(name string, info, atPath os.FileInfo) error {
-	if f.Revision != 0 || info == nil || info.Size() == 0 || atPath != nil && os.SameFile(info, atPath) {
+	if f.head.Revision != 0 || info == nil || info.Size() == 0 || atPath != nil && os.SameFile(info, atPath) {
 		return os.Remove(f.copyPath(name))
 	}
 	return f.moveApart(name, "an older copy of the file is unknown to the ledger")
@@ -201,7 +201,7 @@ func (f *File) moveApart(name, why string) error {
 		return err
 	}
 	// Names start again with a new ledger.
-	kept := filepath.Join(dir, f.Queue+"-"+name)
+	kept := filepath.Join(dir, f.head.Queue+"-"+name)
 	err := os.Rename(f.copyPath(name), kept)
 	if err == nil {
 		f.note(0, true, "%s; it is not run, and is kept as %s", why, kept)
@@ -225,14 +225,14 @@ func (f *File) mayDrop(s *source, now time.Time) bool {
 
 func (f *File) drop(s *source) {
 	if err := os.Remove(f.copyPath(s.Name)); err == nil || errors.Is(err, os.ErrNotExist) {
-		f.Sources, f.dirtyHead = slices.DeleteFunc(slices.Clone(f.Sources), func(other *source) bool { return other == s }), true
+		f.head.Sources, f.dirtyHead = slices.DeleteFunc(slices.Clone(f.head.Sources), func(other *source) bool { return other == s }), true
 	}
 }
 
 // scheduleCopies spaces out the looks at replaced files as they grow old.
 // Young ones are read every time, which keeps one writer's lines in order.
 func (f *File) scheduleCopies(now time.Time) {
-	for _, s := range f.Sources {
+	for _, s := range f.head.Sources {
 		if s == f.current || s.Retired == 0 {
 			continue
 		}
@@ -246,7 +246,7 @@ func (f *File) scheduleCopies(now time.Time) {
 			f.readAgain(now.Add(pollQuiet))
 		default:
 			if !now.Before(s.nextLook) { // at most twenty looks a second, however many there are
-				s.nextLook = now.Add(max(pollQuiet, min(quiet/20, time.Duration(len(f.Sources))*time.Second/20)))
+				s.nextLook = now.Add(max(pollQuiet, min(quiet/20, time.Duration(len(f.head.Sources))*time.Second/20)))
 			}
 			f.readAgain(s.nextLook)
 		}
@@ -261,11 +261,11 @@ func (f *File) rewritePause() time.Duration {
 		pause += 500 * time.Millisecond
 	}
 	var kept int64
-	for _, s := range f.Sources {
+	for _, s := range f.head.Sources {
 		if s != f.current {
 			kept += s.Read
 		}
 	}
-	fill := min(1, max(float64(len(f.Sources))/maxCopies, float64(kept)/maxCopyBytes))
+	fill := min(1, max(float64(len(f.head.Sources))/maxCopies, float64(kept)/maxCopyBytes))
 	return max(pause, time.Duration(math.Pow(fill, 8)*float64(keepUnseenFor)))
 }

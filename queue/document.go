@@ -12,7 +12,7 @@ const marksPerPage = 32
 
 // A document is what the file says, apart from which files on disk said it.
 type document struct {
-	head
+	head    head // not embedded: File would then export its fields
 	entries []*entry
 	context []*entry        // those that shape the entries below them
 	places  map[int64]place // of tasks and barriers that are not taken
@@ -61,14 +61,14 @@ func (d *document) note(line int, warning bool, format string, args ...any) {
 }
 
 func (d *document) serial() int64 {
-	d.Serial++
+	d.head.Serial++
 	d.dirtyHead = true
-	return d.Serial
+	return d.head.Serial
 }
 
 // read parses text, whose first line has the given number, reusing the facts of earlier marks.
 func (d *document) read(text string, line int, earlier ...[]mark) ([]*entry, error) {
-	chunks, err := d.parse(text, &reader{dir: d.dir, cluster: d.Cluster, recall: recaller(earlier...)})
+	chunks, err := d.parse(text, &reader{dir: d.dir, cluster: d.head.Cluster, recall: recaller(earlier...)})
 	if err != nil {
 		if syntax := (*syntaxError)(nil); errors.As(err, &syntax) {
 			return nil, &syntaxError{line: syntax.line + line - 1, cause: syntax.cause}
@@ -105,8 +105,8 @@ func (d *document) restore() error {
 	if err != nil {
 		return err
 	}
-	skipStamps(parsed, d.Stamps)
-	d.line = 1 + strings.Count(text, "\n") + len(d.Stamps)
+	skipStamps(parsed, d.head.Stamps)
+	d.line = 1 + strings.Count(text, "\n") + len(d.head.Stamps)
 	if !slices.EqualFunc(parsed, d.entries, sameEntry) {
 		// The text reads differently now: comments have joined, or a glob, a batch script or the parser has changed.
 		d.bury(match(parsed, marks), false)
@@ -186,8 +186,8 @@ func (d *document) splice(at int, entries []*entry, tail int64) {
 			d.announce(e)
 		}
 	}
-	if above != nil && above.marks[len(above.marks)-1].id == d.NextTask-1 {
-		d.Last = idRanges(above.marks)
+	if above != nil && above.marks[len(above.marks)-1].id == d.head.NextTask-1 {
+		d.head.Last = idRanges(above.marks)
 	}
 	d.dirtyHead = true
 	d.edits++
@@ -201,13 +201,13 @@ func (d *document) number(e *entry, tail int64) (fresh bool) {
 			continue
 		}
 		if e.kind == taskChunk {
-			m.id = d.NextTask
-			d.NextTask++
+			m.id = d.head.NextTask
+			d.head.NextTask++
 		} else {
 			m.id = -d.serial()
 		}
 		if fresh = true; m.born == 0 {
-			m.born, m.tail = d.Revision+1, tail
+			m.born, m.tail = d.head.Revision+1, tail
 		}
 	}
 	return fresh
@@ -223,7 +223,7 @@ func (d *document) bindPrev(e, above *entry) {
 			continue
 		}
 		if ids == "" {
-			if ids = d.Last; above != nil {
+			if ids = d.head.Last; above != nil {
 				ids = idRanges(above.marks)
 			}
 		}
@@ -312,7 +312,7 @@ func (d *document) bury(marks []mark, chosen bool) {
 		}
 	}
 	if len(gone) > 0 {
-		d.pending[numbered(numbered(gonePrefix, d.Revision+1)+"/", d.serial())] = d.appendMarks(nil, gone)
+		d.pending[numbered(numbered(gonePrefix, d.head.Revision+1)+"/", d.serial())] = d.appendMarks(nil, gone)
 	}
 }
 
@@ -342,7 +342,7 @@ func (d *document) sweep() {
 		d.pending[numbered(takenKey, gone[i].id)] = nil
 	}
 	d.bury(gone, false)
-	d.line, d.Stamps, d.context = 2, []int{1}, nil
+	d.line, d.head.Stamps, d.context = 2, []int{1}, nil
 	for _, e := range d.entries {
 		if e.shapes() {
 			d.context = append(d.context, e)

@@ -59,24 +59,24 @@ func Open(at Location, store Store, config Config) (*File, error) {
 	if err := f.load(); err != nil {
 		return nil, err
 	}
-	if f.Queue == "" {
+	if f.head.Queue == "" {
 		f.head = head{Version: recordVersion, Queue: strings.ToLower(rand.Text()[:6]), NextTask: max(1, config.FirstID)}
 		f.dirtyHead = true
 	}
 	if !config.Guest {
-		if f.Split && !config.Split || f.Cluster != config.Cluster {
-			f.Kept = progress{} // the same text may mean something else
+		if f.head.Split && !config.Split || f.head.Cluster != config.Cluster {
+			f.head.Kept = progress{} // the same text may mean something else
 		}
-		f.Keep, f.Split, f.Cluster, f.dirtyHead = config.Keep || config.Split, config.Split, config.Cluster, true
+		f.head.Keep, f.head.Split, f.head.Cluster, f.dirtyHead = config.Keep || config.Split, config.Split, config.Cluster, true
 	}
 	if err := f.restore(); err != nil {
 		// The stored text no longer parses, so the file is read as a save.
-		f.Kept = progress{}
-		for _, s := range f.Sources {
+		f.head.Kept = progress{}
+		for _, s := range f.head.Sources {
 			s.saved = s.Retired == 0
 		}
 	}
-	f.change, f.written = Change{FirstNew: f.NextTask}, f.edits
+	f.change, f.written = Change{FirstNew: f.head.NextTask}, f.edits
 	return f, nil
 }
 
@@ -120,14 +120,14 @@ func (f *File) Attach() error {
 	if warning := groupWarning(info); warning != "" && !f.config.Trust {
 		f.note(0, true, "%s", warning)
 	}
-	if !f.Split {
+	if !f.head.Split {
 		if err := refuseScript(f.given); err != nil {
 			return err
 		}
 	}
-	if cause := f.irreplaceable(info); cause != "" && !f.Keep {
+	if cause := f.irreplaceable(info); cause != "" && !f.head.Keep {
 		f.note(0, true, "%s, so started lines stay in it, as with --keep-file", cause)
-		f.Keep, f.dirtyHead = true, true
+		f.head.Keep, f.dirtyHead = true, true
 	}
 	f.findCurrent(info)
 	if !f.guest {
@@ -156,6 +156,9 @@ func (f *File) Waiting() []*Task {
 	}
 	return tasks
 }
+
+// NextID returns the id that the next new task will get.
+func (f *File) NextID() int64 { return f.head.NextTask }
 
 // Take marks a task or `wait` as having left the queue. Its entry leaves the
 // file at the first rewrite after all its tasks have.

@@ -256,10 +256,10 @@ func TestCopiesGoOnceNoWriterCanHoldThem(t *testing.T) {
 func TestRewritesSlowDownBeforeCopiesPileUp(t *testing.T) {
 	f := &File{Location: Location{Network: true}}
 	for elapsed := time.Duration(0); elapsed < keepUnseenFor; elapsed += f.rewritePause() {
-		f.Sources = append(f.Sources, &source{})
+		f.head.Sources = append(f.head.Sources, &source{})
 	}
-	if len(f.Sources) > maxCopies {
-		t.Errorf("a day of rewrites leaves %d copies", len(f.Sources))
+	if len(f.head.Sources) > maxCopies {
+		t.Errorf("a day of rewrites leaves %d copies", len(f.head.Sources))
 	}
 }
 

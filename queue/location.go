@@ -2,6 +2,7 @@ package queue
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -119,11 +120,23 @@ func (f *File) judge(info os.FileInfo) error {
 	if f.config.Trust || f.guest {
 		return nil
 	}
+	return f.distrustFile(info)
+}
+
+// Distrust says how someone else could run code as the user through the file, or is nil.
+func (at Location) Distrust() error {
+	if info, err := os.Stat(at.Path); err == nil {
+		return cmp.Or(at.distrustFile(info), at.distrustDirs())
+	}
+	return at.distrustDirs()
+}
+
+func (at Location) distrustFile(info os.FileInfo) error {
 	if info.Mode()&0o002 != 0 {
-		return refuse("%s is writable by everyone, and %s; run chmod o-w on it, or pass --trust-file", f.Path, risk)
+		return refuse("%s is writable by everyone, and %s; run chmod o-w on it, or pass --trust-file", at.Path, risk)
 	}
 	if owner := int(stat(info).Uid); owner != os.Geteuid() && os.Geteuid() != 0 {
-		return refuse("%s belongs to another user (uid %d), and %s; use a copy of your own, or pass --trust-file", f.Path, owner, risk)
+		return refuse("%s belongs to another user (uid %d), and %s; use a copy of your own, or pass --trust-file", at.Path, owner, risk)
 	}
 	return nil
 }
@@ -133,7 +146,11 @@ func (f *File) judgeDirs() error {
 	if f.config.Trust || f.guest {
 		return nil
 	}
-	for _, path := range slices.Compact([]string{f.Path, f.given}) {
+	return f.distrustDirs()
+}
+
+func (at Location) distrustDirs() error {
+	for _, path := range slices.Compact([]string{at.Path, at.given}) {
 		if dir, err := os.Stat(filepath.Dir(path)); err == nil && dir.Mode()&0o002 != 0 && dir.Mode()&os.ModeSticky == 0 {
 			return refuse("%s is in a directory where anyone can replace it, and %s; move it, or pass --trust-file", path, risk)
 		}

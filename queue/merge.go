@@ -38,9 +38,9 @@ func (s *save) endsInKnown() bool {
 func (d *document) findBasis(s *save, running map[int64]bool) error {
 	revision := s.revision
 	if s.extends {
-		revision = d.Bare.Revision
+		revision = d.head.Bare.Revision
 	}
-	if s.newList = d.Keep || revision == 0; s.newList {
+	if s.newList = d.head.Keep || revision == 0; s.newList {
 		return d.findListBasis(s, running)
 	}
 	saved, err := d.savedIDs(revision)
@@ -70,21 +70,21 @@ func (d *document) findBasis(s *save, running map[int64]bool) error {
 
 // revive readies a mark that has left for a line that brings it back, and must not run.
 func (d *document) revive(m mark) mark {
-	m.taken, m.born, m.tail, m.back = true, d.Revision+1, 0, true
+	m.taken, m.born, m.tail, m.back = true, d.head.Revision+1, 0, true
 	return m
 }
 
 // findListBasis is for a file that is never written, where every start counts,
 // and for a new list, where only what runs now does.
 func (d *document) findListBasis(s *save, running map[int64]bool) (err error) {
-	if d.Keep {
+	if d.head.Keep {
 		s.seen, err = d.startedAndGone(nil)
 	} else if len(running) > 0 {
 		s.seen, err = d.startedAndGone(running)
 	}
 	for _, m := range marksOf(d.entries) {
 		// Until the first rewrite, started lines are still in the text that the user has edited.
-		if !m.taken || d.Keep || !d.Stamped || running[m.id] {
+		if !m.taken || d.head.Keep || !d.head.Stamped || running[m.id] {
 			s.seen = append(s.seen, m)
 		}
 	}
@@ -151,14 +151,14 @@ func (d *document) remember(revision int64, marks []mark) {
 		value, last = binary.AppendVarint(value, marks[i].id-last), marks[i].id
 	}
 	d.pending[numbered(savePrefix, revision)] = value
-	d.Saves = append(slices.DeleteFunc(d.Saves, func(r int64) bool { return r == revision }), revision)
-	if len(d.Saves) > savesKept {
+	d.head.Saves = append(slices.DeleteFunc(d.head.Saves, func(r int64) bool { return r == revision }), revision)
+	if len(d.head.Saves) > savesKept {
 		i := 0
-		if d.Saves[0] == d.Bare.Revision {
+		if d.head.Saves[0] == d.head.Bare.Revision {
 			i++
 		}
-		d.pending[numbered(savePrefix, d.Saves[i])] = nil
-		d.Saves = slices.Delete(d.Saves, i, i+1)
+		d.pending[numbered(savePrefix, d.head.Saves[i])] = nil
+		d.head.Saves = slices.Delete(d.head.Saves, i, i+1)
 	}
 }
 
@@ -185,8 +185,8 @@ func (d *document) merge(s *save) int64 {
 	d.unbindPrev(s.entries)
 	revision := s.revision
 	if revision == 0 {
-		d.Revision++
-		revision = d.Revision
+		d.head.Revision++
+		revision = d.head.Revision
 	}
 	// New lines that may have been appended must outlast the editor's next save.
 	authored := slices.DeleteFunc(slices.Clone(s.entries), func(e *entry) bool {
@@ -196,7 +196,7 @@ func (d *document) merge(s *save) int64 {
 	d.splice(0, s.entries, revision)
 	d.remember(revision, marksOf(authored))
 	d.line = 1 + strings.Count(s.text, "\n") + len(s.stamps)
-	d.Stamped, d.Stamps = s.revision != 0, s.stamps
+	d.head.Stamped, d.head.Stamps = s.revision != 0, s.stamps
 	d.change.Reordered = true
 	d.readd(later, s)
 	d.noteKept(later, revision)
@@ -317,7 +317,7 @@ func (d *document) notePassedOver(entries []*entry) {
 	for _, e := range entries {
 		for i, t := range e.tasks {
 			// A line that was meant to stay, in a kept file or a half-started matrix, is no news.
-			if m := &e.marks[i]; m.back || m.taken && !d.Keep && len(e.tasks) == 1 {
+			if m := &e.marks[i]; m.back || m.taken && !d.head.Keep && len(e.tasks) == 1 {
 				d.note(t.Line, false, "passed over, since it has already left the queue as task %d: %s", m.id, t.Command)
 				m.back = false
 			}

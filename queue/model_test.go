@@ -379,7 +379,7 @@ func (m *liveModel) crashInSwap() {
 	draft := m.Draft(m.now)
 	m.must(draft.Write())
 	steps, exchange := m.pick("steps", 7), m.chance("exchange")
-	swap, aside, kept := m.copyPath(exchanged), m.copyPath(movedOut), m.copyPath(fmt.Sprint(usersCopy, m.Serial+1))
+	swap, aside, kept := m.copyPath(exchanged), m.copyPath(movedOut), m.copyPath(fmt.Sprint(usersCopy, m.head.Serial+1))
 	sequence := []func() error{
 		func() error {
 			defer func() { _ = recover() }()

@@ -36,7 +36,7 @@ func (f *File) Read(now time.Time) (Change, error) {
 	}
 	var err error
 	if f.problem = cmp.Or(f.checkLink(), f.judgeDirs()); f.problem == nil {
-		if f.Keep {
+		if f.head.Keep {
 			err = f.readKept(now)
 		} else {
 			err = f.readSources(now)
@@ -46,7 +46,7 @@ func (f *File) Read(now time.Time) (Change, error) {
 		f.readAgain(now.Add(pollQuiet))
 	}
 	change := f.change
-	f.change = Change{FirstNew: f.NextTask}
+	f.change = Change{FirstNew: f.head.NextTask}
 	return change, err
 }
 
@@ -75,7 +75,7 @@ func (f *File) checkLink() error {
 // readKept follows a file that is never written, and so has no copies.
 func (f *File) readKept(now time.Time) error {
 	if f.current == nil {
-		f.current = &source{progress: f.Kept}
+		f.current = &source{progress: f.head.Kept}
 	}
 	v, problem := f.look(f.current, f.Path, now)
 	if errors.Is(problem, os.ErrNotExist) {
@@ -86,7 +86,7 @@ func (f *File) readKept(now time.Time) error {
 	if v != nil {
 		err = f.take(v, now)
 	}
-	f.Kept, f.problem, f.missingSince = f.current.progress, cmp.Or(problem, f.current.broken), time.Time{}
+	f.head.Kept, f.problem, f.missingSince = f.current.progress, cmp.Or(problem, f.current.broken), time.Time{}
 	return err
 }
 
@@ -97,7 +97,7 @@ func (f *File) readMissing(now time.Time) {
 	}
 	switch {
 	case f.guest && len(f.entries) == 0:
-	case f.guest || f.Keep && now.Sub(f.missingSince) >= missingFor:
+	case f.guest || f.head.Keep && now.Sub(f.missingSince) >= missingFor:
 		f.problem = fmt.Errorf("%s is missing; put it back", f.Path)
 	default:
 		if f.saving = true; now.Sub(f.missingSince) >= missingFor {
@@ -116,7 +116,7 @@ func (f *File) readSources(now time.Time) error {
 	// The newest is read first and the oldest is taken first. A writer's second
 	// line is then never seen without its first, which an older copy may hold.
 	var sights, saves []*sight
-	for _, s := range slices.Backward(f.Sources) {
+	for _, s := range slices.Backward(f.head.Sources) {
 		if s != f.current && now.Before(s.nextLook) {
 			continue
 		}
@@ -149,7 +149,7 @@ func (f *File) readSources(now time.Time) error {
 // goesFirst reports whether newer sources must wait for what is left of one: a
 // save, which would undo them, or an entry that is held for a moment only.
 func (f *File) goesFirst(v *sight, now time.Time) bool {
-	if v.source == f.current || !slices.Contains(f.Sources, v.source) {
+	if v.source == f.current || !slices.Contains(f.head.Sources, v.source) {
 		return false
 	}
 	return v.saved || v.still < stillFor && now.Sub(v.heldSince) < 2*stillFor
@@ -177,7 +177,7 @@ func (f *File) isSuperseded(v *sight) bool {
 		return len(v.later) > 0
 	}
 	next := v.later[len(v.later)-1]
-	replaced := next.Name[:1] == usersCopy && slices.Index(f.Sources, next.source) == slices.Index(f.Sources, v.source)+1
+	replaced := next.Name[:1] == usersCopy && slices.Index(f.head.Sources, next.source) == slices.Index(f.head.Sources, v.source)+1
 	return replaced || len(v.data) > 0 && v.inLaterSave(decode(v.data))
 }
 

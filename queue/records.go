@@ -96,10 +96,10 @@ func (d *document) scan(prefix, first string, visit func(key string, value []byt
 func (d *document) load() error {
 	err := d.scan(headKey, headKey, func(_ string, value []byte) error {
 		err := json.Unmarshal(value, &d.head) // a newer format may well not fit, but its version is read
-		if d.Version > recordVersion {
-			return fmt.Errorf("its checkpoint has format %d and this gpuqueue reads format %d; use the newer gpuqueue that wrote it", d.Version, recordVersion)
+		if d.head.Version > recordVersion {
+			return fmt.Errorf("its checkpoint has format %d and this gpuqueue reads format %d; use the newer gpuqueue that wrote it", d.head.Version, recordVersion)
 		}
-		if err != nil || d.Queue == "" || slices.ContainsFunc(d.Sources, func(s *source) bool { return s == nil || serialOf(s.Name) == 0 || s.Read < 0 }) {
+		if err != nil || d.head.Queue == "" || slices.ContainsFunc(d.head.Sources, func(s *source) bool { return s == nil || serialOf(s.Name) == 0 || s.Read < 0 }) {
 			return ErrDamaged
 		}
 		return nil
@@ -116,7 +116,7 @@ func (d *document) load() error {
 	}
 	return d.scan(pagePrefix, pagePrefix, func(key string, value []byte) error {
 		in := decoder{rest: string(value)}
-		if d.Queue == "" {
+		if d.head.Queue == "" {
 			return ErrDamaged // without the head, the file would be read as new and run again
 		}
 		for in.rest != "" {

@@ -25,7 +25,12 @@ type Draft struct {
 }
 
 // Writable reports whether the file may be rewritten as things stand.
-func (f *File) Writable() bool { return !f.Keep && f.current != nil && !f.saving && f.problem == nil }
+func (f *File) Writable() bool {
+	return !f.head.Keep && f.current != nil && !f.saving && f.problem == nil
+}
+
+// Stamped reports whether the file carries the revision comment.
+func (f *File) Stamped() bool { return f.head.Stamped }
 
 // NextRewrite says when a Draft is due; zero if the file shows all that it should, or must be left alone.
 func (f *File) NextRewrite() time.Time {
@@ -42,11 +47,11 @@ func (f *File) NextRewrite() time.Time {
 // Draft starts a rewrite. The File stays usable while the draft is written.
 func (f *File) Draft(now time.Time) *Draft {
 	f.sweep()
-	f.Revision++
+	f.head.Revision++
 	name := f.newName(ourCopy)
 	d := &Draft{
-		source: &source{Name: name, progress: progress{Revision: f.Revision}}, path: f.copyPath(name),
-		parts: append(make([]string, 0, 1+len(f.entries)), f.stamp()), edits: f.edits, merges: f.merges,
+		source: &source{Name: name, progress: progress{Revision: f.head.Revision}}, path: f.copyPath(name),
+		parts: append(make([]string, 0, 1+len(f.entries)), f.head.stamp()), edits: f.edits, merges: f.merges,
 	}
 	for _, e := range f.entries {
 		d.parts = append(d.parts, e.text)
@@ -95,8 +100,8 @@ func (f *File) Replace(d *Draft, now time.Time, commit func() error) error {
 	}
 	// Block counts from another host are not to be trusted.
 	d.source.Reserved, d.source.changed = !f.Network && hasReserve(d.source.info), now
-	stamped := f.Stamped
-	f.Sources, f.Stamped, f.dirtyHead = append(f.Sources, d.source), true, true
+	stamped := f.head.Stamped
+	f.head.Sources, f.head.Stamped, f.dirtyHead = append(f.head.Sources, d.source), true, true
 	err := copyAccess(f.Path, d.path)
 	if err == nil {
 		err = commit()
@@ -109,7 +114,7 @@ func (f *File) Replace(d *Draft, now time.Time, commit func() error) error {
 	}
 	if err != nil {
 		// If the draft did reach the path, the next Read finds it there; otherwise it is dropped like any copy.
-		f.Stamped = stamped
+		f.head.Stamped = stamped
 		f.readAgain(now)
 		if _, gone := os.Lstat(f.Path); errors.Is(err, os.ErrNotExist) && gone != nil {
 			return nil //nolint:nilerr // an editor has removed the file for a moment
@@ -164,8 +169,8 @@ func (f *File) swap(next *source) error {
 
 // lastRewrite returns the position of our newest source, or -1. What a swap displaces is older, and goes before it.
 func (f *File) lastRewrite() int {
-	i := len(f.Sources) - 1
-	for i >= 0 && !strings.HasPrefix(f.Sources[i].Name, ourCopy) {
+	i := len(f.head.Sources) - 1
+	for i >= 0 && !strings.HasPrefix(f.head.Sources[i].Name, ourCopy) {
 		i--
 	}
 	return i
@@ -174,7 +179,7 @@ func (f *File) lastRewrite() int {
 // finishSwap completes a swap from whatever step it has reached.
 func (f *File) finishSwap() error {
 	if _, err := os.Lstat(f.copyPath(movedOut)); err == nil && f.lastRewrite() >= 0 {
-		if err := f.linkIn(f.Sources[f.lastRewrite()]); err != nil {
+		if err := f.linkIn(f.head.Sources[f.lastRewrite()]); err != nil {
 			return err
 		}
 	}
@@ -202,7 +207,7 @@ func (f *File) linkIn(next *source) error {
 			return nil
 		}
 		// A save can stay, and must: it may have been made from next, before a crash.
-		if data, _ := os.ReadFile(f.Path); f.carried(data) != 0 {
+		if data, _ := os.ReadFile(f.Path); f.head.carried(data) != 0 {
 			return nil
 		}
 		if err := f.keep(f.Path, gapCopy); err != nil && !errors.Is(err, os.ErrNotExist) {

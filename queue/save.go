@@ -18,7 +18,7 @@ func (f *File) ready(v *sight, stamped bool, now time.Time) bool {
 	switch {
 	case v.writers == noWriter && (whole || v.superseded), waited >= savePatience:
 		return true
-	case f.Revision == 0 && (len(v.data) == 0 || !stamped && v.writers == someWriter):
+	case f.head.Revision == 0 && (len(v.data) == 0 || !stamped && v.writers == someWriter):
 		return true // there is no list yet that half a save could harm
 	case v.writers == someWriter:
 		return !stamped && len(v.data) > 0 && waited >= stillFor
@@ -28,7 +28,7 @@ func (f *File) ready(v *sight, stamped bool, now time.Time) bool {
 
 // takeSave merges a source that has been saved over, once it is still.
 func (f *File) takeSave(v *sight, now time.Time) error {
-	stamped := f.carried(v.data) != 0
+	stamped := f.head.carried(v.data) != 0
 	if !f.ready(v, stamped, now) {
 		f.saving = true
 		f.readAgain(now.Add(pollSoon))
@@ -66,9 +66,9 @@ func (f *File) takeSave(v *sight, now time.Time) error {
 	}
 	v.progress = progressOf(data)
 	if v.Revision = f.merge(s); s.revision == 0 {
-		f.Bare = v.progress
-		if i := slices.Index(f.Sources, v.source); i > 0 && s.newList && v.Name[:1] == usersCopy {
-			f.Sources[i-1].Parked = f.Sources[i-1].hasOtherName()
+		f.head.Bare = v.progress
+		if i := slices.Index(f.head.Sources, v.source); i > 0 && s.newList && v.Name[:1] == usersCopy {
+			f.head.Sources[i-1].Parked = f.head.Sources[i-1].hasOtherName()
 		}
 	}
 	f.rescue(s.text)
@@ -80,11 +80,11 @@ func (f *File) takeSave(v *sight, now time.Time) error {
 }
 
 func (f *File) prepareSave(data []byte) (*save, error) {
-	s := f.unstamp(decode(data))
-	if err := scriptRefusal(f.given, s.text); err != nil && !f.Split {
+	s := f.head.unstamp(decode(data))
+	if err := scriptRefusal(f.given, s.text); err != nil && !f.head.Split {
 		return nil, err
 	}
-	s.extends = s.revision == 0 && f.Bare.Read > 0 && f.Bare.leads(data) && len(bytes.TrimSpace(data[f.Bare.Read:])) > 0
+	s.extends = s.revision == 0 && f.head.Bare.Read > 0 && f.head.Bare.leads(data) && len(bytes.TrimSpace(data[f.head.Bare.Read:])) > 0
 	var running map[int64]bool
 	if f.config.Running != nil {
 		running = f.config.Running()
@@ -122,7 +122,7 @@ func (f *File) rescue(saved string) {
 		return
 	}
 	const what = "lines that were appended while the file could not be read are not in the save that mended it"
-	if f.Keep {
+	if f.head.Keep {
 		f.note(0, true, "%s: %s", what, lost)
 		return
 	}

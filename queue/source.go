@@ -135,7 +135,7 @@ func (f *File) look(s *source, path string, now time.Time) (*sight, error) {
 	if v.data = v.data[:n]; err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if from == 0 && f.carried(v.data) != 0 {
+	if from == 0 && f.head.carried(v.data) != 0 {
 		s.saved = true // the file was empty, or new in the middle of a swap
 	}
 	if !f.Network {
@@ -194,7 +194,7 @@ func (f *File) compare(s *source, file *os.File) error {
 		var last [1]byte
 		_, _ = file.ReadAt(first[:], 0) // both have just been read
 		_, _ = file.ReadAt(last[:], s.Read-1)
-		s.saved = isUTF16(first[:]) || f.Keep && last[0] != '\n'
+		s.saved = isUTF16(first[:]) || f.head.Keep && last[0] != '\n'
 	}
 	return nil
 }

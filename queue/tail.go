@@ -63,7 +63,7 @@ func dropLines(data []byte, n int) []byte {
 
 // fenceFor returns what must be written below entries so that the next append starts anew.
 func (f *File) fenceFor(entries []*entry) string {
-	if e, _ := openEnd(entries); e != nil && !f.Keep {
+	if e, _ := openEnd(entries); e != nil && !f.head.Keep {
 		return e.fence
 	}
 	return ""
@@ -80,7 +80,7 @@ func (f *File) takeAppended(v *sight, now time.Time) error {
 		return nil
 	}
 	var started []mark // in a file that is never written, lines that were deleted after they ran
-	if f.Keep {
+	if f.head.Keep {
 		var err error
 		if started, err = f.startedAndGone(nil); err != nil {
 			return err

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -115,32 +113,15 @@ func (s *settings) check() (*reading, error) {
 // objections are the faults, of the settings and of the file's permissions, that only a runner would meet.
 func (s *settings) objections(file string) []string {
 	found := s.strayVariables()
-	if why := distrust(file); why != "" && !s.Trust {
-		found = append(found, fmt.Sprintf("a runner would refuse %s without --trust-file: %s", file, why))
+	if at, err := queue.Locate(file); err == nil && !s.Trust {
+		if err := at.Distrust(); err != nil {
+			found = append(found, "a runner would refuse it: "+err.Error())
+		}
 	}
 	if err := s.vet(); err != nil {
 		found = append(found, "a runner would not start: "+err.Error())
 	}
 	return found
-}
-
-// distrust says how someone else could run code as the user through a file, or "".
-func distrust(file string) string {
-	info, err := os.Stat(file)
-	if err != nil || !info.Mode().IsRegular() {
-		return ""
-	} else if info.Mode()&0o002 != 0 {
-		return "everyone can write it"
-	} else if me := os.Geteuid(); me != 0 && int(info.Sys().(*syscall.Stat_t).Uid) != me {
-		return "it belongs to another user"
-	}
-	target, _ := filepath.EvalSymlinks(file) // it was just found
-	for _, path := range []string{file, target} {
-		if dir, err := os.Stat(filepath.Dir(path)); err == nil && dir.Mode()&0o002 != 0 && dir.Mode()&os.ModeSticky == 0 {
-			return "everyone can replace it in its directory"
-		}
-	}
-	return ""
 }
 
 func (r *reading) String() string {

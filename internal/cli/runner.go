@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -37,6 +38,10 @@ func newLog(out io.Writer) zerolog.Logger {
 
 // runQueue is gpuqueue without a command.
 func (s *settings) runQueue() (err error) {
+	// Nearly all of a long queue's heap is live, and the default would double it.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
+	}
 	ctx, stop := interrupted()
 	defer stop()
 	// In `gpuqueue 2>&1 | tee log`, tee may end first. Ignoring the signal instead would pass that on to children.

@@ -2,10 +2,11 @@ package queue
 
 // Limits on what a file may hold.
 const (
-	maxFileBytes = 256 << 20
-	maxTaskBytes = 1 << 20
-	maxExpansion = 1_000_000
-	maxNesting   = 100
+	maxFileBytes  = 256 << 20
+	maxTaskBytes  = 1 << 20
+	maxEntryBytes = 16 << 20 // an invalid entry beyond this is too large even to keep track of
+	maxExpansion  = 1_000_000
+	maxNesting    = 100
 )
 
 type chunkKind uint8

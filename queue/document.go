@@ -78,6 +78,13 @@ func (d *document) read(text string, line int, earlier ...[]mark) ([]*entry, err
 	if d.guest {
 		vouch(chunks, earlier)
 	}
+	at := line
+	for _, c := range chunks {
+		if c.kind == taskChunk && len(c.text) > maxEntryBytes {
+			return nil, &syntaxError{line: at, cause: fmt.Sprintf("this entry has %d MiB, far beyond the limit of 1 MiB for a task; take it out, and put its data in a file", len(c.text)>>20)}
+		}
+		at += strings.Count(c.text, "\n")
+	}
 	entries := newEntries(chunks, 1)
 	for _, e := range entries {
 		e.moveTo(e.line + line - 1)

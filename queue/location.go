@@ -101,7 +101,8 @@ func (at Location) MakeState() error {
 	if info.Mode().Perm() != 0o700 {
 		_ = os.Chmod(at.State, 0o700) // some file systems keep no modes
 	}
-	if ignore := filepath.Join(at.State, ".gitignore"); unix.Access(ignore, unix.F_OK) != nil {
+	ignore := filepath.Join(at.State, ".gitignore")
+	if info, err := os.Stat(ignore); err != nil || info.Size() == 0 { // a full disk leaves it empty
 		return os.WriteFile(ignore, []byte("*\n"), 0o600)
 	}
 	return nil

@@ -52,6 +52,7 @@ func (l *local) Start(job Job) {
 	l.pool.Start(proc.Spec{
 		Token:  job.Token,
 		Script: job.Program.Script,
+		Argv:   job.Program.Argv,
 		Dir:    job.Program.Dir,
 		Env:    slices.Concat(job.Environ, job.Program.Env),
 		Log:    job.Program.Log,

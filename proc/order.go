@@ -30,7 +30,7 @@ const maxClaims = 251 // a message carries 253 descriptors
 func (s Spec) check() error {
 	hasNUL := func(s string) bool { return strings.IndexByte(s, 0) >= 0 }
 	switch {
-	case slices.ContainsFunc([]string{s.Script, s.Dir, s.Log, s.ErrLog}, hasNUL) || slices.ContainsFunc(s.Env, hasNUL):
+	case slices.ContainsFunc([]string{s.Script, s.Dir, s.Log, s.ErrLog}, hasNUL) || slices.ContainsFunc(s.Env, hasNUL) || slices.ContainsFunc(s.Argv, hasNUL):
 		return errors.New("its command, a variable or a path holds a NUL byte; remove it")
 	case len(s.Claims) > maxClaims:
 		return fmt.Errorf("it has %d claims; the most is %d", len(s.Claims), maxClaims)
@@ -39,8 +39,8 @@ func (s Spec) check() error {
 }
 
 func sendOrder(socket int, s Spec, record *os.File) error {
-	fields := make([]string, 0, 9+len(s.Claims)+len(s.Markers)+len(s.Env))
-	for _, n := range []int64{int64(s.Limit), int64(s.Grace), int64(len(s.Markers))} {
+	fields := make([]string, 0, 8+len(s.Claims))
+	for _, n := range []int64{int64(s.Limit), int64(s.Grace), int64(len(s.Markers)), int64(len(s.Argv))} {
 		fields = append(fields, strconv.FormatInt(n, 10))
 	}
 	fields = append(fields, record.Name(), s.Dir, s.Log, s.ErrLog)
@@ -48,7 +48,7 @@ func sendOrder(socket int, s Spec, record *os.File) error {
 	for _, c := range s.Claims {
 		fields, fds = append(fields, c.Name()), append(fds, int(c.Fd()))
 	}
-	data := strings.Join(append(append(append(fields, s.Markers...), s.Env...), s.Script), "\x00")
+	data := strings.Join(slices.Concat(fields, s.Markers, s.Argv, s.Env, []string{s.Script}), "\x00")
 
 	var err error
 	if fds[0], err = unix.MemfdCreate("task", unix.MFD_CLOEXEC); err != nil {
@@ -95,12 +95,12 @@ func receiveOrder(socket int) (order, error) {
 	next := func() string { field := fields[0]; fields = fields[1:]; return field }
 	number := func() int64 { n, _ := strconv.ParseInt(next(), 10, 64); return n }
 	o.Limit, o.Grace = time.Duration(number()), time.Duration(number())
-	markers := number()
+	markers, args := number(), number()
 	o.record = os.NewFile(uintptr(fds[1]), next())
 	o.Dir, o.Log, o.ErrLog = next(), next(), next()
 	for _, fd := range fds[2:] {
 		o.Claims = append(o.Claims, os.NewFile(uintptr(fd), next()))
 	}
-	o.Markers, o.Env = fields[:markers], fields[markers:]
+	o.Markers, o.Argv, o.Env = fields[:markers], fields[markers:markers+args], fields[markers+args:]
 	return o, nil
 }

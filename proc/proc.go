@@ -46,8 +46,11 @@ import (
 type Spec struct {
 	Token  string // unique to the attempt, and safe as a file name
 	Script string // for bash
-	Dir    string
-	Env    []string // the whole environment; of two values for a name, the later counts
+	// Argv, if set, is the one program that Script runs. It is started without
+	// bash where that makes no difference.
+	Argv []string
+	Dir  string
+	Env  []string // the whole environment; of two values for a name, the later counts
 
 	// Output is appended to Log, and errors to ErrLog if that is set. Both are
 	// absolute, and their directories are created. Without Log, output is dropped.

@@ -195,7 +195,20 @@ func (t *task) startShell() (int, error) {
 		return 0, t.unfit
 	}
 	defer t.closeLogs()
-	fds, err := bequeath(append([]*os.File{t.script, t.record}, t.Claims...)...)
+	held, err := bequeath(append([]*os.File{t.record}, t.Claims...)...)
+	defer closeAll(held)
+	if err != nil {
+		return 0, err
+	}
+	// If the program cannot be started, nothing has run, and bash knows what to do or say.
+	if len(t.Argv) > 0 {
+		if path := findDirect(t.Argv[0], t.Env); path != "" {
+			if pid, err := t.fork(path, t.Argv, overlay(append(t.Env, "_="+path))); err == nil {
+				return pid, nil
+			}
+		}
+	}
+	fds, err := bequeath(t.script)
 	defer closeAll(fds)
 	if err != nil {
 		return 0, err
@@ -205,18 +218,22 @@ func (t *task) startShell() (int, error) {
 		bash = "/bin/bash"
 	}
 	// Without --norc, bash reads ~/.bashrc when it believes that sshd started it.
-	pid, err := syscall.ForkExec(bash, []string{"bash", "--norc", "-c", fmt.Sprintf(loader, fds[0])}, &syscall.ProcAttr{
-		Dir:   t.Dir,
-		Env:   t.Env,
-		Files: []uintptr{0, t.stdout.Fd(), t.stderr.Fd()},
-		Sys:   &syscall.SysProcAttr{Setsid: true},
-	})
+	pid, err := t.fork(bash, []string{"bash", "--norc", "-c", fmt.Sprintf(loader, fds[0])}, t.Env)
 	if errors.Is(err, unix.E2BIG) {
 		return 0, errors.New("cannot start bash: the task's variables are too large; pass the data in a file")
 	} else if err != nil {
 		return 0, fmt.Errorf("cannot start %s: %w; tasks need bash on the runner's PATH", bash, err)
 	}
 	return pid, nil
+}
+
+func (t *task) fork(path string, argv, env []string) (int, error) {
+	return syscall.ForkExec(path, argv, &syscall.ProcAttr{
+		Dir:   t.Dir,
+		Env:   env,
+		Files: []uintptr{0, t.stdout.Fd(), t.stderr.Fd()},
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	})
 }
 
 // checkDir tells a bad directory from a missing program, which ForkExec reports alike.

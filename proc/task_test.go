@@ -3,6 +3,7 @@ package proc
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -207,4 +208,33 @@ func TestAStrangersMarkerStays(t *testing.T) {
 	b.Start(b.spec("t", "rm marker; touch marker"))
 	b.exits("t", 0)
 	b.expect(b.exists("marker") && !b.exists("locks/claim"), "the wrong files were removed")
+}
+
+// The script and the program say different things here, which shows the one that ran.
+func TestAPlainProgramStartsWithoutBashUnlessBashCouldDiffer(t *testing.T) {
+	b := newBench(t)
+	b.write("program", "#!/bin/sh\necho direct \"$1\"\n")
+	b.write("bare", "echo no interpreter line\n")
+	b.write("rc", "")
+	path := "PATH=/nowhere:" + b.dir
+	for i, c := range []struct {
+		name string
+		env  []string
+		want string
+	}{
+		{"program", []string{path}, "direct a b"},
+		{"./program", nil, "direct a b"},
+		{"missing", []string{path}, "bash"},
+		{"bare", []string{path}, "bash"},
+		{"program", []string{"PATH=.:" + b.dir}, "bash"},
+		{"program", []string{path, "BASH_ENV=" + b.file("rc")}, "bash"},
+		{"program", []string{path, "BASH_FUNC_program%%=() { :; }"}, "bash"},
+	} {
+		token := fmt.Sprint(i)
+		spec := b.spec(token, "echo bash")
+		spec.Argv, spec.Env, spec.Log = []string{c.name, "a b"}, slices.Concat(spec.Env, c.env), b.file(token)
+		b.Start(spec)
+		b.exits(token, 0)
+		b.expect(b.read(token) == c.want+"\n", "%s with %q printed %q, want %q", c.name, c.env, b.read(token), c.want)
+	}
 }

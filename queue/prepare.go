@@ -44,7 +44,7 @@ func (t *Task) Prepare(l Launch) (Program, error) {
 	if err := w.addCommand(code); err != nil {
 		return Program{}, err
 	}
-	p.Script = w.script()
+	p.Script, p.Argv = w.script(), w.argv
 	return p, nil
 }
 

@@ -18,6 +18,7 @@ type scriptWriter struct {
 	launch  Launch
 	body    strings.Builder
 	prelude prelude
+	argv    []string // see Program.Argv
 }
 
 func (w *scriptWriter) script() string {
@@ -75,7 +76,12 @@ func guardOf(s *syntax.Stmt) *syntax.Stmt {
 func (w *scriptWriter) addCommand(code string) error {
 	if w.launch.Append == "" && !strings.Contains(code, "{") && isOrdinary(code, nil) {
 		name, _, _ := strings.Cut(code, " ")
+		alone := w.body.Len() == 0 && w.prelude == 0
 		exec := w.execWord(name)
+		if words := strings.FieldsFunc(code, func(r rune) bool { return r == ' ' }); alone && exec != "" && !strings.Contains(name, "=") &&
+			!slices.ContainsFunc(words, func(word string) bool { return !needsNoQuotes(word) }) {
+			w.argv = words
+		}
 		w.body.WriteString(exec + code)
 		return nil
 	}

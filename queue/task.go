@@ -69,6 +69,7 @@ type Launch struct {
 // A Program is a task made ready to run.
 type Program struct {
 	Script string   // for bash: the set-up, then the command
+	Argv   []string // set if all that Script does is run this program
 	Dir    string   // absolute
 	Env    []string // the task's own variables, NAME=value
 	Log    string   // absolute; "" for the default

@@ -134,10 +134,15 @@ func contenders() []contender {
 			one: func(s *session, line string) { s.check(s.command("pueue", "add", "--", strings.TrimSpace(line)).Run()) },
 		},
 	}
-	return slices.DeleteFunc(all, func(c contender) bool {
+	// gpuqueue starts a plain command without bash. A set-up line makes it use bash, as the others do.
+	withBash := all[0]
+	withBash.name = "gpuqueue+bash"
+	withBash.start = func(s *session, _ string) { s.append([]string{"export A=1\n"}); s.spawn(s.binary) }
+	peers := slices.DeleteFunc(all[1:], func(c contender) bool {
 		_, err := exec.LookPath(c.name)
-		return err != nil && c.name != "gpuqueue"
+		return err != nil
 	})
+	return append([]contender{all[0], withBash}, peers...)
 }
 
 func (c contender) queue(s *session, slots string, lines []string) {
@@ -217,10 +222,10 @@ func (t table) add(row string, values ...float64) {
 }
 
 func (t table) print(rows []string, header ...any) {
-	fmt.Printf("\n%-12s%14s%14s%14s\n", header...)
+	fmt.Printf("\n%-14s%14s%14s%14s\n", header...)
 	for _, row := range rows {
 		c := t[row]
-		fmt.Println(strings.ReplaceAll(fmt.Sprintf("%-12s%14.1f%14.1f%14.1f", row, median(c[0]), median(c[1]), median(c[2])), " 0.0", "   -"))
+		fmt.Println(strings.ReplaceAll(fmt.Sprintf("%-14s%14.1f%14.1f%14.1f", row, median(c[0]), median(c[1]), median(c[2])), " 0.0", "   -"))
 	}
 }
 
@@ -280,7 +285,7 @@ func BenchmarkIdle(b *testing.B) {
 		s.append(tasks(50, "0"))
 		s.spawn(s.binary)
 		s.ended(50)
-		time.Sleep(5 * time.Second)
+		time.Sleep(40 * time.Second) // spare supervisors and the driver are let go first
 		usage := func() (cpu time.Duration, wakeUps float64) {
 			threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", s.runner.Process.Pid))
 			for _, thread := range threads {

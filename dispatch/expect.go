@@ -42,13 +42,15 @@ func expect(c *Candidate, h *History) expectation {
 	return expectation{}
 }
 
-// expectEnd says how much longer a running task should take.
+// expectEnd says how much longer a running task should take. One that is late
+// should be as late again. Half of a sweep's runs outlast their median, and a whole
+// further run expected of each would let the sweep pass a reservation for ever.
 func expectEnd(o Occupant, in *Input) expectation {
 	e, ran := expect(o.Candidate, in.History), max(in.Now.Sub(o.Started), 0)
 	if e.basis == certain || e.in > ran {
 		return expectation{max(e.in-ran, 0), e.basis}
 	}
-	return expectation{ran, guessed}
+	return expectation{ran - e.in, guessed}
 }
 
 // expectFree says when a GPU's claims should have ended and it has settled.

@@ -265,7 +265,13 @@ func TestPlanReservations(t *testing.T) {
 			s.wait(2, opts{}).Since = s.Now.Add(-99 * time.Hour)
 			s.wait(1, opts{})
 		}, "3@1", ""},
-		{"but not after patience", 2, func(s *scene) {
+		{"but not because a run of the same sweep is a little late", 2, func(s *scene) {
+			s.History.Add(0, 1, time.Hour)
+			s.run(61*time.Minute, opts{}, 0)
+			s.wait(2, opts{})
+			s.wait(1, opts{})
+		}, "", "held for task 2"},
+		{"nor after patience", 2, func(s *scene) {
 			s.History.Add(0, 1, time.Minute)
 			s.run(time.Hour, opts{}, 0)
 			s.wait(2, opts{}).Front = s.Now.Add(-25 * time.Hour)

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"gpuqueue/gpustate"
@@ -59,6 +60,8 @@ func Acquire(ctx context.Context, machine *gpustate.Machine, wish Wish) (Grant, 
 			}
 			pause = backOff(conflicts)
 			conflicts++
+		} else if own := enclosing(survey, c.Need, wish.Limits); len(own) > 0 {
+			return Grant{}, &Shortage{Reason: "this would wait for the task that it runs in, which already holds GPU " + text.Ints(own) + "; run the command without gpuqueue there"}
 		} else if wish.Interval == 0 {
 			return Grant{}, &Shortage{Reason: decision.Reason}
 		} else {
@@ -76,6 +79,25 @@ func Acquire(ctx context.Context, machine *gpustate.Machine, wish Wish) (Grant, 
 		case <-time.After(pause):
 		}
 	}
+}
+
+// enclosing returns the GPUs of the task that this process runs in, if need cannot be met without them.
+func enclosing(survey gpustate.Survey, need int, limits Limits) (own []int) {
+	around := func(c gpustate.Claim) bool {
+		return c.Mine && c.Queue == os.Getenv("GPUQUEUE_QUEUE") && strconv.FormatInt(c.Task, 10) == os.Getenv("GPUQUEUE_TASK_ID")
+	}
+	others := 0
+	for _, g := range survey.GPUs {
+		if slices.ContainsFunc(g.Claims, around) {
+			own = append(own, g.Index)
+		} else if g.State != gpustate.Excluded {
+			others++
+		}
+	}
+	if others >= need && (limits.MaxPerUser == 0 || limits.MaxPerUser-len(own) >= need) {
+		return nil
+	}
+	return own
 }
 
 func (w Wish) take(machine *gpustate.Machine, s Start, survey gpustate.Survey) (grant Grant, err error) {

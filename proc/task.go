@@ -169,7 +169,7 @@ func after(limit time.Duration) <-chan time.Time {
 }
 
 func timedOut(limit time.Duration) string {
-	return "timed out: it reached its time limit of " + text.Duration(limit)
+	return "timed out: it reached its time limit of " + text.Limit(limit)
 }
 
 // openLogs looks at the directory first, which a log inside it would create.

@@ -170,7 +170,7 @@ func describeOptions(o *queue.Options) string {
 	add(len(o.Devices) > 0, "device", strings.Join(o.Devices, ","))
 	add(len(o.After) > 0, "after", strings.Join(o.After, ","))
 	add(o.Priority != 0, "priority", strconv.Itoa(o.Priority))
-	add(o.Time > 0, "time", text.Duration(o.Time))
+	add(o.Time > 0, "time", text.Limit(o.Time))
 	add(o.Retries > 0, "retries", strconv.Itoa(o.Retries))
 	add(o.Dir != "", "dir", o.Dir)
 	add(o.Log != "", "log", o.Log)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -87,8 +88,12 @@ becomes the GPUs' indices. One argument in quotes is read as a shell command.`,
 	}
 	options := takeOptions(c, "gpus", "vram", "share", "device", "time", "dir", "env", "mask")
 	s.give(c, placingFlags, gpuFlags, []string{"grace"})
-	c.RunE = func(_ *cobra.Command, args []string) error {
-		args, err := foregroundCommand(args, options.read)
+	c.RunE = func(_ *cobra.Command, typed []string) error {
+		args, err := foregroundCommand(typed, options.read)
+		if err != nil {
+			return err
+		}
+		task, err := choosingTask(typed, options)
 		if err != nil {
 			return err
 		}
@@ -104,26 +109,66 @@ becomes the GPUs' indices. One argument in quotes is read as a shell command.`,
 		} else if err != nil {
 			return err
 		}
-		spec := proc.Spec{
-			Dir: options.read.Dir, Limit: options.read.Time, Grace: s.Grace,
-			Env: slices.Concat(grant.Environ, options.read.Env, []string{"GPUQUEUE_QUEUE=" + tui.ForegroundTag, "GPUQUEUE_TASK_ID=" + strconv.Itoa(os.Getpid())}),
+		if task != nil {
+			program, err := task.Prepare(queue.Launch{GPUs: grant.GPUs})
+			if err != nil {
+				return err
+			}
+			args, options.read.Env = []string{"bash", "-c", program.Script}, program.Env
 		}
-		if grant.Hold != nil {
-			spec.Claims, spec.Markers = grant.Hold.Files, grant.Hold.Markers
-		}
-		for i := range args {
-			args[i] = strings.ReplaceAll(args[i], "{gpu}", text.Ints(grant.GPUs))
-		}
-		tell("CUDA_VISIBLE_DEVICES=%s", grant.Visible)
-		status, err := proc.Run(args, spec)
-		if err != nil {
-			return exit{status, err.Error()}
-		} else if status != 0 {
-			return exit{status: status}
-		}
-		return nil
+		return s.runWith(grant, args, options.read)
 	}
 	return c
+}
+
+// runWith runs a command in the foreground on the GPUs granted, and exits as it does.
+func (s *settings) runWith(grant dispatch.Grant, args []string, options *queue.Options) error {
+	id := strconv.Itoa(os.Getpid())
+	spec := proc.Spec{
+		Dir: options.Dir, Limit: options.Time, Grace: s.Grace,
+		Env: slices.Concat(grant.Environ, options.Env, []string{"GPUQUEUE_QUEUE=" + tui.ForegroundTag, "GPUQUEUE_TASK_ID=" + id}),
+	}
+	if grant.Hold != nil {
+		spec.Claims, spec.Markers = grant.Hold.Files, grant.Hold.Markers
+	}
+	for i := range args {
+		args[i] = strings.ReplaceAll(args[i], "{gpu}", text.Ints(grant.GPUs))
+	}
+	tell("CUDA_VISIBLE_DEVICES=%s", grant.Visible)
+	status, err := proc.Run(args, spec)
+	if err != nil {
+		return exit{status, err.Error()}
+	} else if status != 0 {
+		return exit{status: status}
+	}
+	return nil
+}
+
+// choosesGPUs matches the commands that may name or count GPUs themselves.
+var choosesGPUs = regexp.MustCompile(`CUDA_VISIBLE_DEVICES|torchrun|torch\.distributed|accelerate|deepspeed`)
+
+// choosingTask reads such a command as a line of a task file, so that here too it
+// gets as many GPUs as it names and cannot escape them. For others it returns nil.
+func choosingTask(args []string, options *taskOptions) (*queue.Task, error) {
+	if !slices.ContainsFunc(slices.Concat(args, options.read.Env), choosesGPUs.MatchString) {
+		return nil, nil
+	}
+	dir, err := os.MkdirTemp("", "gpuqueue-run-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	file := filepath.Join(dir, "command")
+	if _, err := queue.Add(file, args, options.typed); err != nil {
+		return nil, err
+	}
+	tasks, _, err := queue.Check(file, queue.Config{})
+	if err != nil {
+		return nil, err
+	}
+	task := tasks[0]
+	task.ID, options.read.GPUs = int64(os.Getpid()), task.GPUs
+	return task, nil
 }
 
 // foregroundCommand reads args as add does, and finds now the mistakes that would else show after a long wait.

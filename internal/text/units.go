@@ -88,6 +88,14 @@ func Duration(d time.Duration) string {
 	return pair(s/86400, "d", s%86400/3600, "h")
 }
 
+// Limit is Duration for one that the user gave, whose fraction of a second counts: "500ms".
+func Limit(d time.Duration) string {
+	if d < time.Minute {
+		return d.String()
+	}
+	return Duration(d)
+}
+
 // Size writes bytes as "600M" or "79.6G".
 func Size(bytes int64) string {
 	if bytes < GiB {

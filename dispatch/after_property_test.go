@@ -167,7 +167,7 @@ func (s *story) checkStates() {
 			s.t.Fatalf("task %d could run", task.id)
 		case got.State == Waiting:
 			for _, o := range s.all {
-				task.met[o] = task.met[o] || now[o.id] != "" && !now[o.id].Ended() && o != task
+				task.met[o] = task.met[o] || now[o.id] != "" && !now[o.id].ended() && o != task
 			}
 		case got.State == Invalid:
 			clear(task.met)
@@ -179,7 +179,7 @@ func (s *story) checkStates() {
 // reaches reports whether, among unfinished tasks, one may be waiting for another.
 func (s *story) reaches(from, to *scripted, states map[int64]State, visited map[*scripted]bool) bool {
 	for _, o := range s.all {
-		if !states[o.id].Ended() && !visited[o] && (from.needs(o) || o.waits < from.waits) {
+		if !states[o.id].ended() && !visited[o] && (from.needs(o) || o.waits < from.waits) {
 			if visited[o] = true; o == to || s.reaches(o, to, states, visited) {
 				return true
 			}

@@ -43,13 +43,12 @@ type Room struct {
 	Reason string // why Jobs is 0
 }
 
-// A Job is one attempt at a task. An adopted one has only Token, Task, Attempt, GPUs and Started.
+// A Job is one attempt at a task. An adopted one has only Token, Task, Attempt and GPUs.
 type Job struct {
 	Token   string // unique to this attempt, and safe as a file name
 	Task    int64
 	Attempt int // from 1
 	GPUs    int
-	Started time.Time
 
 	Options queue.Options
 	Program queue.Program // its Log is set, and its Env holds all that the runner adds

@@ -45,7 +45,7 @@ func (e *engine) adopt() {
 }
 
 func (t *task) job() Job {
-	return Job{Token: t.row.Token, Task: t.ID, Attempt: t.row.Attempts, GPUs: t.row.Count, Started: t.row.Started}
+	return Job{Token: t.row.Token, Task: t.ID, Attempt: t.row.Attempts, GPUs: t.row.Count}
 }
 
 // collect takes in the backend's news.

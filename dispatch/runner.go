@@ -123,7 +123,7 @@ func (r *Runner) windUp() (bool, error) {
 		return false, err
 	}
 	if stuck := len(r.board.waiting) + len(r.board.light); stuck > 0 {
-		r.log.Warn().Msgf("%s cannot start, and stay queued; `gpuqueue status` says why", text.Count(stuck, "task"))
+		r.log.Warn().Msgf("%s cannot start, and will stay queued; `gpuqueue status` says why", text.Count(stuck, "task"))
 	}
 	return true, r.commit()
 }

@@ -98,7 +98,7 @@ func (e *engine) finished(s Selection, query ledger.Query) ([]*ledger.Task, erro
 	if len(states) == 0 {
 		states = States()
 	}
-	if query.States = names(slices.DeleteFunc(slices.Clone(states), func(s State) bool { return !s.Ended() })...); len(query.States) == 0 {
+	if query.States = names(slices.DeleteFunc(slices.Clone(states), func(s State) bool { return !s.ended() })...); len(query.States) == 0 {
 		return nil, nil
 	}
 	if query.Contains = s.Match; s.Since > 0 {

@@ -67,5 +67,5 @@ func States() []State {
 	return []State{Running, Waiting, Invalid, Done, Failed, Lost, Skipped, Cancelled, Removed}
 }
 
-// Ended reports whether a task in this state has left the queue for good, unless it is retried.
-func (s State) Ended() bool { return s != Running && s != Waiting && s != Invalid }
+// ended reports whether a task in this state has left the queue for good, unless it is retried.
+func (s State) ended() bool { return s != Running && s != Waiting && s != Invalid }

@@ -37,15 +37,7 @@ type Hold struct {
 	Markers []string   // the gpuR lock files that it created
 }
 
-// Close closes this process's files, once they have been handed over.
-func (h *Hold) Close() {
-	for _, f := range h.Files {
-		f.Close()
-	}
-	h.Files, h.Markers = nil, nil
-}
-
-// Release ends the claim. After Close it does nothing.
+// Release ends the claim.
 func (h *Hold) Release() {
 	// Markers go first: once the claim has gone, they may be the next task's.
 	for _, path := range h.Markers {

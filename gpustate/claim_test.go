@@ -75,7 +75,9 @@ func TestClaimLastsAsLongAsItsHolder(t *testing.T) {
 	path, task := h.Files[0].Name(), w.Command("sleep", "600")
 	task.ExtraFiles = h.Files
 	check(t, task.Start())
-	h.Close()
+	for _, f := range h.Files {
+		f.Close()
+	}
 	other := w.open()
 	other.Wait(&Waiter{Need: 1})
 	w.expect(other.Glance, "claimed")

@@ -14,6 +14,7 @@ type mark struct {
 	born  int64  // the first revision that holds it
 	tail  int64  // the revision that the file carried when it was appended or saved, or 0
 	exact uint64 // hash of its whole entry and set-up
+	near  uint64 // hash of its command and the last set-up line above it
 	loose uint64 // hash of its command alone
 	taken bool
 	back  bool // it had left the text, and the user is yet to be told that it will not run again
@@ -58,10 +59,14 @@ func newEntries(chunks []*chunk, line int) []*entry {
 		if c.kind == waitChunk {
 			whole = hashWords(uint64(c.kind), "")
 		}
-		e.marks[0] = mark{exact: whole, loose: whole}
+		e.marks[0] = mark{exact: whole, near: whole, loose: whole}
 		for j, t := range c.tasks {
-			e.marks[j].loose = hashWords(uint64(c.kind), t.Command)
-			e.marks[j].exact = hashWords(whole^hashSetup(t.setup, setups), t.Command)
+			m := &e.marks[j]
+			m.loose = hashWords(uint64(c.kind)^t.variant, t.Command)
+			m.exact = hashWords(whole^hashSetup(t.setup, setups)^t.variant, t.Command)
+			if m.near = m.loose; t.setup != nil {
+				m.near = hashWords(m.loose, t.setup.code[:min(len(t.setup.code), 256)]) // a long function may stand above a million tasks
+			}
 		}
 		if len(c.facts) > 0 {
 			e.marks[0].notes = &markNotes{facts: c.facts}
@@ -113,7 +118,11 @@ func hashSetup(s *setup, known map[*setup]uint64) uint64 {
 // up in order. Where the text has fewer than there were, the taken ones are
 // matched first: deleting one of two equal lines never causes another run.
 func match(entries []*entry, candidates []mark) []mark {
-	for _, key := range []func(*mark) uint64{func(m *mark) uint64 { return m.exact }, func(m *mark) uint64 { return m.loose }} {
+	for _, key := range []func(*mark) uint64{
+		func(m *mark) uint64 { return m.exact },
+		func(m *mark) uint64 { return m.near }, // one command under SEED=1, SEED=2, ..., with a new line above
+		func(m *mark) uint64 { return m.loose },
+	} {
 		if len(candidates) == 0 {
 			break
 		}

@@ -185,6 +185,7 @@ type sweep struct {
 	axes     []axis
 	index    map[string]int
 	used     []bool
+	hidden   []int // the axes that only set-up and options use
 	unknown  []slot
 	warnings []string
 
@@ -203,6 +204,7 @@ func (f *yamlFile) newSweep(e *yamlEntry) (s *sweep, err error) {
 		s.index[a.key] = i
 	}
 	s.run = s.compile(e.run, findBashSlots(e.run))
+	shown := slices.Clone(s.used)
 	lines := e.setup
 	if s.layers[1] = e.settings; f.defaults != nil {
 		if err := f.grow(8 * f.defaults.size()); err != nil {
@@ -229,6 +231,11 @@ func (f *yamlFile) newSweep(e *yamlEntry) (s *sweep, err error) {
 		}
 		if t := s.compile(option.value, slots); t.slots != nil {
 			s.values[option] = t
+		}
+	}
+	for i := range s.axes {
+		if s.used[i] && !shown[i] {
+			s.hidden = append(s.hidden, i)
 		}
 	}
 	if len(s.values) == 0 {
@@ -358,6 +365,13 @@ func (s *sweep) tasks(values []string, r *reader) ([]*Task, error) {
 	tasks := commandTasks(command, o, above, r)
 	if tasks[0].Problem != "" {
 		return nil, errors.New(tasks[0].Problem)
+	}
+	var variant uint64 // a sum, since the order of the keys means nothing
+	for _, i := range s.hidden {
+		variant += hashWords(hashWords(0, s.axes[i].key), values[i])
+	}
+	for _, t := range tasks {
+		t.variant = variant
 	}
 	return tasks, nil
 }

@@ -120,6 +120,30 @@ func TestAHalfStartedMatrixIsEdited(t *testing.T) {
 	q.wants("a 4", "a 3")
 }
 
+func TestEqualCommandsAreToldApartAfterAnEdit(t *testing.T) {
+	for _, test := range []struct{ name, text, old, edited, want string }{
+		{"q.yaml", "- {run: a, env: {S: '{n}'}, matrix: {n: [1, 2, 3]}}\n", "[1,", "[0, 1,", "S=0 S=3"},
+		{"q.yaml", "- {run: a, setup: 'S={n}', matrix: {n: [1, 2, 3]}}\n", "1, 2, 3", "3, 4", "S=3 S=4"},
+		{"q.txt", "#gq each env=S=$n\nfor n in 1 2 3; do a; done\n", "1 2 3", "3 4", "S=3 S=4"},
+		{"q.txt", "S=1\na\nS=2\na\nS=3\na\n", "S=2", "S=9\na\nS=2", "S=9 S=3"},
+	} {
+		q := runQueue(t, test.name, test.text)
+		loaded := q.text()
+		q.startNext(2)
+		q.restart()
+		q.saveByRename(strings.Replace(loaded, test.old, test.edited, 1))
+		q.settle()
+		var got []string
+		for _, task := range q.Waiting() {
+			all := slices.Concat(task.Setup(), task.Env)
+			got = append(got, all[len(all)-1])
+		}
+		if strings.Join(got, " ") != test.want {
+			t.Errorf("%q leaves %q, want %s", test.text, got, test.want)
+		}
+	}
+}
+
 func TestSamplesAndGlobsAreDrawnOnce(t *testing.T) {
 	q := newQueue(t, "q.yaml", "- run: a {f}\n  matrix: {f: {glob: '*.cfg'}}\n- run: b {n} {m}\n  matrix: {n: [1,2,3,4,5,6,7,8,9], m: [1,2,3,4,5,6,7,8,9]}\n  sample: 4\n")
 	touch := func(name string) { q.must(os.WriteFile(filepath.Join(filepath.Dir(q.path), name), nil, 0o600)) }

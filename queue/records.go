@@ -170,7 +170,7 @@ func (d *document) appendMarks(b []byte, marks []mark) []byte {
 		if m.notes != nil {
 			flags |= notesFlag
 		}
-		for _, n := range []int64{flags, m.id, m.born, m.tail, int64(m.exact), int64(m.loose)} {
+		for _, n := range []int64{flags, m.id, m.born, m.tail, int64(m.exact), int64(m.near), int64(m.loose)} {
 			b = binary.AppendVarint(b, n)
 		}
 		if m.notes == nil {
@@ -223,7 +223,7 @@ func (in *decoder) marks() []mark {
 	marks := make([]mark, in.count())
 	for i := range marks {
 		flags := in.number()
-		marks[i] = mark{id: in.number(), born: in.number(), tail: in.number(), exact: uint64(in.number()), loose: uint64(in.number()), taken: flags&takenFlag != 0}
+		marks[i] = mark{id: in.number(), born: in.number(), tail: in.number(), exact: uint64(in.number()), near: uint64(in.number()), loose: uint64(in.number()), taken: flags&takenFlag != 0}
 		if flags&notesFlag != 0 {
 			notes := &markNotes{prev: in.text()}
 			for range in.count() {

@@ -25,6 +25,8 @@ type Task struct {
 	setup *setup    // the set-up lines that apply, or nil
 	code  string    // the bash to run, where that is not Command
 	batch *batchJob // set for an sbatch line
+
+	variant uint64 // hash of the values of a matrix that Command does not show
 }
 
 // Options are a task's settings, from #gq, from YAML or from the command itself.

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -36,7 +37,7 @@ func checkCommand(code string) (b *bashCode, problem string) {
 	case len(b.stmts) == 0:
 		return nil, "there is no command; write one"
 	}
-	return b, pastedText(b)
+	return b, cmp.Or(pastedText(b), strayFlag(b))
 }
 
 // An inspection is what a command's text says, whatever its options and variables are.

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,9 @@ type axis struct {
 	values []string
 	glob   string // where the values come from, if they are files
 }
+
+// meantAsList matches 1,2 and 1 2, and the ranges of other languages.
+var meantAsList = regexp.MustCompile(`,|^[\d.e-]+( +[\d.e-]+)+$|^\d+\.\.\d+$|^(range|\$)\(`)
 
 func sampleSize(value string) (int, error) {
 	n, err := wholeNumber(value, 1, maxExpansion)
@@ -50,11 +54,11 @@ func (e *yamlEntry) readMatrix(n *yaml.Node) error {
 			}
 			continue
 		case pair.value.Kind == yaml.MappingNode && len(inner) == 2 && strings.EqualFold(inner[0].Value, "glob") && unalias(inner[1]).Value != "":
-			a.glob = unalias(inner[1]).Value
+			a.glob = homeVariable.ReplaceAllString(unalias(inner[1]).Value, "~$1")
 		case !flat || pair.value.Kind == yaml.MappingNode:
 			return fmt.Errorf("matrix: %s takes a list of values or {glob: PATTERN}; put a value that holds brackets in quotes", a.key)
-		case pair.value.Kind == yaml.ScalarNode && pair.value.Style == 0 && strings.Contains(pair.value.Value, ","):
-			return fmt.Errorf("matrix: %s is one value with a comma; put [ ] around a list, or quotes around one value", a.key)
+		case pair.value.Kind == yaml.ScalarNode && pair.value.Style == 0 && meantAsList.MatchString(pair.value.Value):
+			return fmt.Errorf("matrix: %s is one value; write a list out in [ ] with commas, or put quotes around one value", a.key)
 		case len(a.values) == 0 || isNull(pair.value) && a.values[0] == "":
 			return fmt.Errorf("matrix: %s has no values; give it some or remove it", a.key)
 		}
@@ -188,8 +192,8 @@ func (f *yamlFile) listFiles(c *chunk, pattern, dir string) (names []string, err
 		}
 	}
 	if names == nil {
-		if dir = withHome(dir); !filepath.IsAbs(dir) {
-			dir = filepath.Join(f.dir, dir)
+		if dir, err = resolveTaskPath(f.dir, dir); err != nil {
+			return nil, err
 		}
 		if names, err = globFiles(pattern, dir); err != nil {
 			return nil, err
@@ -204,13 +208,6 @@ func (f *yamlFile) listFiles(c *chunk, pattern, dir string) (names []string, err
 	return names, nil
 }
 
-func withHome(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
-		return home + path[1:]
-	}
-	return path
-}
-
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
 // globFiles matches as the shell does in dir: sorted, relative if the pattern is, and without hidden files.
@@ -218,10 +215,13 @@ func globFiles(pattern, dir string) ([]string, error) {
 	if strings.Contains(pattern, "**") {
 		return nil, errors.New("a glob cannot hold **; write one */ for each level")
 	}
-	dir, _ = filepath.Abs(dir)
 	full, relative := strings.ReplaceAll(pattern, "[!", "[^"), false
 	if rest, ok := strings.CutPrefix(full, "~/"); ok {
-		full = filepath.Join(globEscaper.Replace(withHome("~")), rest)
+		home, err := resolveTaskPath(dir, "~")
+		if err != nil {
+			return nil, err
+		}
+		full = filepath.Join(globEscaper.Replace(home), rest)
 	} else if relative = !filepath.IsAbs(full); relative {
 		full = filepath.Join(globEscaper.Replace(dir), full)
 	}

@@ -80,6 +80,7 @@ func TestSetupRunsFirstAndCanFail(t *testing.T) {
 		"cd nowhere 2>/dev/null || exit 4\nshow":                                        "(4)",
 		"set -e\n[ -f nothing ] && . nothing\nshow":                                     "[2,3] (0)",
 		"[ -d sub ] && cd sub && cd nowhere\nshow":                                      "…cd nowhere (1)",
+		"alias s='show a' #gq setup\ns b":                                               "[2,3] a b (0)",
 		"show() { echo mine; }\nshow":                                                   "mine (0)",
 		"trap 'echo bye' EXIT #gq setup\nshow":                                          "[2,3] bye (0)",
 		"set -eu\nA=1 printenv A 2>&1":                                                  "1 (0)",

@@ -50,6 +50,9 @@ func (w *scriptWriter) addSetup(code string) error {
 		if _, defines := s.Cmd.(*syntax.FuncDecl); defines || s.Background {
 			continue
 		}
+		if argAt(stmtArgs(s), 0) == "alias" {
+			w.body.WriteString("shopt -s expand_aliases\n")
+		}
 		start, end := stmtSpan(s)
 		w.prelude |= needFail
 		edits = append(edits, insertAt(end, " || __gq_fail "+quoteWord(text.Line(text.Clip(b.between(start, end), 200)))))

@@ -184,6 +184,7 @@ func (p *textParser) read(c *chunk, e textEntry) {
 	forced := d.task || d.each || d.noSetup
 	switch {
 	case e.problem != "":
+		e.problem = cmp.Or(lineProblem(e.code), e.problem) // it explains a quote that seems open
 	case d.setup && d.err == nil || !forced && b != nil && allSetup(b.stmts):
 		p.addSetup(c, e, d, b)
 		return

@@ -21,6 +21,8 @@ func lineProblem(code string) string {
 	switch {
 	case strings.HasPrefix(code, "-"):
 		return `the line starts with -, so it is no command; join it to the line above with a \, or name the file .yaml if it is a YAML list`
+	case strings.HasPrefix(code, "```"):
+		return "the line is a Markdown fence; remove it"
 	case strings.HasPrefix(code, "$ ") || strings.HasPrefix(code, "% ") || strings.HasPrefix(code, ">>> "):
 		return "the line starts with a prompt; remove its first word"
 	case strings.Contains(code, "\r"):
@@ -29,6 +31,17 @@ func lineProblem(code string) string {
 		return "the line holds a NUL byte; remove it, or save the file as UTF-8"
 	}
 	return ""
+}
+
+// strayFlag names a line within a block that starts with a flag. The command above it would run without its arguments.
+func strayFlag(b *bashCode) (problem string) {
+	b.walk(func(n syntax.Node) bool {
+		if call, ok := n.(*syntax.CallExpr); ok && strings.HasPrefix(argAt(call.Args, 0), "-") {
+			problem = fmt.Sprintf(`bash would run %s as a command; end the line above with a \, or indent all lines alike under YAML's >`, clip(argAt(call.Args, 0)))
+		}
+		return problem == ""
+	})
+	return problem
 }
 
 // pastedText names a character outside quotes that looks like shell syntax and is not.

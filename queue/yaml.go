@@ -1,8 +1,10 @@
 package queue
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -109,7 +111,7 @@ func (f *yamlFile) readDefaults(n *yaml.Node) (err error) {
 	if n = unalias(n); n.Kind == yaml.MappingNode {
 		err = e.readMapping(n)
 	} else if !isNull(n) {
-		err = errors.New("this is no mapping; write options, as in {gpus: 2}")
+		err = cmp.Or(badSpacing(n.Value), errors.New("this is no mapping; write options, as in {gpus: 2}"))
 	}
 	if err == nil && (e.hasRun || e.matrix != nil || e.sample > 0) {
 		err = errors.New("run, matrix and sample belong to an entry; move them there")
@@ -138,7 +140,7 @@ func misplacedKey(key string) string {
 	}
 	hint := text.Suggest(key, []string{"tasks", "defaults"})
 	if hint == "" {
-		hint = "; the file's keys are tasks and defaults"
+		hint = `; the file's keys are tasks and defaults, and each task starts with "- "`
 	}
 	return fmt.Sprintf("unknown key %q%s", clip(key), hint)
 }
@@ -172,7 +174,16 @@ func (f *yamlFile) fill(c *chunk, e *yamlEntry) {
 	for _, t := range c.tasks {
 		t.Line = e.line
 	}
+	first := c.tasks[0]
+	for _, value := range append([]string{first.Dir, first.Log}, first.Env...) {
+		if strings.Contains(value, "$") && shellVariable.MatchString(value) {
+			first.Warnings = append(first.Warnings, shellVariable.FindString(value)+" stays as it is in dir, log and env; write the value out, or use cd or export under setup")
+			break
+		}
+	}
 }
+
+var shellVariable = regexp.MustCompile(`\$(?:[A-Z_]{2,}\w*|\{\w+\})`)
 
 func (f *yamlFile) tasks(c *chunk, e *yamlEntry) ([]*Task, error) {
 	// What an entry adds to is copied or read again.

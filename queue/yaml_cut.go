@@ -64,6 +64,8 @@ func startsWithDash(s string) bool {
 var (
 	yamlKeyPattern = regexp.MustCompile(`^["']?([\w.<][\w.<-]*)["']?[ \t]*:(?:\s|$)`)
 	yamlMarker     = regexp.MustCompile(`^(?:---|\.\.\.|%YAML \S+)(?:\s+#.*)?$`)
+	// misspaced matches a line that would pass for a command, and leave other entries without their options.
+	misspaced = regexp.MustCompile(`^(?i)(?:(?:-|\w+:)?` + oddSpace + `|(?:defaults|tasks):\S)`)
 	// bashBrackets tells "[ -f x ] && y" and "{ x; y; }" from YAML's brackets.
 	bashBrackets = regexp.MustCompile(`^(?:\[\[? .* \]\]? *(?:&&|\|\||;)|\{ [^:]*; *\})`)
 )
@@ -202,6 +204,8 @@ func (c *cutter) construct(p *piece, l yamlLine, key string) (end, reach int) {
 		return c.topKey(p, l, key)
 	case opensFlow(l.content):
 		return c.flowRoot(p, l, l.at()), 0
+	case misspaced.MatchString(l.content):
+		c.fail(l.start, "%v", badSpacing(l.content))
 	case strings.HasPrefix(l.content, "--- "):
 		c.fail(l.start, "text follows ---; move it to the next line")
 	}
@@ -243,7 +247,10 @@ func (c *cutter) strayOptions(p *piece, end int) int {
 	for {
 		l := c.nextLine(end)
 		key, _ := yamlKey(l.content)
-		if key == "" || !isEntryOption(key) {
+		if key == "" {
+			key = gluedKey(l.content)
+		}
+		if !isEntryOption(key) {
 			return end
 		}
 		if p.kind != faultyPiece {

@@ -18,7 +18,7 @@ var (
 	runKeys   = []string{"run", "cmd", "command"}
 	entryKeys = slices.Concat([]string{"run", "setup", "matrix", "sample"}, optionNames)
 
-	gluedRunKey = regexp.MustCompile(`^(?i)(run|cmd|command|name):\S`)
+	homeVariable = regexp.MustCompile(`^\$(?:HOME|\{HOME\})(/|$)`)
 )
 
 // A yamlEntry is what an entry or defaults says, before defaults and matrix are applied.
@@ -87,8 +87,8 @@ func (f *yamlFile) readEntry(p *piece, c *chunk) *yamlEntry {
 	case e.err != nil:
 	case e.run == "":
 		e.err = errors.New("the entry has no command; give it run: COMMAND")
-	case strings.Contains(e.run, ":") && gluedRunKey.MatchString(e.run):
-		e.err = errors.New("a key needs a space after its colon; add one")
+	case gluedKey(e.run) != "":
+		e.err = badSpacing(e.run)
 	case e.sample > 0 && e.matrix == nil:
 		e.err = errors.New("sample draws from a matrix; add one or remove sample")
 	}
@@ -210,6 +210,8 @@ func (e *yamlEntry) readKey(key string, n *yaml.Node) (err error) {
 		e.sample, err = sampleSize(value)
 	case isNull(n) && value != "~": // a lone ~ is the home directory
 		e.settings = append(e.settings, setting{key: key})
+	case key == "dir" || key == "log":
+		e.settings = append(e.settings, setting{key: key, value: homeVariable.ReplaceAllString(value, "~$1")})
 	default:
 		e.settings = append(e.settings, setting{key: key, value: value})
 	}

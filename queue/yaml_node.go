@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"gopkg.in/yaml.v3"
 )
@@ -17,7 +18,34 @@ var (
 
 	yamlAlias       = regexp.MustCompile(`\*[\w-]+`)
 	yamlErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	oddSpacing      = regexp.MustCompile(`^(?:-|[\w.-]+:)?(` + oddSpace + `)|(` + oddSpace + `)$`)
 )
+
+// oddSpace matches what web pages and chat programs put where a space seems to be.
+const oddSpace = `[\x{a0}\x{2000}-\x{200b}\x{202f}\x{2060}\x{3000}\x{feff}]`
+
+// gluedKey returns the key that s starts with, if it is one of ours and no space follows its colon.
+func gluedKey(s string) string {
+	key, rest, _ := strings.Cut(s, ":")
+	if rest == "" || isYAMLBlank(rest[0]) || len(key) > len("priority") {
+		return ""
+	}
+	if key = strings.ToLower(key); key == "defaults" || key == "tasks" || slices.Contains(runKeys, key) || isEntryOption(key) {
+		return key
+	}
+	return ""
+}
+
+// badSpacing explains a line or a plain scalar in which YAML does not find the space that was meant.
+func badSpacing(s string) error {
+	if m := oddSpacing.FindStringSubmatch(s); m != nil {
+		return fmt.Errorf("%q holds the invisible character %U, which YAML reads as a letter; remove it or type a plain space", clip(s), []rune(m[1] + m[2])[0])
+	}
+	if key := gluedKey(s); key != "" {
+		return fmt.Errorf("%s: needs a space after its colon; add one", key)
+	}
+	return nil
+}
 
 // An extent is what a node would amount to with its aliases written out.
 type extent struct{ bytes, nodes, depth int }
@@ -71,6 +99,8 @@ func (f *yamlFile) link(n *yaml.Node, level int, c *chunk) (extent, error) {
 		return size, errYAMLDepth
 	case n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str":
 		return size, fmt.Errorf("YAML reads %s as a tag; put the text in quotes", clip(n.Tag))
+	case n.Style == 0 && len(n.Value) > utf8.RuneCountInString(n.Value) && oddSpacing.MatchString(n.Value):
+		return size, badSpacing(n.Value)
 	case n.Kind == yaml.AliasNode:
 		var whole bool
 		n.Alias = f.anchors[n.Value]
@@ -101,6 +131,11 @@ func (f *yamlFile) link(n *yaml.Node, level int, c *chunk) (extent, error) {
 
 // explainYAML adds the likely next step to an error of yaml.v3, whose line numbers count within the piece.
 func explainYAML(err error, source string) error {
+	for line := range strings.Lines(source) {
+		if spacing := badSpacing(strings.TrimLeft(strings.TrimRight(line, yamlBlanks), "- \t")); spacing != nil {
+			return spacing
+		}
+	}
 	cause := yamlErrorPrefix.ReplaceAllString(err.Error(), "")
 	hint := "line up the keys, and put a command in quotes if it starts with one of \"'[{*&!|>"
 	switch {

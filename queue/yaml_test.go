@@ -93,6 +93,11 @@ var yamlReadings = []struct{ name, text, want string }{
 	{"braces", "- {run: x --lr {lr}}\n- b\n", "! needs quotes|b"},
 	{"backslash", "- run: x \\\n    --lr 1\n- |\n  y \\\n  1\n", "! run: |y \\\n1"},
 	{"joined items", "- run: a\n  after:\n    - x\n      - y\n", "! line up"},
+	{"flag on a line of its own", "- run: >\n    a\n      --lr 1\n- |\n  a\n  --lr 1\n", "! run --lr as|! run --lr as"},
+	{"fences", "```yaml\n- a\n```\n", "! Markdown|a|! Markdown"},
+	{"odd spaces", "- run:\u00a0a\n- run: a\n  gpus:\u00a02\n- {run: 'a {x}', matrix: {x: [1,\u00a02]}}\n- run: a 'b\u00a0c'\n", "! U+00A0|! U+00A0|! U+00A0|a 'b\u00a0c'"},
+	{"glued keys", "- run: a\n  gpus:2\n- run: b\ngpus:2\n- c\n", "! space after|! not part of the entry|c"},
+	{"home", "- run: a\n  dir: $HOME/p\n  log: ${HOME}/l\n- run: b\n  dir: $HOMES\n", "a @Dir=~/p @Log=~/l|b @Dir=$HOMES"},
 	{"tag", "- !x a\n- \"$PY\" a\n", "! tag|! quotes"},
 	{"tabs", "- run: a\n\tgpus: 2\n", "! tabs"},
 	{"bad values", "- {run: a, gpus: x}\n- {run: [a, b]}\n- {run: a, env: {A: 1,2}}\n- {run: a, setup: 'if'}\n- a (\n", "! gpus|! not a list|! env|! setup|! "},
@@ -103,6 +108,7 @@ var yamlReadings = []struct{ name, text, want string }{
 	{"not placeholders", "- run: awk '{print}' ${x} \\{x} {a,b} {x}\n  matrix: {x: 1}\n", "awk '{print}' ${x} \\{x} {a,b} 1"},
 	{"misspelt", "- run: a {sede}\n  matrix: {seed: [1]}\n- run: a \"{sede}\"\n  matrix: {seed: [1]}\n- run: a ${seed}\n  matrix: {seed: [1]}\n", "! \"seed\"|! \"seed\"|! write {seed}"},
 	{"matrix without brackets", "- run: a {x}\n  matrix:\n    x: 1, 2\n", "! [ ]"},
+	{"matrix with a range", "- {run: 'a {x}', matrix: {x: 1..3}}\n- {run: 'a {x}', matrix: {x: range(3)}}\n- {run: 'a {x}', matrix: {x: 1 2}}\n", "! [ ]|! [ ]|! [ ]"},
 	{"bad matrix", "- {run: a, matrix: {x: []}}\n- {run: a, matrix: [1]}\n- {run: a, matrix: {gpu: [1]}}\n- {run: a, matrix: {x: [[1]]}}\n- {run: a, sample: 2}\n- {run: a, gpus: '{x}', matrix: {x: [1, y]}}\n",
 		"! no values|! key: value|! another name|! list of values|! sample|! gpus"},
 }
@@ -134,6 +140,12 @@ func TestYAMLSyntaxErrors(t *testing.T) {
 		{"- a\n- {run: b\n- c\n", 2, "never closed"},
 		{"# x\ntasks: [a,\n  b\n", 2, "never closed"},
 		{"{\"tasks\": [\"a\"]\n", 1, "never closed"},
+		{"defaults:\u00a0{gpus: 2}\n- a\n", 1, "U+00A0"},
+		{"defaults:\n  gpus:\u00a02\n- a\n", 1, "U+00A0"},
+		{"defaults:\n  gpus:2\n- a\n", 1, "space after"},
+		{"defaults:{gpus: 2}\n- a\n", 1, "space after"},
+		{"- run: a\n\u00a0\u00a0gpus: 2\n", 2, "U+00A0"},
+		{"- a\n-\u3000b\n", 2, "U+3000"},
 		{"tasks: a\n", 1, "takes a list"},
 		{"- a\ndefaults: {gpu: 2}\n", 2, "did you mean"},
 		{"default:\n  gpus: 2\ntasks:\n- a\n", 1, "\"defaults\""},
@@ -148,6 +160,13 @@ func TestYAMLSyntaxErrors(t *testing.T) {
 		if !errors.As(err, &fault) || fault.line != test.line || !strings.Contains(fault.cause, test.cause) {
 			t.Errorf("%q: got %#v, want line %d and %q", test.text, err, test.line, test.cause)
 		}
+	}
+}
+
+func TestYAMLWarnsOfAVariableThatStays(t *testing.T) {
+	task := mustParseYAML(t, "- run: a\n  env:\n    PYTHONPATH: src:$PYTHONPATH\n", &reader{})[0].tasks[0]
+	if len(task.Warnings) != 1 || !strings.HasPrefix(task.Warnings[0], "$PYTHONPATH stays") {
+		t.Errorf("the warnings are %q", task.Warnings)
 	}
 }
 

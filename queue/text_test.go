@@ -276,6 +276,7 @@ func TestTextWarnings(t *testing.T) {
 		"a & b & wait":                          "share its GPUs",
 		"sleep 10":                              "does not hold back",
 		"exit":                                  "does not hold back",
+		`cd "$(dirname "$0")"`:                  "does not name this file",
 		"alias a=b":                             "#gq setup",
 		"a \"runs/{id}\"":                       "inside quotes",
 		"a # gpus=2":                            "only a comment",

@@ -161,8 +161,12 @@ func setupWarnings(b *bashCode) (warnings []string) {
 		case *syntax.CallExpr:
 			name := argAt(n.Args, 0)
 			return name != "eval" && name != "source" && name != "."
+		case *syntax.ParamExp:
+			if n.Param != nil && (n.Param.Value == "0" || n.Param.Value == "BASH_SOURCE") {
+				warnings = []string{"$" + n.Param.Value + " does not name this file, since each task runs in a shell of its own; write the path out"}
+			}
 		case *syntax.CmdSubst:
-			if len(n.Stmts) != 1 || argAt(stmtArgs(n.Stmts[0]), 0) != "seq" {
+			if warnings == nil && (len(n.Stmts) != 1 || argAt(stmtArgs(n.Stmts[0]), 0) != "seq") {
 				warnings = []string{"$(...) in set-up runs anew for each task below, and may give each another value; write the value out, or add #gq setup to accept that"}
 			}
 		}

@@ -12,6 +12,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"gpuqueue/internal/text"
+
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -273,11 +275,7 @@ func quoteWord(s string) string {
 	if needsNoQuotes(s) {
 		return s
 	}
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl) {
-		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-	}
-	quoted, _ := syntax.Quote(strings.ReplaceAll(s, "\x00", ""), syntax.LangBash) // only a NUL makes it fail
-	return quoted
+	return text.Quote(strings.ReplaceAll(s, "\x00", ""))
 }
 
 // A codeEdit replaces the bytes from start to end, which may be none.

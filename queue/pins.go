@@ -131,7 +131,7 @@ func (u *gpuUse) readEnvWords(words []*syntax.Word) {
 	for i, w := range words {
 		u.readPinWord(w, true)
 		switch word := argAt(words, i); {
-		case word == pinVariable:
+		case word == pinVariable && unsets(words[:i]):
 			u.unpins = append(u.unpins, replaceNode(w, unusedVariable))
 		case word == "--unset="+pinVariable || word == "-u"+pinVariable:
 			u.unpins = append(u.unpins, replaceNode(w, "-u"+unusedVariable))
@@ -139,6 +139,12 @@ func (u *gpuUse) readEnvWords(words []*syntax.Word) {
 			u.unpins = append(u.unpins, replaceNode(w, "-i CUDA_DEVICE_ORDER=PCI_BUS_ID "+pinVariable+"="+assignedGPUs))
 		}
 	}
+}
+
+// unsets reports whether a variable's name after these words is being unset, and not merely mentioned.
+func unsets(before []*syntax.Word) bool {
+	last := argAt(before, max(0, len(before)-1))
+	return last == "-u" || last == "--unset" || slices.ContainsFunc(before, func(w *syntax.Word) bool { return programName(w) == "unset" })
 }
 
 // readQuoted reads a word as a script. It reads what was typed and not the word's value, so

@@ -111,6 +111,7 @@ func TestPinsNeverOverrideTheAssignment(t *testing.T) {
 		"echo `CUDA_VISIBLE_DEVICES=0 show`",
 		"unset CUDA_VISIBLE_DEVICES; show",
 		"env -u CUDA_VISIBLE_DEVICES show",
+		"env CUDA_VISIBLE_DEVICES=1 printenv CUDA_VISIBLE_DEVICES >/dev/null && show",
 		"env -i bin/show",
 		"for CUDA_VISIBLE_DEVICES in 0; do show; done",
 		"source env.sh; show",

@@ -9,9 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"mvdan.cc/sh/v3/syntax"
-
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/text"
 )
 
 //go:embed job.bash
@@ -42,11 +41,10 @@ func batchScript(job dispatch.Job, dir string) (string, error) {
 	} {
 		fmt.Fprintf(&b, "gq_%s=(", v.name)
 		for _, value := range v.values {
-			quoted, err := syntax.Quote(value, syntax.LangBash)
-			if err != nil {
-				return "", fmt.Errorf("%q: %w", value, err)
+			if strings.Contains(value, "\x00") {
+				return "", fmt.Errorf("%q holds a NUL byte; remove it", value)
 			}
-			b.WriteString(" " + quoted)
+			b.WriteString(" " + text.Quote(value))
 		}
 		b.WriteString(" )\n")
 	}

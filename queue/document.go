@@ -78,12 +78,12 @@ func (d *document) read(text string, line int, earlier ...[]mark) ([]*entry, err
 	if d.guest {
 		vouch(chunks, earlier)
 	}
-	at := line
+	offset := 0
 	for _, c := range chunks {
 		if c.kind == taskChunk && len(c.text) > maxEntryBytes {
-			return nil, &syntaxError{line: at, cause: fmt.Sprintf("this entry has %d MiB, far beyond the limit of 1 MiB for a task; take it out, and put its data in a file", len(c.text)>>20)}
+			return nil, &syntaxError{line: line + strings.Count(text[:offset], "\n"), cause: fmt.Sprintf("this entry has %d MiB, far beyond the limit of 1 MiB for a task; take it out, and put its data in a file", len(c.text)>>20)}
 		}
-		at += strings.Count(c.text, "\n")
+		offset += len(c.text)
 	}
 	entries := newEntries(chunks, 1)
 	for _, e := range entries {

@@ -71,19 +71,11 @@ func (e *engine) logEnds(tasks []*task) {
 
 // idSpans writes the ids of tasks as "3-5,9".
 func idSpans(tasks []*task) string {
-	var spans []idSpan
-	for _, t := range tasks {
-		spans = append(spans, idSpan{t.ID, t.ID})
+	ids := make([]int64, len(tasks))
+	for i, t := range tasks {
+		ids[i] = t.ID
 	}
-	var words []string
-	for _, s := range mergeSpans(spans) {
-		word := strconv.FormatInt(s.from, 10)
-		if s.to > s.from {
-			word += "-" + strconv.FormatInt(s.to, 10)
-		}
-		words = append(words, word)
-	}
-	return text.Clip(strings.Join(words, ","), 200)
+	return text.Clip(text.Ranges(ids), 200)
 }
 
 func (t *task) label() string {

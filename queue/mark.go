@@ -1,10 +1,10 @@
 package queue
 
 import (
-	"slices"
-	"strconv"
 	"strings"
 	"unicode"
+
+	"gpuqueue/internal/text"
 )
 
 // A mark is the identity of one task, or of a chunk that has no tasks. It
@@ -233,17 +233,5 @@ func idRanges(marks []mark) string {
 	for i := range marks {
 		ids[i] = marks[i].id
 	}
-	slices.Sort(ids)
-	var words []string
-	for i := 0; i < len(ids); i++ {
-		word, first := strconv.FormatInt(ids[i], 10), i
-		for i+1 < len(ids) && ids[i+1] == ids[i]+1 {
-			i++
-		}
-		if i > first {
-			word += "-" + strconv.FormatInt(ids[i], 10)
-		}
-		words = append(words, word)
-	}
-	return strings.Join(words, ",")
+	return text.Ranges(ids)
 }

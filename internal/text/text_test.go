@@ -103,3 +103,11 @@ func TestTail(t *testing.T) {
 		}
 	}
 }
+
+func TestRanges(t *testing.T) {
+	for want, ids := range map[string][]int64{"": nil, "7": {7}, "1-2": {2, 1}, "3-5,9,11-12": {9, 3, 12, 5, 4, 11}} {
+		if got := Ranges(ids); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

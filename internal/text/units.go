@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -117,6 +118,23 @@ func Ints(numbers []int) string {
 	words := make([]string, len(numbers))
 	for i, n := range numbers {
 		words[i] = strconv.Itoa(n)
+	}
+	return strings.Join(words, ",")
+}
+
+// Ranges writes distinct ids as "3-5,9". It sorts them in place.
+func Ranges(ids []int64) string {
+	slices.Sort(ids)
+	var words []string
+	for i := 0; i < len(ids); i++ {
+		word, first := strconv.FormatInt(ids[i], 10), i
+		for i+1 < len(ids) && ids[i+1] == ids[i]+1 {
+			i++
+		}
+		if i > first {
+			word += "-" + strconv.FormatInt(ids[i], 10)
+		}
+		words = append(words, word)
 	}
 	return strings.Join(words, ",")
 }

@@ -28,10 +28,13 @@ func (e *engine) cancel(s Selection, force bool, now time.Time) (result Result) 
 		case t.running == nil:
 			e.record(t, Cancelled, "cancelled while waiting", now)
 			taken = append(taken, t)
-		case t.running.elsewhere != "" && !force:
+		case t.running.elsewhere != "" && !t.running.remote && !force:
 			result.notef("%s %s; --force gives it up as lost", t.label(), t.running.elsewhere)
 			continue
-		case t.running.elsewhere != "":
+		case t.running.elsewhere != "" && force:
+			if t.running.remote {
+				e.ended = append(e.ended, t.row.Token)
+			}
 			e.closeAttempt(t, Lost, now)
 			e.record(t, Lost, "given up while it was on "+t.row.Host, now)
 			e.logEnd(t)
@@ -40,7 +43,7 @@ func (e *engine) cancel(s Selection, force bool, now time.Time) (result Result) 
 			t.row.Cancelled = true
 			e.batch.Save(t.row)
 			e.backend.Stop(t.row.Token)
-			e.log.Info().Msgf("%s is being stopped", t.label())
+			e.log.Info().Msgf("%s is %s", t.label(), t.stopping())
 		}
 		result.Tasks = append(result.Tasks, statusOfRow(t.row))
 	}

@@ -100,7 +100,7 @@ func (e *engine) describe(list []TaskStatus, s Selection, limit int, reasons fun
 		case t.problem != "":
 			status.Reason = t.problem
 		case t.running != nil && t.row.Cancelled:
-			status.Reason = "being stopped"
+			status.Reason = t.stopping()
 		case t.running != nil:
 			status.Reason = cmp.Or(t.running.elsewhere, t.running.pending)
 		default:

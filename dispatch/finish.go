@@ -15,8 +15,8 @@ import (
 // An attempt is what only the runner's memory holds about a running task.
 type attempt struct {
 	pending   string // why the backend has not begun it
-	elsewhere string // why this process cannot follow it
-	lookAgain bool   // it runs elsewhere, and the backend has stopped watching for its result
+	elsewhere string // where it runs, if not under this backend on this host
+	remote    bool   // it runs on another host, and is followed and stopped through its record
 	used      bool   // it has been seen on its GPUs
 	saved     bool   // what was learned after its start is in the ledger
 }
@@ -27,21 +27,34 @@ const quickFailure = 10 * time.Second
 // adopt takes over the tasks that an earlier runner left running.
 func (e *engine) adopt() {
 	for _, t := range e.board.running {
-		switch row := t.row; {
+		row := t.row
+		here, isLocal := e.backend.(*local)
+		switch {
 		case row.Cluster && !e.memory.Cluster:
 			t.running.elsewhere = "submitted to Slurm; a runner with --backend slurm follows it"
 			continue
-		case !row.Cluster && (row.Host != e.host || e.memory.Cluster):
-			t.running.elsewhere = "runs on " + row.Host + "; only a local runner or command there can follow or stop it"
-			if e.memory.Cluster {
-				continue
-			}
+		case !row.Cluster && !isLocal:
+			t.running.elsewhere = "runs on " + row.Host + "; only a runner without --backend slurm can follow or stop it"
+			continue
+		case !row.Cluster && row.Host != e.host:
+			t.running.elsewhere = "runs on " + row.Host
+			t.running.remote = true
+			here.adoptRemote(row.Token)
+		default:
+			e.backend.Adopt(t.job())
 		}
-		e.backend.Adopt(t.job())
-		if t.row.Cancelled && t.running.elsewhere == "" {
-			e.backend.Stop(t.row.Token) // the request may not have got through
+		if row.Cancelled {
+			e.backend.Stop(row.Token) // the request may not have got through
 		}
 	}
+}
+
+// stopping is the reason of a running task that was cancelled.
+func (t *task) stopping() string {
+	if t.running.elsewhere == "" || t.row.Cluster {
+		return "being stopped"
+	}
+	return fmt.Sprintf("being stopped on %s; if that host never answers, `gpuqueue cancel --force %d` gives it up as lost", t.row.Host, t.ID)
 }
 
 func (t *task) job() Job {
@@ -54,8 +67,6 @@ func (e *engine) collect(now time.Time) {
 		t := e.board.running[u.Token]
 		switch {
 		case t == nil:
-		case t.running.elsewhere != "" && (u.Phase == JobLost || u.Phase == JobUnbegun):
-			t.running.lookAgain = true // another host's locks may be invisible here; only a result counts
 		case u.Phase == JobPending && t.row.Cluster:
 			t.running.pending = cmp.Or(u.Reason, "submitted to Slurm")
 		case u.Phase == JobPending:

@@ -43,6 +43,9 @@ func (l *local) reserve(token string, claims []*os.File, markers []string) error
 	return l.pool.Reserve(token, claims, markers)
 }
 
+// adoptRemote is Adopt for a job on another host.
+func (l *local) adoptRemote(token string) { l.pool.AdoptRemote(token) }
+
 // sweep drops the results of ended jobs that are not in keep.
 func (l *local) sweep(keep map[string]bool) {
 	_ = l.pool.Sweep(keep) // what stays costs a block, until the next sweep

@@ -122,10 +122,7 @@ func (r *Runner) tick(now time.Time) {
 	r.surveyAt, r.replan = now.Add(r.config.Interval-time.Millisecond), true
 	r.look(true)
 	for _, t := range r.board.running {
-		if t.running.lookAgain {
-			t.running.lookAgain = false
-			r.backend.Adopt(t.job())
-		} else if t.running.elsewhere == "" && r.machine != nil {
+		if t.running.elsewhere == "" && r.machine != nil {
 			r.observe(t, now)
 		}
 	}

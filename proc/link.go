@@ -83,12 +83,10 @@ func (p *Pool) retry(a *attempt, reason string) {
 		p.launch(a)
 	default:
 		p.report(a, Status{Phase: Pending, Reason: reason + "; trying again"})
-		time.AfterFunc(retryDelay, func() {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			if p.tracks(a) && stopRequested(a.record) {
+		p.later(retryDelay, a, func(a *attempt) {
+			if stopRequested(a.record) {
 				p.refuse(a, Status{Phase: Cancelled})
-			} else if p.tracks(a) {
+			} else {
 				p.launch(a)
 			}
 		})
@@ -157,7 +155,7 @@ func (p *Pool) orphaned(a *attempt, reason string) {
 	a.record.Close()
 	a.record = nil
 	if stopped {
-		_ = p.Stop(a.spec.Token) // the request stands, and another Stop would report the same fault
+		_ = p.stop(a.spec.Token) // the request stands, and another Stop would report the same fault
 	}
 	// Leftovers keep the claims by their own descriptors. Nobody else needs them after a result.
 	a.handed = !r.Phase.final() || r.Lingers

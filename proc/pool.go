@@ -18,7 +18,7 @@ const glance = 100 * time.Millisecond
 // A Pool starts, follows and stops the attempts whose records are in one
 // directory. Its methods are safe for concurrent use, and none waits for a task.
 type Pool struct {
-	dir     string
+	folder  folder
 	warm    bool
 	environ []string
 	changed chan struct{}
@@ -40,6 +40,9 @@ type attempt struct {
 	last   Status
 	handed bool // a supervisor or a task may be using the claims
 	tries  int
+
+	remote   bool // it runs on another host
+	stopping bool // it is remote, and Stop has been called
 }
 
 // NewPool returns a Pool over dir, whose supervisors get environ. A warm Pool
@@ -50,18 +53,18 @@ func NewPool(dir string, warm bool, environ []string) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{dir: dir, warm: warm, environ: environ, changed: make(chan struct{}, 1), attempts: map[string]*attempt{}}
 	if warm {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err
 		}
+	}
+	p := &Pool{folder: folderAt(dir), warm: warm, environ: environ, changed: make(chan struct{}, 1), attempts: map[string]*attempt{}}
+	if warm {
 		p.tidying = time.AfterFunc(surplusAge, p.tidy)
 		p.tidy()
 	}
 	return p, nil
 }
-
-func (p *Pool) path(token string) string { return filepath.Join(p.dir, token) }
 
 func validToken(token string) bool {
 	return token != "" && token[0] != '.' && !strings.ContainsAny(token, "/\x00")
@@ -80,7 +83,7 @@ func (p *Pool) reserve(token string, claims []*os.File, markers []string) error 
 	if !validToken(token) {
 		return fmt.Errorf("the token %q is not a plain file name", token)
 	}
-	record, err := createRecord(p.path(token))
+	record, err := p.folder.create(token)
 	if err != nil {
 		return err
 	}
@@ -121,7 +124,7 @@ func (p *Pool) refuse(a *attempt, s Status) {
 	p.report(a, s)
 }
 
-// Adopt follows an attempt that another Pool started. The next Poll tells where it stands.
+// Adopt follows an attempt that another Pool started on this host. The next Poll tells where it stands.
 func (p *Pool) Adopt(token string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -136,25 +139,40 @@ func (p *Pool) Adopt(token string) {
 
 // follow reports an attempt from its record, now and whenever that may have changed.
 func (p *Pool) follow(a *attempt) {
-	path := p.path(a.spec.Token)
-	s := inspect(path)
+	s := p.folder.inspect(a.spec.Token)
 	if s.Phase.final() && s.ExitCode == nil {
 		a.handed = false // no process is left to use the claims
 	}
-	if p.report(a, s); s.Phase.final() {
-		return
+	p.report(a, s)
+
+	switch {
+	case s.Phase.final():
+	// The wait for a lock cannot be called off, so a Pool that comes and goes does without.
+	case !p.warm || s.Phase == Pending || s.Reason != "":
+		p.later(glance, a, p.follow)
+	// On NFS that wait backs off for up to half a minute.
+	case p.folder.direct:
+		p.later(remoteGlance, a, p.follow)
+	default:
+		go func() {
+			pause := time.Duration(0)
+			if p.folder.awaitUnlock(a.spec.Token) != nil {
+				pause = glance
+			}
+			p.later(pause, a, p.follow)
+		}()
 	}
-	go func() {
-		// The wait for a lock cannot be called off, so a Pool that comes and goes does without.
-		if !p.warm || s.Phase == Pending || s.Reason != "" || awaitUnlock(path) != nil {
-			time.Sleep(glance)
-		}
+}
+
+// later takes an attempt up again after a pause, unless it has ended by then.
+func (p *Pool) later(pause time.Duration, a *attempt, next func(*attempt)) {
+	time.AfterFunc(pause, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.tracks(a) {
-			p.follow(a)
+			next(a)
 		}
-	}()
+	})
 }
 
 func (p *Pool) tracks(a *attempt) bool { return a != nil && p.attempts[a.spec.Token] == a }
@@ -211,25 +229,27 @@ func (p *Pool) Poll() []Status {
 // Changed is signalled when Poll has news, and when leftovers have given up their claims.
 func (p *Pool) Changed() <-chan struct{} { return p.changed }
 
-// Stop asks for the end of an attempt on this host, whichever Pool started it.
-// The request is carried out even if the caller exits at once.
+// Stop asks for the end of an attempt, whichever Pool started it. It must run on
+// this host, or AdoptRemote must have been called for it. The request is
+// carried out even if the caller exits at once.
 func (p *Pool) Stop(token string) error {
-	if !validToken(token) {
-		return nil
-	}
-	return requestStop(p.path(token), p.environ)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.stop(token)
 }
 
-// Forget removes the record of an attempt that has ended, or undoes Reserve.
+// Forget removes the record of an attempt that has ended, or undoes Reserve. An
+// attempt on another host that has not ended keeps its record, for a request to stop may be in it.
 func (p *Pool) Forget(token string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if a := p.attempts[token]; a != nil {
+	a := p.attempts[token]
+	if a != nil {
 		p.abandon(a)
 	}
 	p.news = slices.DeleteFunc(p.news, func(s Status) bool { return s.Token == token })
-	if validToken(token) {
-		os.Remove(p.path(token)) // Sweep gets what this misses
+	if validToken(token) && (a == nil || !a.remote) {
+		os.Remove(p.folder.path(token)) // Sweep gets what this misses
 	}
 }
 
@@ -237,14 +257,14 @@ func (p *Pool) Forget(token string) {
 func (p *Pool) Sweep(keep map[string]bool) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	entries, err := os.ReadDir(p.dir)
+	entries, err := os.ReadDir(p.folder.dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	for _, e := range entries {
 		token := e.Name()
-		if validToken(token) && e.Type().IsRegular() && !keep[token] && p.attempts[token] == nil && inspect(p.path(token)).Phase.final() {
-			err = errors.Join(err, os.Remove(p.path(token)))
+		if validToken(token) && e.Type().IsRegular() && !keep[token] && p.attempts[token] == nil && p.folder.inspect(token).Phase.final() {
+			err = errors.Join(err, os.Remove(p.folder.path(token)))
 		}
 	}
 	return err

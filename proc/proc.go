@@ -31,6 +31,10 @@
 // supervisor that has begun is woken by a signal. If it was killed, a new one
 // is sent after the processes that still hold the record.
 //
+// Another host that shares the directory trusts only a result, and stops an
+// attempt only by that byte, which a supervisor also reads every second. On NFS,
+// records are kept out of the cache (see folder) and outlast a lost lock (see through).
+//
 // A task that is stopped, or fails and leaves processes behind, has ended only
 // when they are gone: each gets TERM, and KILL after the grace. What a
 // successful task leaves is never signalled. It keeps the claims while it uses

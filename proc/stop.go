@@ -14,15 +14,33 @@ import (
 // wakeSignal makes a supervisor look at its record. To any other process it is harmless.
 const wakeSignal = unix.SIGWINCH
 
-// requestStop asks for the end of the attempt with this record, and returns without waiting for it.
-func requestStop(path string, environ []string) error {
-	f, err := open(path, unix.O_RDWR, 0)
+// stop asks for the end of an attempt, and returns without waiting for it.
+func (p *Pool) stop(token string) error {
+	if !validToken(token) {
+		return nil
+	}
+	a := p.attempts[token]
+	if a != nil && a.remote {
+		a.stopping = true
+		_, err := p.visitRemote(a)
+		return err
+	}
+
+	f, err := p.folder.open(token, unix.O_RDWR)
 	if errors.Is(err, fs.ErrNotExist) {
+		if a != nil && a.record != nil {
+			return writeStop(a.record) // the record has lost its name, but its supervisor still reads it
+		}
 		return nil
 	} else if err != nil {
 		return err
 	}
 	defer f.Close()
+	return requestStop(f, p.environ)
+}
+
+// requestStop stops an attempt on this host.
+func requestStop(f *os.File, environ []string) error {
 	held, err := locked(f)
 	if err != nil {
 		return err
@@ -34,14 +52,14 @@ func requestStop(path string, environ []string) error {
 	if r.Phase.final() || !held && r.Phase != Pending {
 		return nil // it has ended, and not by this request
 	}
-	if _, err := f.WriteAt([]byte{stopByte}, stopOffset); err != nil {
+	if err := writeStop(f); err != nil {
 		return err
 	}
 	// A supervisor that is caught writing the record has yet to read the request, or has finished.
 	if r, _ = readRecord(f); r.Phase != Running || r.Supervisor.signal(wakeSignal) {
 		return nil
 	}
-	pid, err := spawn(environ, -1, path)
+	pid, err := spawn(environ, -1, f.Name())
 	if err == nil {
 		go wait(pid)
 	}
@@ -51,13 +69,13 @@ func requestStop(path string, environ []string) error {
 // stopOrphans ends a task whose supervisor was killed. Its processes are those
 // that inherited the record, all in their sessions, and their descendants.
 func stopOrphans(path string) {
-	f, err := open(path, unix.O_RDONLY, 0)
+	f, err := folderAt(filepath.Dir(path)).open(filepath.Base(path), unix.O_RDONLY)
 	if err != nil {
 		return
 	}
 	defer f.Close()
 	r, err := readRecord(f)
-	if err != nil || r.Phase != Running || !stopRequested(f) {
+	if err != nil || r.Phase != Running || !r.stopped {
 		return
 	}
 	name, err := os.Readlink(fdPath(f))
@@ -81,7 +99,7 @@ func stopOrphans(path string) {
 }
 
 // inherited reports whether a process has the file open as a task does: with
-// the flags of createRecord, and across exec. A runner or a pager has not.
+// the flags of folder.create, and across exec. A runner or a pager has not.
 func inherited(pid int, name string) bool {
 	dir := "/proc/" + strconv.Itoa(pid)
 	entries, _ := os.ReadDir(dir + "/fd")

@@ -96,8 +96,9 @@ func (s *supervisor) serve(o order) (again bool, err error) {
 // write does. It gives up only when the record has been forgotten.
 func (t *task) insist() {
 	defer unlock(t.record)
-	for writeRecord(t.record, t.state) != nil {
-		if _, err := os.Stat(t.record.Name()); errors.Is(err, fs.ErrNotExist) {
+	for {
+		err := writeRecord(t.record, t.state)
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
 			return
 		}
 		time.Sleep(upkeep)
@@ -142,22 +143,43 @@ func (s *supervisor) await(t *task, exit <-chan int) {
 	tick := time.NewTicker(upkeep)
 	defer tick.Stop()
 	limit := after(t.Limit)
+	over := make(chan struct{})
+	defer close(over)
+	stop := s.watchForStop(t.record, over)
+
 	for t.state.Phase == Running {
 		select {
 		case code := <-exit:
 			t.state.Phase, t.state.ExitCode = Exited, &code
-			return
 		case <-limit:
 			t.state.Phase, t.state.Reason = Failed, timedOut(t.Limit)
-			return
+		case <-stop:
+			t.state.Phase = Cancelled
 		case <-tick.C:
 			t.hold.restore()
-		case <-s.wake:
-		}
-		if stopRequested(t.record) {
-			t.state.Phase = Cancelled
 		}
 	}
+}
+
+// watchForStop reads the record when woken, and every second for a request from
+// another host. It does so aside: the time limit must hold while a file server is away.
+func (s *supervisor) watchForStop(record *os.File, over <-chan struct{}) <-chan struct{} {
+	stop := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-over:
+				return
+			case <-s.wake:
+			case <-time.After(upkeep):
+			}
+			if stopRequested(record) {
+				close(stop)
+				return
+			}
+		}
+	}()
+	return stop
 }
 
 // after is time.After, except that a limit of 0 never comes.

@@ -298,14 +298,19 @@ func TestATaskOfAnotherHostIsNeitherRerunNorSignalled(t *testing.T) {
 	runner.kill()
 	u.alterAttempts("host", "node7")
 	u.alterAttempts("boot", "node7's")
-	u.contains(u.prepare("cancel", "1").start().exits(1), "node7")
 	u.add("gpuwork here")
 	u.contains(u.drain(0), "runs on node7")
+
+	// Without its supervisor nobody reads the request, and only this host could end the task.
+	u.must(syscall.Kill(u.parentOf(there.PID), syscall.SIGKILL))
+	u.do("cancel", "1")
+	u.drain(0)
+	u.contains(u.outcomes("running", "done 0")[0].Reason, "node7", "gpuqueue cancel --force 1")
 	u.equal("it still runs", u.alive(there.PID), true)
 
 	u.cutPower() // from here, that looks like a host whose locks cannot be seen
 	u.drain(0)
-	u.contains(u.outcomes("running", "done 0")[0].Reason, "node7")
+	u.outcomes("running", "done 0")
 	u.do("cancel", "--force", "1")
 	u.outcomes("lost", "done 0")
 	u.ran("there", "here")

@@ -4,6 +4,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -42,12 +43,14 @@ func Main() int {
 }
 
 // tell writes a message for the user, which may quote their text, to stderr.
-func tell(format string, args ...any) {
+func tell(format string, args ...any) { tellTo(os.Stderr, format, args...) }
+
+func tellTo(out io.Writer, format string, args ...any) {
 	lines := strings.Split(fmt.Sprintf(format, args...), "\n")
 	for i, line := range lines {
 		lines[i] = text.Line(line)
 	}
-	fmt.Fprintln(os.Stderr, "gpuqueue: "+strings.Join(lines, "\n"))
+	fmt.Fprintln(out, "gpuqueue: "+strings.Join(lines, "\n"))
 }
 
 // Command returns the tree of commands.

@@ -174,8 +174,8 @@ one that you chose was cancelled or removed.`,
 // await asks until no task is left, saying once if nothing is going to start them.
 func await(ask func() (dispatch.Status, error), left func(dispatch.Status) int) (dispatch.Status, error) {
 	var pace poller
-	told, began, screen := false, time.Now(), newLiveLine(os.Stderr)
-	defer screen.show("")
+	told, began, screen := false, time.Now(), newConsole(os.Stderr)
+	defer screen.finish()
 	for {
 		status, err := ask()
 		n := left(status)
@@ -184,7 +184,7 @@ func await(ask func() (dispatch.Status, error), left func(dispatch.Status) int) 
 		}
 		if stuck := status.Runner == "" || status.Paused != ""; stuck && !told && status.Counts[dispatch.Waiting] > 0 && time.Since(began) > time.Second {
 			told = true
-			screen.show("")
+			screen.finish()
 			tellIfIdle(status)
 		}
 		screen.show(fmt.Sprintf("waited %s: %s to go", text.Duration(time.Since(began)), text.Count(n, "task")))

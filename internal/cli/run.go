@@ -60,15 +60,15 @@ func (s *settings) acquire(ctx context.Context, machine *gpustate.Machine, wish 
 	if wish.Limits = s.Limits; wish.Options.GPUs < 0 {
 		wish.Options.GPUs = s.DefaultGPUs
 	}
-	screen, began, told := newLiveLine(os.Stderr), time.Now(), false
-	defer screen.show("")
+	screen, began, told := newConsole(os.Stderr), time.Now(), false
+	defer screen.finishWithin(beforeStart)
 	wish.OnWait = func(reason string) {
 		if !told {
 			if told = true; !screen.terminal {
-				tell("waiting: %s", reason)
+				tellTo(screen, "waiting: %s", reason)
 			}
 			if note := s.inheritedLimit(); note != "" {
-				tell("%s", note)
+				tellTo(screen, "%s", note)
 			}
 		}
 		screen.show(fmt.Sprintf("waited %s: %s", text.Duration(time.Since(began)), reason))
@@ -134,7 +134,7 @@ func (s *settings) runWith(grant dispatch.Grant, args []string, options *queue.O
 	for i := range args {
 		args[i] = strings.ReplaceAll(args[i], "{gpu}", text.Ints(grant.GPUs))
 	}
-	tell("CUDA_VISIBLE_DEVICES=%s", grant.Visible)
+	tellBeforeStart("CUDA_VISIBLE_DEVICES=%s", grant.Visible)
 	status, err := proc.Run(args, spec)
 	if err != nil {
 		return exit{status, err.Error()}

@@ -36,18 +36,19 @@ func newLog(out io.Writer) zerolog.Logger {
 	return zerolog.New(zerolog.ConsoleWriter{Out: out, NoColor: !colourful(os.Stderr), TimeFormat: time.DateTime}).With().Timestamp().Logger()
 }
 
+// afterSignal is how long a runner that was told to end waits for its last messages to be written.
+const afterSignal = 2 * time.Second
+
 // runQueue is gpuqueue without a command.
-func (s *settings) runQueue() (err error) {
+func (s *settings) runQueue() error {
 	// Nearly all of a long queue's heap is live, and the default would double it.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(40)
 	}
-	ctx, stop := interrupted()
-	defer stop()
 	// In `gpuqueue 2>&1 | tee log`, tee may end first. Ignoring the signal instead would pass that on to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	screen := newLiveLine(os.Stderr)
-	defer screen.show("")
+
+	screen := newConsole(os.Stderr)
 	config, err := s.runnerConfig(screen)
 	if err != nil {
 		return err
@@ -60,22 +61,25 @@ func (s *settings) runQueue() (err error) {
 	if err != nil {
 		return err
 	}
-	defer notifier.Close()
 	file, _ := filepath.Abs(config.File) // runnerConfig has found the working directory
 	config.OnEvent = func(e dispatch.Event) {
 		notifier.Send(notify.Event{Kind: e.Kind, File: file, Task: e.Task, Message: e.Message})
 	}
-	runner, err := dispatch.Open(config)
-	if err != nil {
-		return err
+
+	ctx, stop := interrupted()
+	well, err := s.drain(ctx, config, warn)
+	signalled := ctx.Err() != nil
+
+	// The queue's lock is gone, and from here a signal ends the process at once.
+	// So nobody has to wait for the last notification, or for a stopped terminal.
+	stop()
+	notifier.Close()
+	if !signalled {
+		screen.finish()
+	} else if !screen.finishWithin(afterSignal) && err != nil {
+		return exit{status: 2} // its message would block too
 	}
-	for _, note := range append(s.strayVariables(), s.inheritedLimit()) {
-		if note != "" {
-			warn(note)
-		}
-	}
-	well, err := s.drain(ctx, runner, warn)
-	stop() // a second Ctrl-C need not wait for the last notification
+
 	if err == nil && !well {
 		return exit{status: 1}
 	}
@@ -98,12 +102,14 @@ func (s *settings) vet() error {
 	return err
 }
 
-func (s *settings) runnerConfig(screen *liveLine) (config dispatch.Config, err error) {
+func (s *settings) runnerConfig(screen *console) (config dispatch.Config, err error) {
 	if err := s.vet(); err != nil {
 		return config, err
 	}
 	config = s.Config
-	config.Environ, config.Registry, config.Log = environ(), registry(), newLog(screen)
+	config.Environ = environ()
+	config.Registry = registry()
+	config.Log = newLog(screen)
 	if screen.terminal {
 		config.OnProgress = func(p dispatch.Progress) { screen.show(progressLine(p, time.Now(), screen.width())) }
 	}
@@ -126,8 +132,18 @@ func (s *settings) runnerConfig(screen *liveLine) (config dispatch.Config, err e
 	return config, nil
 }
 
-// drain runs an open runner with its metrics, and closes both.
-func (s *settings) drain(ctx context.Context, runner *dispatch.Runner, warn func(string)) (well bool, err error) {
+// drain runs a runner with its metrics, and closes both.
+func (s *settings) drain(ctx context.Context, config dispatch.Config, warn func(string)) (well bool, err error) {
+	runner, err := dispatch.Open(config)
+	if err != nil {
+		return false, err
+	}
+	for _, note := range append(s.strayVariables(), s.inheritedLimit()) {
+		if note != "" {
+			warn(note)
+		}
+	}
+
 	var closers []io.Closer
 	defer func() {
 		// The runner goes first, which frees whoever waits for a sample.

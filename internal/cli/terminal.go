@@ -2,13 +2,10 @@ package cli
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
 	"strings"
-	"sync"
 
 	"github.com/charmbracelet/x/ansi"
-	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"gpuqueue/internal/text"
@@ -27,50 +24,6 @@ func widthOf(f *os.File) int {
 		return width
 	}
 	return 80
-}
-
-// A liveLine keeps one line at the bottom of a terminal, below all that is written through it.
-type liveLine struct {
-	mu       sync.Mutex
-	out      *os.File
-	terminal bool
-	line     string
-}
-
-const eraseLine = "\r" + ansi.EraseLineRight
-
-func newLiveLine(out *os.File) *liveLine { return &liveLine{out: out, terminal: isTerminal(out)} }
-
-// Write never fails: a log that cannot be written is no reason to stop, or to say so in the log.
-func (l *liveLine) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.line == "" {
-		_, _ = l.out.Write(p)
-	} else {
-		fmt.Fprint(l.out, eraseLine, string(p), l.line)
-	}
-	return len(p), nil
-}
-
-// width is the most that show keeps of a line. It leaves room for the echo of ^C.
-func (l *liveLine) width() int { return widthOf(l.out) - 3 }
-
-func (l *liveLine) show(line string) {
-	if !l.terminal {
-		return
-	}
-	// A job in the background shares the last line with the shell's prompt.
-	if front, err := unix.IoctlGetUint32(int(l.out.Fd()), unix.TIOCGPGRP); err == nil && int(front) != unix.Getpgrp() {
-		line = ""
-	}
-	line = ansi.Truncate(text.Line(line), l.width(), "…")
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if line != l.line {
-		l.line = line
-		fmt.Fprint(l.out, eraseLine, line)
-	}
 }
 
 // A row is a line of a table, with a remark that belongs to it.

@@ -24,7 +24,7 @@ func Board(dir string, every time.Duration, sample func() Sample, warn func(stri
 	if every <= 0 {
 		return nil, fmt.Errorf("--tensorboard: cannot sample every %v; give a longer interval", every)
 	}
-	b := &board{stop: make(chan struct{}), stopped: make(chan struct{})}
+	b := &board{stop: make(chan struct{}), stopped: make(chan error, 1)}
 	if err := b.create(dir, time.Now()); err != nil {
 		return nil, fmt.Errorf("--tensorboard: %w; choose a directory that you can write", err)
 	}
@@ -33,10 +33,11 @@ func Board(dir string, every time.Duration, sample func() Sample, warn func(stri
 }
 
 type board struct {
-	file          *os.File
-	size          int64 // of the whole records
-	stop, stopped chan struct{}
-	close         sync.Once
+	file    *os.File
+	size    int64 // of the whole records
+	stop    chan struct{}
+	stopped chan error // gets the outcome of closing the file
+	close   sync.Once
 }
 
 func (b *board) create(dir string, now time.Time) error {
@@ -58,7 +59,7 @@ func (b *board) create(dir string, now time.Time) error {
 }
 
 func (b *board) run(every time.Duration, sample func() Sample, warn func(string)) {
-	defer close(b.stopped)
+	defer func() { b.stopped <- b.file.Close() }()
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()
 	failing := false
@@ -89,15 +90,14 @@ func (b *board) write(payload []byte) error {
 	return nil
 }
 
-// Close waits for a sample that is being taken, but not for a driver that hangs.
+// Close waits for a sample that is being taken, but not for a driver or a mount that hangs.
 func (b *board) Close() (err error) {
 	b.close.Do(func() {
 		close(b.stop)
 		select {
-		case <-b.stopped:
+		case err = <-b.stopped:
 		case <-time.After(2 * time.Second):
 		}
-		err = b.file.Close()
 	})
 	return err
 }

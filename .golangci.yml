@@ -28,7 +28,7 @@ linters:
         dispatch:
           files: ["**/dispatch/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/ledger, gpuqueue/internal/text, gpuqueue/internal/crash]
+          allow: [gpuqueue/internal/control, gpuqueue/internal/ledger, gpuqueue/internal/text, gpuqueue/internal/crash]
           deny:
             - pkg: gpuqueue/internal
               desc: cli plugs Slurm, notifications and screens into dispatch, not the other way round

@@ -1,14 +1,12 @@
 package dispatch
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"time"
 
-	"gpuqueue/queue"
+	"gpuqueue/internal/control"
 )
 
 // A Client runs commands on a queue, with or without a runner.
@@ -29,10 +27,17 @@ func (c Client) Attempts() ([]Attempt, error) {
 	return a.Attempts, err
 }
 
-// Names returns names that tasks have.
+// Names returns names that tasks have. It is for completion, so it takes no lock and writes nothing.
 func (c Client) Names() ([]string, error) {
-	a, err := c.ask(request{Verb: "names"})
-	return a.Names, err
+	at, err := control.Locate(c.File)
+	if err != nil {
+		return nil, err
+	}
+	var a reply
+	if at.AskHere(request{Verb: "names"}.call(&a, time.Second)) {
+		return a.Names, nil
+	}
+	return storedNames(at), nil
 }
 
 // Cancel stops the chosen tasks that run and takes waiting ones out. With
@@ -79,11 +84,8 @@ const (
 	patienceToChange = 20 * time.Second
 )
 
-var errNoAnswer = errors.New("no answer")
-
 func (c Client) ask(q request) (reply, error) {
-	q.Protocol = protocol
-	at, err := queue.Locate(c.File)
+	at, err := control.Locate(c.File)
 	if err != nil {
 		return reply{}, err
 	}
@@ -92,90 +94,44 @@ func (c Client) ask(q request) (reply, error) {
 			return reply{}, fmt.Errorf("%w; name your task file with --file, or start a runner with `gpuqueue`", err)
 		}
 	}
-	lock, err := openLock(at)
-	if err != nil {
+
+	err = at.MakeStateForCommand()
+	switch {
+	case errors.Is(err, control.ErrColleagues) && !q.changes():
+		return c.lookAtColleagues(at, q)
+	case err != nil:
 		return reply{}, err
+	case q.changes():
+		return c.reach(at, q, patienceToChange)
 	}
-	defer lock.Close()
-	if q.changes() {
-		return c.reach(at, lock, q, patienceToChange)
-	}
-	a, err := c.reach(at, lock, q, patienceToLook)
-	var silent *silence
-	if !errors.As(err, &silent) {
+	return c.look(at, q)
+}
+
+// look answers a request that changes nothing. If the owner is out of reach, it goes by the ledger.
+func (c Client) look(at control.Queue, q request) (reply, error) {
+	a, err := c.reach(at, q, patienceToLook)
+	unreached, ok := errors.AsType[*control.Unreached](err)
+	if !ok {
 		return a, err
 	}
-	if a, err = c.peek(at, q, silent); err != nil && !silent.remote {
-		// The owner may be reading a long file, and has yet to commit the task that is asked for.
-		if a, retryErr := c.reach(at, lock, q, patienceToChange); !errors.As(retryErr, &silent) {
-			return a, retryErr
-		}
+	a, err = c.peek(at, q, unreached)
+	if err == nil || unreached.Deaf() {
+		return a, err
 	}
-	return a, err
-}
-
-// A silence is the error of a request that a queue's owner did not take up.
-type silence struct {
-	runner string // "" if the owner is a guest
-	remote bool
-}
-
-func (s *silence) Error() string {
-	if s.runner == "" {
-		return "another gpuqueue command has the queue open; let it finish or end it, then try again"
+	// The owner may be reading a long file, and has yet to commit the task that is asked for.
+	a, againErr := c.reach(at, q, patienceToChange)
+	if errors.As(againErr, &unreached) {
+		return a, fmt.Errorf("%w\n%w", err, againErr)
 	}
-	return fmt.Sprintf("the runner (%s) cannot be reached; run this command on its host, and check that it is not stopped", s.runner)
+	return a, againErr
 }
 
 // reach puts a request to the runner or, as soon as nobody owns the queue, answers it as a guest.
-func (c Client) reach(at queue.Location, lock lockFile, q request, patience time.Duration) (reply, error) {
-	host, _ := os.Hostname()
-	for deadline := time.Now().Add(patience); ; time.Sleep(3 * time.Millisecond) {
-		var silent silence
-		if card, up := lock.runner(); up {
-			if a, err := call(card, q, deadline); !errors.Is(err, errNoAnswer) {
-				return a, err
-			}
-			silent = silence{runner: card.String(), remote: card.PID != 0 && card.Host != host}
-		} else if mine, err := lock.try(ownerByte); err != nil {
-			return reply{}, err
-		} else if mine {
-			return c.visit(at, q)
-		}
-		// A card from another host may be the last runner's, for the moment that a new one needs to write its own.
-		if silent.remote && time.Until(deadline) > 100*time.Millisecond {
-			deadline = time.Now().Add(100 * time.Millisecond)
-		}
-		if time.Now().After(deadline) {
-			return reply{}, &silent
-		}
+func (c Client) reach(at control.Queue, q request, patience time.Duration) (a reply, err error) {
+	guest, err := at.Reach(q.call(&a, patience))
+	if guest == nil {
+		return a, err
 	}
-}
-
-// call puts a request to a runner. errNoAnswer means that it was not carried out.
-func call(card runnerCard, q request, deadline time.Time) (a reply, err error) {
-	conn, err := net.Dial("unix", card.Socket)
-	if err != nil {
-		return a, errNoAnswer
-	}
-	defer conn.Close()
-	if !sameUser(conn) || conn.SetDeadline(deadline) != nil {
-		return a, errNoAnswer
-	}
-	if _, err := conn.Read(make([]byte, 1)); err != nil {
-		return a, errNoAnswer
-	}
-	err = errors.Join(conn.SetDeadline(time.Now().Add(5*time.Minute)), json.NewEncoder(conn).Encode(q))
-	if err == nil {
-		err = json.NewDecoder(conn).Decode(&a)
-	}
-	switch {
-	case a.Error == runnerGone || err != nil && q.Verb != "retry":
-		return a, errNoAnswer // doing any other request twice is the same as doing it once
-	case err != nil:
-		return a, fmt.Errorf("the runner ended before it answered (%w); see `gpuqueue status` before you try again", err)
-	case a.Error != "":
-		return a, errors.New(a.Error)
-	}
-	return a, nil
+	defer guest.Close()
+	return c.visit(at, guest, q)
 }

@@ -13,15 +13,17 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"gpuqueue/internal/control"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/queue"
 )
 
 // An engine is an open queue: what a runner and a guest have in common.
 type engine struct {
-	at            queue.Location
-	shown         string // the file as the user named it
-	dir           string // the runner's; "" for a guest
+	at            control.Queue
+	owner         *control.Owner // nil if it only looks
+	shown         string         // the file as the user named it
+	dir           string         // the runner's; "" for a guest
 	file          *queue.File
 	ledger        *ledger.Ledger
 	batch         ledger.Batch   // not yet committed
@@ -50,9 +52,11 @@ type engine struct {
 	stale      bool // the board must be rebuilt before one does
 }
 
+func ledgerPath(at control.Queue) string { return filepath.Join(at.State, "ledger.db") }
+
 // openLedger opens the ledger and reads what the last runner left.
 func (e *engine) openLedger(o ledger.Options) (err error) {
-	path := filepath.Join(e.at.State, "ledger.db")
+	path := ledgerPath(e.at)
 	o.Network = e.at.Network
 	// Logs beside an empty ledger mean that it has lost its content.
 	if info, err := os.Stat(path); err == nil && info.Size() < 512 && e.firstID() > 1 {
@@ -70,7 +74,7 @@ func (e *engine) openLedger(o ledger.Options) (err error) {
 
 // explain adds the place and the next step to an error of the ledger.
 func (e *engine) explain(err error) error {
-	path := filepath.Join(e.at.State, "ledger.db")
+	path := ledgerPath(e.at)
 	if errors.Is(err, ledger.ErrDamaged) || errors.Is(err, queue.ErrDamaged) {
 		return fmt.Errorf("%[1]s: %[2]w.\nIt is kept as it is, and nothing starts, since gpuqueue cannot tell which lines have run. To go on without it,\n"+
 			"delete from %[3]s the lines that have run (their output is in %[4]s/logs), then:\n  mkdir %[4]s/damaged && mv %[1]s* %[4]s/damaged/",
@@ -124,8 +128,10 @@ func (e *engine) checkLogs() error {
 
 // openFile restores the file from its last checkpoint.
 func (e *engine) openFile(config queue.Config) (err error) {
-	config.Guest, config.Running, config.FirstID = e.guest, e.board.runningIDs, e.firstID()
-	if e.file, err = queue.Open(e.at, e.ledger, config); err != nil {
+	config.Running = e.board.runningIDs
+	config.FirstID = e.firstID()
+	e.file, err = queue.Open(e.at.Location, e.ledger, config)
+	if err != nil {
 		return e.explain(err)
 	}
 	return nil
@@ -227,10 +233,20 @@ func (e *engine) commit() error {
 		data, _ := json.Marshal(value) // plain values always encode
 		e.batch.Put(key, data)
 	}
-	if clear(e.unsaved); e.batch.Empty() {
+	clear(e.unsaved)
+	if e.batch.Empty() {
 		return nil
 	}
-	if err := e.ledger.Commit(&e.batch); err != nil {
+
+	if err := e.beginWrite(); err != nil {
+		return err
+	}
+	err := e.ledger.Commit(&e.batch)
+	// A commit that has outlasted the lock may be one that the next owner never sees.
+	if lost := e.checkLock(); lost != nil {
+		return lost
+	}
+	if err != nil {
 		return e.explain(err)
 	}
 	e.file.Committed()
@@ -290,9 +306,11 @@ func (e *engine) close() error {
 	var err error
 	if e.backend != nil {
 		err = e.backend.Close()
+		e.backend = nil
 	}
 	if e.ledger != nil {
 		err = errors.Join(err, e.ledger.Close())
+		e.ledger = nil
 	}
 	return err
 }

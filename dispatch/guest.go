@@ -11,6 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"gpuqueue/internal/control"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/queue"
 )
@@ -18,8 +19,8 @@ import (
 const noRunner = "no runner is up; start one with `gpuqueue`"
 
 // open makes an engine for one request. The caller closes it, after an error too.
-func (c Client) open(at queue.Location, o ledger.Options) (*engine, error) {
-	e := &engine{at: at, shown: c.File, log: zerolog.Nop(), guest: true, unattended: noRunner}
+func (c Client) open(at control.Queue, owner *control.Owner, o ledger.Options) (*engine, error) {
+	e := &engine{at: at, owner: owner, shown: c.File, log: zerolog.Nop(), guest: true, unattended: noRunner}
 	if err := e.openLedger(o); err != nil {
 		return e, err
 	}
@@ -27,12 +28,12 @@ func (c Client) open(at queue.Location, o ledger.Options) (*engine, error) {
 	for _, span := range e.memory.Dirs {
 		dir = cmp.Or(span.Dir, dir)
 	}
-	return e, e.load(queue.Config{Dir: dir})
+	return e, e.load(queue.Config{Dir: dir, Guest: true})
 }
 
-// visit answers a request in the runner's place. The caller holds the lock.
-func (c Client) visit(at queue.Location, q request) (a reply, err error) {
-	e, err := c.open(at, ledger.Options{})
+// visit answers a request in the runner's place.
+func (c Client) visit(at control.Queue, owner *control.Owner, q request) (a reply, err error) {
+	e, err := c.open(at, owner, ledger.Options{})
 	defer func() { err = errors.Join(err, e.close()) }()
 	if err == nil {
 		err = c.standIn(e)
@@ -56,43 +57,13 @@ func (c Client) visit(at queue.Location, q request) (a reply, err error) {
 	return a, err
 }
 
-// peek shows what was last committed to a queue whose owner does not answer.
-func (c Client) peek(at queue.Location, q request, owner *silence) (a reply, err error) {
-	e, err := c.open(at, ledger.Options{ReadOnly: true})
-	defer func() { err = errors.Join(err, e.close()) }()
-	if err != nil {
-		return a, err
-	}
-	if owner.runner != "" {
-		e.unattended = "the runner (" + owner.runner + ") cannot be asked why from here"
-	}
-	e.newest = e.file.NextID() - 1
-	if err := e.rebuild(time.Now()); err != nil {
-		return a, err
-	}
-	for _, t := range e.board.running {
-		if !t.row.Cluster && t.row.Host != e.host {
-			t.running.elsewhere = "runs on " + t.row.Host
-		}
-	}
-	a, err = e.answer(q, nil)
-	// An owner that is silent on this host may not have read all of the file.
-	a.Status.Runner, a.Status.Reading = owner.runner, !owner.remote
-	return a, err
-}
-
 // standIn does what a runner would have done meanwhile, short of starting tasks.
 func (c Client) standIn(e *engine) error {
 	if err := e.file.Attach(); err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(1500 * time.Millisecond); ; time.Sleep(25 * time.Millisecond) {
-		if err := e.read(time.Now()); err != nil {
-			return err
-		}
-		if saving, _ := e.file.Unsettled(); !saving || time.Now().After(deadline) {
-			break
-		}
+	if err := e.readUntilStill(); err != nil {
+		return err
 	}
 	if len(e.board.running) > 0 {
 		if err := c.reachTasks(e); err != nil {
@@ -110,6 +81,20 @@ func (c Client) standIn(e *engine) error {
 		e.forgetEnded()
 	}
 	return nil
+}
+
+// readUntilStill reads the file, and gives a save that is under way a moment to end.
+func (e *engine) readUntilStill() error {
+	deadline := time.Now().Add(1500 * time.Millisecond)
+	for {
+		if err := e.read(time.Now()); err != nil {
+			return err
+		}
+		if saving, _ := e.file.Unsettled(); !saving || time.Now().After(deadline) {
+			return nil
+		}
+		time.Sleep(25 * time.Millisecond)
+	}
 }
 
 func (c Client) reachTasks(e *engine) error {

@@ -55,7 +55,10 @@ func (r *Runner) start(starts []Start, now time.Time) (served, beaten bool) {
 	}
 	// The start is recorded first: a crash then leaves a record without a process,
 	// which recovery can see. The other order would run the task twice.
-	if err := r.commit(); err != nil {
+	if err := r.commit(); isLockLost(err) {
+		r.unwritable = err // the starts may be in the ledger, so their records stay to show that they never began
+		return false, false
+	} else if err != nil {
 		for _, l := range launches {
 			r.undo(l)
 		}

@@ -1,10 +1,8 @@
 package dispatch
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"time"
@@ -12,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/control"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
@@ -30,6 +29,7 @@ type Config struct {
 	Append             string        // arguments for every task's command
 	LogDir             string        // absolute; "" for the state directory
 	ExitWhenEmpty      bool
+	TakeOver           bool     // the last owner's host is gone for good, so its locks count for nothing
 	Dir                string   // the tasks' default directory, absolute
 	Environ            []string // the tasks' environment, without secrets
 	Registry           string   // a directory in which to note the running file; see RunningFiles
@@ -68,18 +68,43 @@ func Open(config Config) (_ *Runner, err error) {
 			r.Close()
 		}
 	}()
-	if r.at, err = queue.Locate(config.File); err != nil {
+	r.at, err = control.Locate(config.File)
+	if err != nil {
 		return nil, err
 	}
-	r.tag, r.beforeJudging = tagOf(r.at), func() { r.look(false) }
-	for _, step := range []func() error{r.openMachine, r.takeLock, r.openState, r.openBackend, r.firstRead} {
+	r.tag = tagOf(r.at)
+	r.beforeJudging = func() { r.look(false) }
+
+	for _, step := range []func() error{r.openMachine, r.makeState, r.takeLock} {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
+	if err := r.openQueue(true); err != nil {
+		return nil, err
+	}
 	r.unenrol = enrol(config.Registry, r.at)
-	go r.serve()
+	r.server.Serve()
 	return r, nil
+}
+
+// openQueue reads all that the queue's last owner left. Unless newRun is set, the run goes on, with its counts.
+func (r *Runner) openQueue(newRun bool) error {
+	if err := r.openState(newRun); err != nil {
+		return err
+	}
+	if err := r.openBackend(); err != nil {
+		return err
+	}
+	return r.firstRead()
+}
+
+// makeState leaves no state beside a file that it refuses: on a colleague's file, that would lock them out.
+func (r *Runner) makeState() error {
+	if err := r.at.Distrust(); err != nil && !r.config.Trust {
+		return err
+	}
+	return r.at.MakeState()
 }
 
 func (r *Runner) openMachine() (err error) {
@@ -89,7 +114,7 @@ func (r *Runner) openMachine() (err error) {
 	machine := r.config.Machine
 	machine.Queue = r.tag
 	if machine.Simulate > 0 {
-		if err := r.at.MakeState(); err != nil {
+		if err := r.makeState(); err != nil {
 			return err
 		}
 		machine.LockDir = filepath.Join(r.at.State, "simulated-claims")
@@ -98,20 +123,7 @@ func (r *Runner) openMachine() (err error) {
 	return err
 }
 
-func (r *Runner) takeLock() (err error) {
-	if r.lock, err = openLock(r.at); err != nil {
-		return err
-	}
-	// An abstract socket needs no file, so it works on a full disk and on any file system.
-	r.card = runnerCard{PID: os.Getpid(), Socket: "@gpuqueue-" + rand.Text()}
-	r.card.Host, _ = os.Hostname()
-	if r.listener, err = net.Listen("unix", r.card.Socket); err != nil {
-		return err
-	}
-	return r.lock.becomeRunner(r.shown, r.card)
-}
-
-func (r *Runner) openState() error {
+func (r *Runner) openState(newRun bool) error {
 	if err := r.openLedger(ledger.Options{Verify: true}); err != nil {
 		return err
 	}
@@ -132,8 +144,10 @@ func (r *Runner) openState() error {
 		}
 		m.Python = python
 	}
-	m.Run++
-	r.counts = map[State]int{}
+	if newRun {
+		m.Run++
+		r.counts = map[State]int{}
+	}
 	r.unsaved[memoryKey], r.unsaved[countsKey] = m, r.counts
 	return r.file.Attach()
 }

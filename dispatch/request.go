@@ -1,23 +1,17 @@
 package dispatch
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
-	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"gpuqueue/gpustate"
+	"gpuqueue/internal/control"
 )
 
 // protocol is the version of requests and replies. Within one, fields are only added.
 const protocol = 1
 
-// A request is one command, as a line of JSON. The runner first sends a byte to
-// say that it is listening, so a client that gives up has asked for nothing.
+// A request is one command, as it is sent in JSON.
 type request struct {
 	Protocol  int
 	Verb      string
@@ -33,13 +27,22 @@ func (q request) changes() bool {
 	return q.Verb != "status" && q.Verb != "attempts" && q.Verb != "names"
 }
 
+// repeatable is false for a retry: a second one could queue again a task that has failed meanwhile.
+func (q request) repeatable() bool { return q.Verb != "retry" }
+
+// call readies a request for sending.
+func (q request) call(into *reply, patience time.Duration) control.Call {
+	q.Protocol = protocol
+	return control.Call{Request: q, Reply: into, Patience: patience, Repeatable: q.repeatable()}
+}
+
 type reply struct {
+	control.Outcome
 	Status    Status
 	Result    Result
 	Attempts  []Attempt
 	Names     []string
 	Rewritten bool
-	Error     string
 }
 
 // answer carries out a request. A change is durable before the reply.
@@ -49,6 +52,11 @@ func (e *engine) answer(q request, reasons func() map[int64]string) (a reply, er
 	}
 	if err := e.checkRefs(q.Selection.Tasks); err != nil {
 		return a, err
+	}
+	if q.changes() {
+		if err := e.beginWrite(); err != nil {
+			return a, err
+		}
 	}
 	now := time.Now()
 	switch q.Verb {
@@ -79,88 +87,4 @@ func (e *engine) answer(q request, reasons func() map[int64]string) (a reply, er
 		}
 	}
 	return a, err
-}
-
-// sameUser reports whether the other end of a socket is this user: anyone can reach an abstract socket.
-func sameUser(conn net.Conn) bool {
-	raw, err := conn.(*net.UnixConn).SyscallConn()
-	same := false
-	return err == nil && raw.Control(func(fd uintptr) {
-		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-		same = err == nil && int(peer.Uid) == os.Geteuid()
-	}) == nil && same
-}
-
-func (r *Runner) serve() {
-	for {
-		conn, err := r.listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(100 * time.Millisecond) // out of descriptors, for now
-		} else if sameUser(conn) {
-			go r.converse(conn)
-		} else {
-			conn.Close()
-		}
-	}
-}
-
-func (r *Runner) converse(conn net.Conn) {
-	defer conn.Close()
-	// The greeting vouches for the loop, which may be stuck writing to a stopped terminal.
-	if !r.call(func() {}) {
-		return
-	}
-	var q request
-	if _, err := conn.Write([]byte{'\n'}); err != nil || json.NewDecoder(conn).Decode(&q) != nil {
-		return
-	}
-	var a reply
-	r.replying.RLock() // Close waits, so that the reply to a last cancel gets out
-	defer r.replying.RUnlock()
-	served := r.call(func() {
-		// The command may follow an append that no event has told of yet.
-		r.readDue = true
-		err := r.step(time.Now())
-		if err == nil {
-			a, err = r.answer(q, r.reasons)
-		} else {
-			r.readDue = true // the loop meets the same error, and ends
-		}
-		if a.Status.Runner = r.card.String(); err != nil {
-			a.Error = err.Error()
-		}
-	})
-	if !served {
-		a.Error = runnerGone
-	}
-	_ = conn.SetWriteDeadline(time.Now().Add(30 * time.Second)) // on failure the client reports it
-	_ = json.NewEncoder(conn).Encode(&a)
-}
-
-// runnerGone answers a request that was not carried out, and may be sent again.
-const runnerGone = "the runner is ending"
-
-// call runs f on the runner's goroutine, unless the runner has ended.
-func (r *Runner) call(f func()) bool {
-	finished := make(chan struct{})
-	select {
-	case r.calls <- func() { f(); close(finished) }:
-		<-finished
-		return true
-	case <-r.done:
-		return false
-	}
-}
-
-// Sample reads the GPUs and counts the tasks. It may be called from any
-// goroutine, waits for Run to begin, and returns nothing after Close.
-func (r *Runner) Sample() (gpus []gpustate.GPU, counts map[State]int, paused bool) {
-	r.call(func() {
-		r.surveyed = false
-		r.look(true)
-		gpus, counts, paused = r.survey.GPUs, r.countAll(), r.paused() != ""
-	})
-	return gpus, counts, paused
 }

@@ -2,11 +2,10 @@ package dispatch
 
 import (
 	"context"
-	"net"
-	"sync"
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/control"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
@@ -14,16 +13,13 @@ import (
 // A Runner drains one task file.
 type Runner struct {
 	engine
-	config   Config
-	environ  []string
-	tag      string
-	card     runnerCard
-	lock     lockFile
-	listener net.Listener
-	calls    chan func()
-	done     chan struct{}
-	replying sync.RWMutex
-	unenrol  func()
+	config  Config
+	environ []string
+	tag     string
+	server  *control.Server
+	calls   chan func()
+	done    chan struct{}
+	unenrol func()
 
 	machine   *gpustate.Machine // nil for a cluster
 	survey    gpustate.Survey
@@ -53,6 +49,19 @@ type Runner struct {
 // was well: false if it ran to the end and some task did not succeed or is invalid.
 func (r *Runner) Run(ctx context.Context) (well bool, err error) {
 	changed := r.at.Watch(r.done)
+	for {
+		well, err = r.loop(ctx, changed)
+		if !isLockLost(err) {
+			return well, err
+		}
+		if err := r.regainLock(ctx); err != nil {
+			return false, err
+		}
+	}
+}
+
+// loop is Run for as long as the runner holds its lock.
+func (r *Runner) loop(ctx context.Context, changed <-chan struct{}) (well bool, err error) {
 	var machineChanged <-chan struct{}
 	if r.machine != nil {
 		machineChanged = r.machine.Changed()
@@ -92,6 +101,7 @@ func (r *Runner) Run(ctx context.Context) (well bool, err error) {
 				return r.allWell(), err
 			}
 		}
+		r.owner.EndWrite()
 		if at := r.nextWake(); at.IsZero() {
 			timer.Stop()
 		} else {
@@ -142,7 +152,7 @@ func (r *Runner) allWell() bool {
 // leave ends a run that was interrupted.
 func (r *Runner) leave() error {
 	if err := r.checkLock(); err != nil {
-		return err
+		return err // what has to be left in order is put right by taking the lock again
 	}
 	for _, t := range r.board.running {
 		r.batch.Save(t.row)
@@ -167,21 +177,15 @@ func (r *Runner) Close() error {
 	default:
 		close(r.done)
 	}
-	if r.draft != nil {
-		<-r.drafted // nothing may be written once the lock is gone
+	if r.owner != nil { // else the link may be another runner's by now
+		r.unenrol()
 	}
-	r.unenrol()
-	if r.listener != nil {
-		r.listener.Close()
+	if r.server != nil {
+		r.server.Close()
 	}
-	r.replying.Lock()
-	defer r.replying.Unlock()
-	err := r.close()
+	err := r.letGo()
 	if r.machine != nil {
 		r.machine.Close()
-	}
-	if r.lock.File != nil {
-		r.lock.Close()
 	}
 	return err
 }

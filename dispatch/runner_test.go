@@ -154,11 +154,9 @@ func TestStatusDoesNotHangOnAnOwnerThatIsStuck(t *testing.T) {
 		"guest": func(d *desk) {
 			at := d.r.at
 			d.stop()
-			lock, err := openLock(at)
+			guest, err := at.Reach(request{}.call(new(reply), time.Minute))
 			check(d.t, err)
-			d.t.(testing.TB).Cleanup(func() { lock.Close() })
-			_, err = lock.await(ownerByte, time.Minute)
-			check(d.t, err)
+			d.t.(testing.TB).Cleanup(guest.Close)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -205,7 +203,7 @@ func TestALedgerFromABackupIsRefused(t *testing.T) {
 func TestARunnerEndsWhenItsStateIsRemoved(t *testing.T) {
 	d := newDesk(t, 1).start()
 	check(t, os.RemoveAll(d.state()))
-	_, err := d.client().Names() // which makes a new lock
+	_, err := d.client().Attempts() // which makes a new lock
 	check(t, err)
 	if _, err := d.r.Run(t.Context()); err == nil || !strings.Contains(err.Error(), "was removed") {
 		t.Errorf("got %v", err)

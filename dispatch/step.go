@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -42,6 +41,9 @@ func (r *Runner) step(now time.Time) error {
 	} else if r.unwritable == nil {
 		r.start(nil, now)
 	}
+	if isLockLost(r.unwritable) {
+		return r.unwritable
+	}
 	r.heedUnwritable(now)
 	r.warn()
 	if due(r.nextRewrite()) {
@@ -51,15 +53,6 @@ func (r *Runner) step(now time.Time) error {
 	}
 	r.report(now, ticked)
 	return nil
-}
-
-// checkLock ends a runner whose state is gone: another could start the same lines.
-func (r *Runner) checkLock() error {
-	if !r.lock.removed() {
-		return nil
-	}
-	return fmt.Errorf("%s was removed while the runner was up, which leaves %s running unrecorded; delete from %s any line that has run, then start the runner again",
-		r.at.State, text.Count(len(r.board.running), "task"), r.shown)
 }
 
 // mend tries whether state can be written again.
@@ -144,14 +137,21 @@ func (r *Runner) nextRewrite() time.Time {
 // still start: the ledger knows what has run, whatever the file shows.
 func (r *Runner) finishDraft(err error) {
 	draft := r.draft
-	if r.draft, r.readDue, r.surveyed = nil, true, false; err == nil {
+	r.draft = nil
+	r.readDue = true // an append may have reached the old file meanwhile
+	r.surveyed = false
+
+	if err == nil {
+		err = r.checkLock()
+	}
+	if err == nil {
 		err = r.replace(draft)
 	}
 	if err == nil {
 		r.rewriteAt = time.Time{}
 		return
 	}
-	if r.rewriteAt.IsZero() {
+	if r.rewriteAt.IsZero() && !isLockLost(err) {
 		r.log.Warn().Msgf("started lines stay in the file until it can be rewritten: %s", text.Line(err.Error()))
 	}
 	r.rewriteAt = time.Now().Add(time.Second)

@@ -82,6 +82,8 @@ A setting comes from its flag, else GPUQUEUE_<FLAG>, else
 		RunE: func(*cobra.Command, []string) error { return s.runQueue() },
 	}
 	s.give(root, fileFlags, readingFlags, runnerFlags, placingFlags, gpuFlags, tellingFlags, slurmFlags)
+	// This is no setting: left in a config file, it would push aside every runner that is only cut off.
+	root.Flags().BoolVar(&s.TakeOver, "take-over", false, "take the queue from a host that is gone for good")
 	offer(root, "backend", backends...)
 	offer(root, "order", orders...)
 	offer(root, "notify-on", events...)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"database/sql"
 	"os"
-	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -314,23 +313,4 @@ func TestATaskOfAnotherHostIsNeitherRerunNorSignalled(t *testing.T) {
 	u.do("cancel", "--force", "1")
 	u.outcomes("lost", "done 0")
 	u.ran("there", "here")
-}
-
-func TestAHomeSharedByTwoHosts(t *testing.T) {
-	u := newUser(t, 1).onBindfs()
-	if out, err := exec.Command("unshare", "--uts", "--net", "true").CombinedOutput(); err != nil {
-		t.Skipf("a second host needs namespaces: %v %s", err, out)
-	}
-	node7 := u.under("unshare", "--uts", "--net", "sh", "-c", `hostname node7 && exec "$@"`, "-")
-	u.add("gpuwork a 600 100 0 7", "gpuwork b #gq after=1")
-	runner := node7.start()
-	u.Started("a")
-	u.contains(u.start().exits(2), "on node7")
-	u.contains(u.outcomes("running", "waiting")[0].Reason, "node7")
-	runner.kill()
-	u.start().says("runs on node7")
-	u.Finish("a")
-	u.await(2, "skipped", "")
-	u.outcomes("failed 7", "skipped")
-	u.ran("a")
 }

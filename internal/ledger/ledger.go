@@ -44,6 +44,9 @@ type Options struct {
 	Network  bool // the file system is shared, so WAL's shared memory cannot be trusted
 	ReadOnly bool
 	Verify   bool // read every page first
+	InMemory bool // an empty ledger that is kept nowhere
+	// Untouched, with ReadOnly, takes no lock and makes no file beside the ledger. The last commits may be missed.
+	Untouched bool
 }
 
 // Open opens the ledger at path, and creates it unless ReadOnly is set.
@@ -60,6 +63,12 @@ func open(path string, o Options, pragmas ...string) (*Ledger, error) {
 	query := url.Values{"_pragma": append(pragmas, "busy_timeout(10000)")}
 	if o.ReadOnly {
 		query.Set("mode", "ro")
+	}
+	if o.Untouched {
+		query.Set("immutable", "1")
+	}
+	if o.InMemory {
+		query.Set("mode", "memory")
 	}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: query.Encode()}).String())
 	if err != nil {

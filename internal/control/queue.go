@@ -1,0 +1,61 @@
+package control
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"gpuqueue/internal/text"
+	"gpuqueue/queue"
+)
+
+// A Queue is a task file and its state directory.
+type Queue struct {
+	queue.Location
+	Shown string // the file as the user named it
+}
+
+// Locate finds a queue's place, and makes nothing.
+func Locate(file string) (Queue, error) {
+	at, err := queue.Locate(file)
+	return Queue{Location: at, Shown: file}, err
+}
+
+func (q Queue) path(name string) string { return filepath.Join(q.State, name) }
+
+// ErrColleagues marks a file that belongs to another account, and that nobody has run yet.
+var ErrColleagues = errors.New("it has no state yet, and state of yours would lock them out")
+
+// MakeStateForCommand makes the state directory, unless the file is a colleague's.
+// Only a runner may take such a file for its own, with --trust-file.
+func (q Queue) MakeStateForCommand() error {
+	fileOwner, fileExists := ownerOf(q.Path)
+	if !fileExists || fileOwner == os.Geteuid() {
+		return q.MakeState()
+	}
+	stateOwner, stateExists := ownerOf(q.State)
+	switch {
+	case !stateExists:
+		return fmt.Errorf("%s belongs to %s; %w. To make it your queue, start a runner on it with --trust-file",
+			q.Shown, text.User(fileOwner), ErrColleagues)
+	case stateOwner != os.Geteuid():
+		return fmt.Errorf("%s is run by %s, and only they can see or change its tasks; `gpuqueue check --file %s` shows the lines that wait",
+			q.Shown, text.User(stateOwner), text.Quote(q.Shown))
+	}
+	return q.MakeState()
+}
+
+func ownerOf(path string) (uid int, exists bool) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return 0, false
+	}
+	return int(info.Sys().(*syscall.Stat_t).Uid), true
+}
+
+func thisHost() string {
+	host, _ := os.Hostname() // it fails only where there is no kernel to ask
+	return host
+}

@@ -21,7 +21,7 @@ linters:
         leaves:
           files: ["**/queue/*.go", "**/gpustate/*.go", "**/proc/*.go", "**/internal/ledger/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/text, gpuqueue/internal/crash]
+          allow: [gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/crash]
           deny:
             - pkg: gpuqueue/
               desc: queue, gpustate, proc and ledger import neither each other nor what is above them

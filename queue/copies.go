@@ -9,7 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
+
+	"gpuqueue/internal/nfs"
 )
 
 // The names in the directory of copies.
@@ -50,57 +53,96 @@ func (f *File) sourceOf(info os.FileInfo) *source {
 	return nil
 }
 
+// lstatNow is Lstat without what an NFS client remembers. Every question of
+// which file has a name goes through it: another host may have put a save there.
+func lstatNow(path string) (os.FileInfo, error) {
+	nfs.Refresh(path)
+	return os.Lstat(path)
+}
+
 // register makes a file in the directory of copies a source, at position i.
 func (f *File) register(name string, i int, p progress) (*source, error) {
-	info, err := os.Lstat(f.copyPath(name))
+	info, err := lstatNow(f.copyPath(name))
 	if err != nil {
 		return nil, err
 	}
 	if known := f.sourceOf(info); known != nil {
-		return known, os.Remove(f.copyPath(name))
+		return known, f.keepOneName(known, name)
 	}
 	if strings.HasPrefix(name, gapCopy) {
 		p.Revision = onlyAppends
 	}
+
 	s := &source{Name: name, progress: p, link: info}
-	f.head.Sources, f.dirtyHead = slices.Insert(f.head.Sources, i, s), true
+	f.head.Sources = slices.Insert(f.head.Sources, i, s)
+	f.dirtyHead = true
 	return s, nil
+}
+
+// keepOneName removes a source's second name, unless it has become the only one.
+func (f *File) keepOneName(s *source, second string) error {
+	_, err := lstatNow(f.copyPath(s.Name))
+	if errors.Is(err, os.ErrNotExist) {
+		return os.Rename(f.copyPath(second), f.copyPath(s.Name))
+	}
+	if err != nil {
+		return err
+	}
+	return os.Remove(f.copyPath(second))
 }
 
 var errMissing = errors.New("nothing is at the path")
 
+// wentAway reports whether an error means that a file was removed or replaced,
+// here or by another host, while it was being used.
+func wentAway(err error) bool {
+	return errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ESTALE)
+}
+
 // adopt finds the source at the path, and links the file in if it is new.
 func (f *File) adopt(now time.Time) error {
-	info, err := os.Lstat(f.Path)
-	if errors.Is(err, os.ErrNotExist) {
+	info, err := lstatNow(f.Path)
+	if wentAway(err) {
 		return errMissing
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is no longer a regular file; restart the runner", f.Path)
 	}
+
 	s := f.sourceOf(info)
 	if s == nil {
-		if err := f.judge(info); err != nil {
-			return err
-		}
-		if err := os.Mkdir(f.copyPath(""), 0o700); errors.Is(err, os.ErrNotExist) {
-			return fmt.Errorf("%s has been removed; delete from the file the lines that have run, and restart the runner", f.State)
-		}
-		name := f.newName(usersCopy)
-		if err := os.Link(f.Path, f.copyPath(name)); errors.Is(err, os.ErrNotExist) {
-			return errMissing
-		} else if err != nil {
-			return err
-		}
-		if s, err = f.register(name, len(f.head.Sources), f.orphan); err != nil {
+		s, err = f.linkUsersFile(info)
+		if err != nil {
 			return err
 		}
 	}
 	f.orphan = progress{}
 	f.setCurrent(s, now)
 	return nil
+}
+
+// linkUsersFile makes the file at the path a source.
+func (f *File) linkUsersFile(info os.FileInfo) (*source, error) {
+	if err := f.judge(info); err != nil {
+		return nil, err
+	}
+	err := os.Mkdir(f.copyPath(""), 0o700) // in case it has been removed
+	if wentAway(err) {
+		return nil, fmt.Errorf("%s has been removed; delete from the file the lines that have run, and restart the runner", f.State)
+	}
+
+	name := f.newName(usersCopy)
+	err = os.Link(f.Path, f.copyPath(name))
+	if wentAway(err) {
+		return nil, errMissing
+	}
+	if err != nil {
+		return nil, err
+	}
+	return f.register(name, len(f.head.Sources), f.orphan)
 }
 
 func (f *File) setCurrent(current *source, now time.Time) {
@@ -153,7 +195,7 @@ func (f *File) recoverCopies() error {
 	known := map[string]bool{exchanged: true, movedOut: true}
 	f.head.Sources = slices.DeleteFunc(f.head.Sources, func(s *source) bool {
 		var err error
-		s.link, err = os.Lstat(f.copyPath(s.Name))
+		s.link, err = lstatNow(f.copyPath(s.Name))
 		if err != nil && s.Retired == 0 {
 			f.orphan = s.progress // a power cut can lose the link and keep the file
 		}
@@ -165,14 +207,13 @@ func (f *File) recoverCopies() error {
 		return err
 	}
 	slices.SortFunc(found, func(a, b os.DirEntry) int { return int(serialOf(a.Name()) - serialOf(b.Name())) })
-	at, _ := os.Lstat(f.Path)
 	for _, e := range found {
 		name := e.Name()
 		f.head.Serial = max(f.head.Serial, serialOf(name))
-		switch info, _ := e.Info(); {
+		switch {
 		case known[name] || strings.HasPrefix(name, "."): // NFS keeps open files under such names
 		case f.head.Revision == 0 || serialOf(name) == 0 || !strings.HasPrefix(name, usersCopy) && !strings.HasPrefix(name, gapCopy):
-			err = errors.Join(err, f.discard(name, info, at))
+			err = errors.Join(err, f.discard(name))
 		default:
 			i := len(f.head.Sources)
 			if strings.HasPrefix(name, gapCopy) {
@@ -182,13 +223,23 @@ func (f *File) recoverCopies() error {
 			err = errors.Join(err, problem)
 		}
 	}
+	nfs.Refresh(f.copyPath(movedOut))
+	nfs.Refresh(f.copyPath(exchanged))
 	return errors.Join(err, f.finishSwap())
 }
 
 // discard removes a rewrite that never reached the path. If the ledger is new,
 // a copy may instead be left from an earlier one, and is set aside, not run.
-func (f *File) discard(name string, info, atPath os.FileInfo) error {
-	if f.head.Revision != 0 || info == nil || info.Size() == 0 || atPath != nil && os.SameFile(info, atPath) {
+func (f *File) discard(name string) error {
+	if f.head.Revision != 0 {
+		return os.Remove(f.copyPath(name))
+	}
+	info, err := lstatNow(f.copyPath(name))
+	if err != nil {
+		return err
+	}
+	atPath, err := lstatNow(f.Path)
+	if info.Size() == 0 || err == nil && os.SameFile(info, atPath) {
 		return os.Remove(f.copyPath(name))
 	}
 	return f.moveApart(name, "an older copy of the file is unknown to the ledger")
@@ -224,9 +275,12 @@ func (f *File) mayDrop(s *source, now time.Time) bool {
 }
 
 func (f *File) drop(s *source) {
-	if err := os.Remove(f.copyPath(s.Name)); err == nil || errors.Is(err, os.ErrNotExist) {
-		f.head.Sources, f.dirtyHead = slices.DeleteFunc(slices.Clone(f.head.Sources), func(other *source) bool { return other == s }), true
+	err := os.Remove(f.copyPath(s.Name))
+	if err != nil && !wentAway(err) {
+		return
 	}
+	f.head.Sources = slices.DeleteFunc(slices.Clone(f.head.Sources), func(other *source) bool { return other == s })
+	f.dirtyHead = true
 }
 
 // scheduleCopies spaces out the looks at replaced files as they grow old.

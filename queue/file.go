@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"gpuqueue/internal/nfs"
 )
 
 // Config says how a file is read.
@@ -47,6 +49,8 @@ type File struct {
 	merges    int64
 	rewritten time.Time
 	size      int64
+
+	cannotExchange bool // the file system has no RENAME_EXCHANGE
 }
 
 // Open restores a file's state from the store. It reads nothing new: see [File.Read].
@@ -102,6 +106,7 @@ func (f *File) Attach() error {
 	if err := f.recoverCopies(); err != nil {
 		return err
 	}
+	nfs.Refresh(f.Path)
 	info, err := os.Stat(f.Path)
 	if errors.Is(err, os.ErrNotExist) {
 		if f.guest {

@@ -15,6 +15,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"gpuqueue/internal/nfs"
 )
 
 // A Location is where a task file and its state are.
@@ -202,6 +204,7 @@ func (f *File) irreplaceable(info os.FileInfo) string {
 
 // readText reads a whole task file, within the limit.
 func readText(path string) (string, error) {
+	nfs.Refresh(path)
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"syscall"
 	"time"
+
+	"gpuqueue/internal/nfs"
 )
 
 // How long text must be unchanged before it is believed.
@@ -64,6 +67,9 @@ func (f *File) checkLink() error {
 	if f.given == f.Path {
 		return nil
 	}
+	if _, err := os.Readlink(f.given); err == nil {
+		nfs.Refresh(f.given)
+	}
 	if target, err := follow(f.given); err == nil && target != f.Path {
 		if _, err := os.Lstat(target); err == nil {
 			return fmt.Errorf("%s no longer links to %s; move its content there and restore the link, or restart the runner", f.given, f.Path)
@@ -77,7 +83,13 @@ func (f *File) readKept(now time.Time) error {
 	if f.current == nil {
 		f.current = &source{progress: f.head.Kept}
 	}
+	nfs.Refresh(f.Path)
 	v, problem := f.look(f.current, f.Path, now)
+	if errors.Is(problem, syscall.ESTALE) { // another host replaced it in the middle of the look
+		f.saving = true
+		f.readAgain(now.Add(pollSoon))
+		return nil
+	}
 	if errors.Is(problem, os.ErrNotExist) {
 		f.readMissing(now)
 		return nil
@@ -158,9 +170,12 @@ func (f *File) goesFirst(v *sight, now time.Time) bool {
 // cannotLook deals with a source that could not be read.
 func (f *File) cannotLook(s *source, err error, now time.Time) {
 	switch {
-	case errors.Is(err, os.ErrNotExist):
-		if f.drop(s); s == f.current { // someone has removed its link, so it needs a new one
-			f.current, f.orphan, f.saving = nil, s.progress, true
+	case wentAway(err) && f.hasLostLink(s):
+		f.drop(s)
+		if s == f.current { // it needs a new link
+			f.current = nil
+			f.orphan = s.progress
+			f.saving = true
 			f.readAgain(now.Add(pollSoon))
 		}
 	case s == f.current:
@@ -168,6 +183,12 @@ func (f *File) cannotLook(s *source, err error, now time.Time) {
 	case errors.As(err, new(*Refusal)):
 		f.setApart(s, "an older copy of the file is too large, or open to others")
 	}
+}
+
+// hasLostLink reports whether someone has removed a source's name among the copies.
+func (f *File) hasLostLink(s *source) bool {
+	_, err := lstatNow(f.copyPath(s.Name))
+	return wentAway(err)
 }
 
 // isSuperseded reports whether the author of a later save can have had a sight's

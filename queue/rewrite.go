@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -62,6 +63,7 @@ func (f *File) Draft(now time.Time) *Draft {
 
 // Write puts the draft on disk, beside the ledger. It may run in any goroutine.
 func (d *Draft) Write() (err error) {
+	_ = os.Mkdir(filepath.Dir(d.path), 0o700) // in case it has been removed; the next step reports any trouble
 	file, err := os.OpenFile(d.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
@@ -116,7 +118,7 @@ func (f *File) Replace(d *Draft, now time.Time, commit func() error) error {
 		// If the draft did reach the path, the next Read finds it there; otherwise it is dropped like any copy.
 		f.head.Stamped = stamped
 		f.readAgain(now)
-		if _, gone := os.Lstat(f.Path); errors.Is(err, os.ErrNotExist) && gone != nil {
+		if _, gone := lstatNow(f.Path); wentAway(err) && gone != nil {
 			return nil //nolint:nilerr // an editor has removed the file for a moment
 		}
 		return fmt.Errorf("replace %s: %w", f.Path, err)
@@ -155,16 +157,26 @@ func (f *File) swap(next *source) error {
 	if err := f.finishSwap(); err != nil {
 		return err
 	}
+	var err error
+	if !f.cannotExchange {
+		err = f.exchange(next)
+	}
+	if f.cannotExchange {
+		err = os.Rename(f.Path, f.copyPath(movedOut))
+	}
+	crash.At("rewrite-swapped")
+	return errors.Join(err, f.finishSwap())
+}
+
+// exchange swaps the files in one step, or finds that the file system cannot.
+func (f *File) exchange(next *source) error {
 	if err := os.Link(f.copyPath(next.Name), f.copyPath(exchanged)); err != nil {
 		return err
 	}
 	crash.At("rewrite-linked")
 	err := unix.Renameat2(unix.AT_FDCWD, f.copyPath(exchanged), unix.AT_FDCWD, f.Path, unix.RENAME_EXCHANGE)
-	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EOPNOTSUPP) {
-		err = os.Rename(f.Path, f.copyPath(movedOut))
-	}
-	crash.At("rewrite-swapped")
-	return errors.Join(err, f.finishSwap())
+	f.cannotExchange = errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EOPNOTSUPP)
+	return err
 }
 
 // lastRewrite returns the position of our newest source, or -1. What a swap displaces is older, and goes before it.
@@ -176,7 +188,8 @@ func (f *File) lastRewrite() int {
 	return i
 }
 
-// finishSwap completes a swap from whatever step it has reached.
+// finishSwap completes a swap from whatever step it has reached. Only the queue's
+// owner uses these two names, so what it found when it attached stays true.
 func (f *File) finishSwap() error {
 	if _, err := os.Lstat(f.copyPath(movedOut)); err == nil && f.lastRewrite() >= 0 {
 		if err := f.linkIn(f.head.Sources[f.lastRewrite()]); err != nil {
@@ -203,14 +216,14 @@ func (f *File) linkIn(next *source) error {
 			crash.At("rewrite-linked-in")
 			return err
 		}
-		if info, err := os.Lstat(f.Path); err == nil && os.SameFile(info, next.link) {
+		if info, err := lstatNow(f.Path); err == nil && os.SameFile(info, next.link) {
 			return nil
 		}
 		// A save can stay, and must: it may have been made from next, before a crash.
 		if data, _ := os.ReadFile(f.Path); f.head.carried(data) != 0 {
 			return nil
 		}
-		if err := f.keep(f.Path, gapCopy); err != nil && !errors.Is(err, os.ErrNotExist) {
+		if err := f.keep(f.Path, gapCopy); err != nil && !wentAway(err) {
 			return err
 		}
 	}

@@ -91,11 +91,14 @@ func retryCommand(s *settings) *cobra.Command {
 had skipped. A name means the last batch under it, less those that succeeded.`,
 		Example: "  gpuqueue retry 12\n  gpuqueue retry --failed\n  gpuqueue retry --failed --edit",
 	}, func(client dispatch.Client, chosen dispatch.Selection) (err error) {
-		if chosen.LastBatch = true; failed && len(chosen.States) > 0 {
+		chosen.LastBatch = true
+		switch {
+		case failed && len(chosen.States) > 0:
 			return errors.New("give --failed or --state, not both")
-		} else if failed {
-			chosen.States, chosen.ThisRun = []dispatch.State{dispatch.Failed, dispatch.Lost}, true
-		} else if chosen.Empty() {
+		case failed:
+			chosen.States = []dispatch.State{dispatch.Failed, dispatch.Lost}
+			chosen.ThisRun = true
+		case chosen.Empty():
 			return errors.New("say which tasks to retry, by id or name, or give --failed")
 		}
 		var commands map[int64]string
@@ -111,14 +114,28 @@ had skipped. A name means the last batch under it, less those that succeeded.`,
 			defer askIfIdle(client)
 		}
 		none := "no chosen task has ended"
-		if failed {
-			none = "no task has failed in this run; `--state failed` also finds earlier ones"
+		if failed && len(result.Tasks) == 0 {
+			none = "no task has failed in this run" + s.earlierFailures(client, chosen, edit)
 		}
 		return conclude(client, chosen, result, "queued", none)
 	})
 	c.Flags().BoolVar(&failed, "failed", false, "the failed and lost tasks of this run")
 	c.Flags().BoolVar(&edit, "edit", false, "change their commands in your editor first")
 	return c
+}
+
+// earlierFailures says how to retry the chosen tasks that failed under earlier runners, if there are any.
+func (s *settings) earlierFailures(client dispatch.Client, chosen dispatch.Selection, edit bool) string {
+	chosen.ThisRun = false
+	status, err := client.Status(chosen, dispatch.View{Waiting: -1})
+	if err != nil || len(status.Tasks) == 0 {
+		return ""
+	}
+	args := append([]string{"retry"}, choosingArgs(chosen)...)
+	if edit {
+		args = append(args, "--edit")
+	}
+	return fmt.Sprintf("; for the %s that failed earlier, run `%s`", text.Count(len(status.Tasks), "task"), s.commandLine(args...))
 }
 
 func chooseByEditing(client dispatch.Client, chosen dispatch.Selection) (dispatch.Selection, map[int64]string, error) {
@@ -167,22 +184,26 @@ func bumpCommand(s *settings) *cobra.Command {
 }
 
 func pauseCommand(s *settings, on bool) *cobra.Command {
-	c, done := &cobra.Command{Use: "resume", Short: "Start tasks again after a pause"}, "resumed"
+	c := &cobra.Command{Use: "resume", Short: "Start tasks again after a pause"}
 	if on {
-		c, done = &cobra.Command{Use: "pause", Short: "Start no more tasks until resume; running ones go on"}, "paused; `gpuqueue resume` goes on"
+		c = &cobra.Command{Use: "pause", Short: "Start no more tasks until resume; running ones go on"}
 	}
 	c.Args = atMost(0)
 	c.RunE = func(*cobra.Command, []string) error {
 		client, err := s.existingClient()
-		if err == nil {
-			err = client.Pause(on)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			if tell("%s", done); !on {
-				askIfIdle(client)
-			}
+		if err := client.Pause(on); err != nil {
+			return err
 		}
-		return err
+		if on {
+			tell("paused; `%s` goes on", s.commandLine("resume"))
+			return nil
+		}
+		tell("resumed")
+		askIfIdle(client)
+		return nil
 	}
 	return s.give(c, fileFlags)
 }

@@ -64,8 +64,8 @@ func (d digest) compose(s *service, host string, now time.Time, tail func(path s
 	}
 	// The time keeps a second try from being an identical message, which PushPlus limits.
 	footer := s.line(filepath.Base(notes[0].file), 60) + "sent " + now.Format("Jan 2 15:04:05 MST")
-	const more = "and %d more; see gpuqueue status --all\n"
-	room := s.size - len(footer) - len(more) - 10
+	more := s.line("more; see gpuqueue status --all --file "+text.Quote(notes[0].file), min(s.size/8, 400))
+	room := s.size - len(footer) - len(more) - 20
 	for _, n := range notes {
 		entry := n.entry(s, room-len(m.body), tail)
 		if entry == "" {
@@ -75,7 +75,7 @@ func (d digest) compose(s *service, host string, now time.Time, tail func(path s
 		untold--
 	}
 	if untold > 0 {
-		m.body += fmt.Sprintf(more, untold)
+		m.body += fmt.Sprintf("and %d %s", untold, more)
 	}
 	m.body += footer
 	return m

@@ -149,7 +149,7 @@ func TestASweepOfFailuresIsOneMessageThatEachServiceTakes(t *testing.T) {
 			if len(body) > c.size {
 				t.Errorf("%d bytes, over %d", len(body), c.size)
 			}
-			wantAll(t, body, "the queue is empty: 500 failed", "task 1 (sweep) failed with exit status 3 on GPU 1,2", "python train.py", "CUDA out of memory", "more; see")
+			wantAll(t, body, "the queue is empty: 500 failed", "task 1 (sweep) failed with exit status 3 on GPU 1,2", "python train.py", "CUDA out of memory", "more; see gpuqueue status --all --file ")
 			wantNone(t, body, "@everyone", "<!channel>", "](", "\x1b", "started")
 		})
 	}

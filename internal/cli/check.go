@@ -41,7 +41,9 @@ or, in a file named *.yaml, a matrix:
 		Args:    atMost(1),
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			if len(args) > 0 {
-				s.File = args[0]
+				if s.File, err = parseTaskFile(args[0]); err != nil {
+					return err
+				}
 			}
 			if s.File, err = s.queueFile(); err != nil {
 				return err

@@ -146,7 +146,7 @@ func TestLogoutSettings(t *testing.T) {
 				t.Fatal("cannot write", path)
 			}
 		}
-		if got := examineLogout(root); got.verdict != c.want {
+		if got := examineLogout(root, filepath.Join(root, "units")); got.verdict != c.want {
 			t.Errorf("%s: got %v, want %s", name, got, c.want)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -33,7 +32,7 @@ func doctorCommand(s *settings) *cobra.Command {
 	return s.give(&cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this machine is fit for gpuqueue",
-		Long: `Check the driver, the lock directory, the task file's file system, whether
+		Long: `Check bash, the driver, the lock directory, the task file's file system, whether
 logging out kills processes, and that PyTorch, TensorFlow and JAX see the one,
 then two, idle GPUs that they are given. The exit status is 1 for a problem.`,
 		Args: atMost(0),
@@ -42,7 +41,8 @@ then two, idle GPUs that they are given. The exit status is 1 for a problem.`,
 			s.examine(func(f finding) {
 				verdict := fmt.Sprintf("%-8s", f.verdict)
 				if f.verdict == wrong {
-					if problems++; colourful(os.Stdout) {
+					problems++
+					if colourful(os.Stdout) {
 						verdict = ansi.Style{}.ForegroundColor(ansi.Red).Styled(verdict)
 					}
 				}
@@ -62,18 +62,39 @@ func (s *settings) examine(report func(finding)) {
 	for _, objection := range s.objections(file) {
 		report(finding{"set-up", wrong, objection})
 	}
-	if bash, err := exec.LookPath("bash"); err != nil {
-		report(finding{"bash", wrong, "not on PATH; every task runs under it"})
-	} else {
-		report(finding{"bash", fine, bash})
-	}
+	report(examineBash())
 	report(examineFile(file, noFile))
-	report(examineLogout("/"))
+	report(examineLogout("/", userUnits()))
 	if s.backend == "slurm" {
 		report(examineSlurm())
 	} else {
 		s.examineGPUs(report)
 	}
+}
+
+func examineBash() finding {
+	const subject = "bash"
+	bash, err := exec.LookPath("bash")
+	if err != nil {
+		return finding{subject, wrong, "not on PATH; every task runs under it"}
+	}
+	out, err := exec.Command(bash, "--norc", "-c", `echo "$BASH_VERSION"`).Output()
+	if err != nil {
+		return finding{subject, wrong, fmt.Sprintf("%s does not run: %v", bash, err)}
+	}
+
+	version := lastLine(out) // $BASH_ENV may have printed others
+	var major, minor int
+	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // what gives no version is too old
+	if major < 4 || major == 4 && minor < 2 {
+		return finding{subject, wrong, fmt.Sprintf("%s has version %q, and tasks need 4.2 or later; put a newer bash ahead of it on PATH", bash, version)}
+	}
+	return finding{subject, fine, bash + ", version " + version}
+}
+
+func lastLine(output []byte) string {
+	s := strings.TrimSpace(string(output))
+	return s[strings.LastIndexByte(s, '\n')+1:]
 }
 
 func examineSlurm() finding {
@@ -144,34 +165,6 @@ func examineLockDir(dir string) finding {
 	return finding{subject, fine, dir}
 }
 
-// examineLogout reads logind's settings below root, where the last one wins.
-func examineLogout(root string) finding {
-	files := []string{filepath.Join(root, "usr/lib/systemd/logind.conf"), filepath.Join(root, "etc/systemd/logind.conf")}
-	var dropIns []string
-	for _, dir := range []string{"usr/lib", "run", "etc"} {
-		found, _ := filepath.Glob(filepath.Join(root, dir, "systemd/logind.conf.d/*.conf")) // the pattern is sound
-		dropIns = append(dropIns, found...)
-	}
-	slices.SortStableFunc(dropIns, func(a, b string) int { return strings.Compare(filepath.Base(a), filepath.Base(b)) })
-	set := map[string]string{"KillExcludeUsers": "root"}
-	for _, file := range append(files, dropIns...) {
-		data, _ := os.ReadFile(file) // most of them do not exist
-		for line := range strings.Lines(string(data)) {
-			key, value, _ := strings.Cut(line, "=")
-			set[strings.TrimSpace(key)] = strings.TrimSpace(value)
-		}
-	}
-	listed := func(key string) bool { return slices.Contains(strings.Fields(set[key]), text.User(os.Getuid())) }
-	kills := slices.Contains([]string{"yes", "true", "on", "1"}, strings.ToLower(set["KillUserProcesses"]))
-	if set["KillOnlyUsers"] != "" {
-		kills = listed("KillOnlyUsers")
-	}
-	if kills && !listed("KillExcludeUsers") {
-		return finding{"logout", wrong, "logging out kills your processes, tmux too; run `loginctl enable-linger`, and start gpuqueue as a systemd user unit"}
-	}
-	return finding{"logout", fine, "logind is not set to kill your processes"}
-}
-
 // Each prints how many GPUs a framework sees.
 var frameworks = []struct{ name, module, count string }{
 	{"PyTorch", "torch", "import torch; n = torch.cuda.device_count(); [torch.zeros(1, device=f'cuda:{i}') for i in range(n)]; print(n)"},
@@ -215,10 +208,6 @@ func (s *settings) tryFramework(machine *gpustate.Machine, python, program strin
 	cmd := exec.CommandContext(ctx, python, "-c", program)
 	cmd.Env = append(grant.Environ, "XLA_PYTHON_CLIENT_PREALLOCATE=false")
 	out, err := cmd.Output()
-	lastLine := func(b []byte) string {
-		s := strings.TrimSpace(string(b))
-		return s[strings.LastIndexByte(s, '\n')+1:]
-	}
 	if failure := (*exec.ExitError)(nil); errors.As(err, &failure) {
 		return wrong, fmt.Sprintf("fails with %s (%v): %s", given, err, lastLine(failure.Stderr))
 	} else if err != nil {

@@ -52,7 +52,7 @@ func newSettings() *settings {
 	f := pflag.NewFlagSet("settings", pflag.ContinueOnError)
 	s := &settings{flags: f}
 	m, l := &s.Machine, &s.Limits
-	f.Var(path(&s.File, "file"), "file", "the task file, text or YAML (default ~/task_queue.txt)")
+	f.Var(newValue(&s.File, "file", "", parseTaskFile), "file", "the task file, text or YAML; {host} is this host (default ~/task_queue.txt)")
 	f.Var(newValue(&s.DefaultGPUs, "N", "1", parseGPUs), "gpus", "GPUs for a task that does not say")
 	f.BoolVar(&s.Split, "split", false, "run a script's statements side by side; implies --keep-file")
 	f.Var(choice(&s.backend, backends...), "backend", "where tasks run: local or slurm")

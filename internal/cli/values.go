@@ -113,6 +113,20 @@ func parsePath(s string) (string, error) {
 	return filepath.Join(home, s[1:]), err
 }
 
+// parseTaskFile is parsePath with {host} as the short host name, so that one setting gives each machine its own queue.
+func parseTaskFile(s string) (string, error) {
+	host, err := os.Hostname()
+	if err != nil && strings.Contains(s, "{host}") {
+		return "", fmt.Errorf("%w; write the host's name in place of {host}", err)
+	}
+	return parsePath(withHost(s, host))
+}
+
+func withHost(s, host string) string {
+	short, _, _ := strings.Cut(host, ".")
+	return strings.ReplaceAll(s, "{host}", short)
+}
+
 // shellWord quotes s for a command that the user may paste.
 func shellWord(s string) string {
 	quoted, _ := syntax.Quote(s, syntax.LangBash) // only a NUL is refused, which no argument holds

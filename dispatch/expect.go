@@ -31,6 +31,20 @@ func (e expectation) later(other expectation) expectation {
 	return expectation{max(e.in, other.in), min(e.basis, other.basis)}
 }
 
+// An ending reads from an expectation how long something will go on.
+type ending func(expectation) time.Duration
+
+// expectedEnd believes guesses.
+func expectedEnd(e expectation) time.Duration { return e.in }
+
+// limitedEnd believes time limits only: whatever has none may end now.
+func limitedEnd(e expectation) time.Duration {
+	if e.basis == certain {
+		return e.in
+	}
+	return 0
+}
+
 // expect says how long a task should take once started.
 func expect(c *Candidate, h *History) expectation {
 	if c.Time > 0 {
@@ -57,17 +71,22 @@ func expectEnd(o Occupant, in *Input) expectation {
 func expectFree(g *gpustate.GPU, in *Input) expectation {
 	free := expectation{g.Settles, certain}
 	for _, c := range g.Claims {
-		own := slices.IndexFunc(in.Running, func(o Occupant) bool { return c.Mine && o.ID == c.Task && slices.Contains(o.UUIDs, g.UUID) })
+		own := occupantOf(c, g, in)
 		switch {
 		case own >= 0:
 			free = free.later(expectEnd(in.Running[own], in))
-		case c.Until.After(in.Now):
-			free = free.later(expectation{c.Until.Sub(in.Now), certain})
+		case !c.Until.IsZero():
+			free = free.later(expectation{max(c.Until.Sub(in.Now), 0), certain})
 		default:
 			free = free.later(expectation{in.Now.Sub(c.Since), guessed})
 		}
 	}
 	return free
+}
+
+// occupantOf finds the task in Running that a claim on g belongs to, or -1.
+func occupantOf(c gpustate.Claim, g *gpustate.GPU, in *Input) int {
+	return slices.IndexFunc(in.Running, func(o Occupant) bool { return c.Mine && o.ID == c.Task && slices.Contains(o.UUIDs, g.UUID) })
 }
 
 // kindOf groups tasks that should take about as long: those whose names and

@@ -54,6 +54,7 @@ type slot struct {
 	draws    budgets
 	free     expectation      // when its tasks will have ended
 	covered  bool             // one of this queue's reservations could use it
+	urgent   bool             // one of those is an urgent task's
 	turn     *gpustate.Waiter // who it is left for
 }
 
@@ -133,7 +134,7 @@ func (p *planner) setBudget(b, left int) {
 // refresh brings up to date what depends on the starts so far.
 func (p *planner) refresh() {
 	p.giveTurns()
-	p.open, p.reach = false, p.allowedAt(forever)
+	p.open, p.reach = false, p.allowedAt(forever, expectedEnd)
 	for i := range p.slots {
 		s := &p.slots[i]
 		if s.draws&ownLimits&p.spent == 0 && (s.idle || p.admits(s, demand{shares: true, vram: 1})) {
@@ -158,7 +159,7 @@ func (p *planner) demandOf(c *Candidate, reservations []reservation) demand {
 	if len(reservations) > 0 {
 		e := expect(c, p.in.History)
 		for i := range reservations {
-			if r := &reservations[i]; !r.admits(e) {
+			if r := &reservations[i]; !r.admits(c, e) {
 				d.bound |= r.budgets
 			}
 		}

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"slices"
 	"time"
 
 	"gpuqueue/gpustate"
@@ -57,6 +58,8 @@ type Input struct {
 	Seed       uint64    // for the random order
 	// Explain asks for every task's reason. Without it Plan stops as soon as nothing more can start.
 	Explain bool
+
+	bumped []int64 // the ids of the tasks that `gpuqueue bump` has put first
 }
 
 // A Decision says which tasks start now and why others wait.
@@ -74,6 +77,9 @@ type Decision struct {
 	Fronts []*Candidate
 	// Reasons has, under Explain, every task that is neither held nor started.
 	Reasons map[int64]string
+
+	// overdueSince is the Front of Next, once that is overdue. The caller's place in line is then no younger.
+	overdueSince time.Time
 }
 
 // A Start puts a task on GPUs.
@@ -95,6 +101,7 @@ func Plan(in Input) Decision {
 		p := newPlanner(t)
 		p.walk()
 		p.explain()
+		p.markPlace()
 	}
 	return t.Decision
 }
@@ -156,10 +163,22 @@ func (t *tally) groupFull(c *Candidate) bool {
 // overdue reports whether a task at the front has waited there beyond the user's patience.
 func (t *tally) overdue(c *Candidate) bool {
 	if c.Front.IsZero() {
-		t.Fronts = append(t.Fronts, c)
+		if !slices.Contains(t.Fronts, c) {
+			t.Fronts = append(t.Fronts, c)
+		}
 		return false
 	}
 	return t.in.Now.Sub(c.Front) >= t.in.Limits.Patience
+}
+
+func (t *tally) bumped(c *Candidate) bool { return slices.Contains(t.in.bumped, c.ID) }
+
+// urgentReservation returns the reservation that keeps guesses from passing c,
+// if c was bumped or has a higher priority than some task that waits.
+func (t *tally) urgentReservation(c *Candidate) (r reservation, urgent bool) {
+	bumped := t.bumped(c)
+	lowest := t.in.Waiting[len(t.in.Waiting)-1].Priority
+	return reservation{task: c, rule: passWithinLimits, lowerOnly: !bumped}, bumped || c.Priority > lowest
 }
 
 func (t *tally) add(s Start) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 )
 
 // planCluster is Plan for a backend that picks GPUs itself. Of Start.GPUs only
@@ -20,7 +19,7 @@ func planCluster(in Input, room Room) Decision {
 		q.left = in.Limits.MaxPerUser - room.Held
 	}
 	for _, o := range in.Running {
-		q.ends = append(q.ends, release{o.Need, expectEnd(o, &in).in})
+		q.ends = append(q.ends, release{o.Need, expectEnd(o, &in)})
 	}
 	for _, c := range in.Waiting {
 		if c.Held || t.groupFull(c) {
@@ -49,7 +48,7 @@ func planCluster(in Input, room Room) Decision {
 		case q.reserved == nil:
 			byNeed[c.Need] = strictReason(t.Next)
 		default:
-			byNeed[c.Need] = fmt.Sprintf("what --max-per-user leaves is %s", q.reserved)
+			byNeed[c.Need] = fmt.Sprintf("what --max-per-user leaves is %s", q.reserved[0])
 		}
 		return byNeed[c.Need]
 	}
@@ -60,18 +59,18 @@ func planCluster(in Input, room Room) Decision {
 	return t.Decision
 }
 
-// A quota is what the cap leaves on a cluster, with one reservation against it.
+// A quota is what the cap leaves on a cluster, with the reservations of one task against it.
 type quota struct {
 	*tally
 	left     int
 	ends     []release
-	reserved *reservation
+	reserved []reservation
 }
 
 // A release is the GPUs that a job should give back after a while.
 type release struct {
 	gpus int
-	in   time.Duration
+	end  expectation
 }
 
 func (q *quota) take(c *Candidate) bool {
@@ -79,11 +78,11 @@ func (q *quota) take(c *Candidate) bool {
 		return false
 	}
 	e := expect(c, q.in.History)
-	if q.reserved != nil && !q.reserved.admits(e) {
+	if slices.ContainsFunc(q.reserved, func(r reservation) bool { return !r.admits(c, e) }) {
 		return false
 	}
 	q.left -= c.Need
-	q.ends = append(q.ends, release{c.Need, e.in})
+	q.ends = append(q.ends, release{c.Need, e})
 	return true
 }
 
@@ -99,12 +98,27 @@ func (q *quota) reserve(c *Candidate) {
 	if left < c.Need {
 		return
 	}
-	slices.SortFunc(q.ends, func(a, b release) int { return cmp.Compare(a.in, b.in) })
-	left = q.left
-	for _, r := range q.ends {
-		if left += r.gpus; left >= c.Need {
-			q.reserved = &reservation{task: c, at: r.in, overdue: q.overdue(c)}
-			return
-		}
+	r := reservation{task: c}
+	if q.overdue(c) {
+		r.rule = passWithTime
 	}
+	q.hold(r)
+	if r, urgent := q.urgentReservation(c); urgent {
+		q.hold(r)
+	}
+}
+
+// hold records a reservation, for the time when the cap should leave its task enough.
+func (q *quota) hold(r reservation) {
+	end := r.ending()
+	slices.SortFunc(q.ends, func(a, b release) int { return cmp.Compare(end(a.end), end(b.end)) })
+	left := q.left
+	for _, next := range q.ends {
+		if left >= r.task.Need {
+			break
+		}
+		left += next.gpus
+		r.at = end(next.end)
+	}
+	q.reserved = append(q.reserved, r)
 }

@@ -181,6 +181,9 @@ func (r reservation) String() string {
 	if r.waiter != nil {
 		return "held for " + whose(r.waiter)
 	}
+	if r.rule == passNever {
+		return fmt.Sprintf("held for task %d (it has waited beyond --patience)", r.task.ID)
+	}
 	return fmt.Sprintf("held for task %d (a task whose time= ends before its start may pass)", r.task.ID)
 }
 

@@ -29,6 +29,9 @@ func (r *Runner) schedule(now time.Time) {
 	if r.since.IsZero() && r.decision.Next != nil {
 		r.since = now
 	}
+	if front := r.decision.overdueSince; !front.IsZero() && front.Before(r.since) {
+		r.since = front
+	}
 	if beaten {
 		r.retryAt = now.Add(backOff(r.conflicts))
 		r.conflicts++
@@ -83,7 +86,7 @@ func (e *engine) input(now time.Time) Input {
 	e.board.tidy()
 	in := Input{
 		Now: now, Waiting: e.board.waiting, Light: e.board.light, Limits: e.memory.Limits, History: &e.history,
-		Survey: gpustate.Survey{GPUs: e.memory.Cards},
+		Survey: gpustate.Survey{GPUs: e.memory.Cards}, bumped: e.memory.Bumped,
 		// A list of ten thousand gpus=0 lines must not become as many processes.
 		LightSlots: max(16, runtime.NumCPU()),
 	}

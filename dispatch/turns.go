@@ -18,6 +18,7 @@ type line struct {
 	holds  int
 	since  time.Time
 	behind []*gpustate.Waiter // not yet given their turn, in order
+	ceded  []string           // GPUs that the caller does not ask for; see standsBack
 }
 
 func newLine(in *Input) line {
@@ -82,18 +83,130 @@ func (p *planner) giveTurns() {
 		return
 	}
 	me := &gpustate.Waiter{Mine: true, Foreground: p.in.Foreground, Since: p.line.since}
-	p.line.behind = slices.DeleteFunc(p.line.behind, func(w *gpustate.Waiter) bool {
-		ahead := p.line.compare(w, me, p.in) < 0
-		if ahead {
-			p.yield(w)
+
+	// These come first, or GPUs would be left to others who stand back too.
+	var rest []*gpustate.Waiter
+	for _, w := range p.line.behind {
+		if !p.standsBack(w, me) {
+			rest = append(rest, w)
+			continue
 		}
-		return ahead
-	})
+		p.yield(w, true)
+		p.line.ceded = append(p.line.ceded, w.UUIDs...)
+	}
+
+	p.line.behind = nil
+	for _, w := range rest {
+		if p.line.compare(w, me, p.in) < 0 {
+			p.yield(w, false)
+		} else {
+			p.line.behind = append(p.line.behind, w)
+		}
+	}
+}
+
+// standsBack reports whether the caller makes way for the big task of a colleague who holds GPUs.
+// It does if that task has waited longer than the caller and than the caller's patience,
+// and needs none of the GPUs that the colleague holds.
+//
+// By the order of the line the colleague may be behind, and would make way for the caller in turn.
+// So the caller stops asking for those GPUs. That way the order stays the one that every release
+// computes, and nobody gains on colleagues by setting a short patience.
+//
+// It works only if all stand back. Once a third user still takes those GPUs a whole patience
+// later, the caller gives up, or it would wait for as long as that user's queue lasts.
+func (p *planner) standsBack(w, me *gpustate.Waiter) bool {
+	patience := p.in.Limits.Patience
+	if w.Mine || w.Need <= 1 || w.Holds == 0 || me.Foreground || patience == 0 {
+		return false
+	}
+	due := w.Since.Add(patience)
+	if !w.Since.Before(me.Since) || p.in.Now.Before(due) {
+		return false
+	}
+	theirs := func(c gpustate.Claim) bool { return c.User == w.User }
+	others := 0
+	for i := range p.slots {
+		s := &p.slots[i]
+		if !s.attainable() || !slices.Contains(w.UUIDs, s.UUID) || slices.ContainsFunc(s.Claims, theirs) {
+			continue
+		}
+		if p.thirdUserOn(s.GPU, w.User, due.Add(patience)) {
+			return false
+		}
+		others++
+	}
+	return others >= w.Need
+}
+
+// thirdUserOn reports whether someone other than the caller and user has claimed g, or got in line for it, after a time.
+func (p *planner) thirdUserOn(g *gpustate.GPU, user string, after time.Time) bool {
+	claimed := func(c gpustate.Claim) bool {
+		return !c.Mine && c.User != user && c.Since.After(after)
+	}
+	asked := func(w gpustate.Waiter) bool {
+		return !w.Mine && w.User != user && w.Since.After(after) && slices.Contains(w.UUIDs, g.UUID)
+	}
+	return slices.ContainsFunc(g.Claims, claimed) || slices.ContainsFunc(p.in.Survey.Waiters, asked)
+}
+
+// contested reports whether anyone but this queue claims GPUs or waits for them.
+func (p *planner) contested() bool {
+	for i := range p.slots {
+		g := p.slots[i].GPU
+		for _, c := range g.Claims {
+			if occupantOf(c, g, p.in) < 0 {
+				return true
+			}
+		}
+	}
+	return len(p.in.Survey.Waiters) > 0
+}
+
+// These entries, among the UUIDs of a place in line, tell how its task may be passed.
+// They name no GPU, so a release that does not know them reads the place as before.
+const (
+	overdueMark = "overdue"
+	urgentMark  = "urgent"
+)
+
+// markPlace adds to the caller's place in line what others must know of Next.
+func (p *planner) markPlace() {
+	c := p.Next
+	if c == nil || p.in.Limits.Patience == 0 || !p.contested() || !p.attainable(c, p.poolFor(c)) {
+		return
+	}
+	// Colleagues may refill every GPU before this queue sees it idle, so the clock starts here too.
+	overdue := p.overdue(c)
+	if len(p.Wanted) == 0 {
+		return
+	}
+	if overdue {
+		p.overdueSince = c.Front
+		p.Wanted = append(p.Wanted, overdueMark)
+	}
+	if p.bumped(c) || c.Priority > 0 {
+		p.Wanted = append(p.Wanted, urgentMark)
+	}
+}
+
+// ruleForWaiter says which of the caller's tasks may pass a waiter.
+func (p *planner) ruleForWaiter(w *gpustate.Waiter) passRule {
+	overdue := slices.Contains(w.UUIDs, overdueMark)
+	switch {
+	case overdue && w.Mine:
+		return passNever
+	case w.Foreground || slices.Contains(w.UUIDs, urgentMark):
+		return passWithinLimits
+	case overdue || p.in.Now.Sub(w.Since) >= p.in.Limits.Patience:
+		return passWithTime
+	}
+	return passOnGuess
 }
 
 // yield leaves a waiter the idle GPUs that it needs. If there are too few it
 // gets a reservation, as one of this queue's tasks would.
-func (p *planner) yield(w *gpustate.Waiter) {
+func (p *planner) yield(w *gpustate.Waiter, standingBack bool) {
 	need := max(w.Need, 1)
 	var wanted, idle []int
 	for i := range p.slots {
@@ -119,8 +232,14 @@ func (p *planner) yield(w *gpustate.Waiter) {
 		return
 	}
 	// No GPU is held for a waiter that outside work blocks.
-	if wanted = p.bySoonest(wanted); len(wanted) >= need && (need == 1 || p.staysAhead(w, p.slots[wanted[need-1]].free.in)) {
-		p.hold(reservation{waiter: w, overdue: p.in.Now.Sub(w.Since) >= p.in.Limits.Patience}, need, wanted)
+	wanted = p.bySoonest(wanted, expectedEnd)
+	if len(wanted) < need {
+		return
+	}
+	if standingBack {
+		p.hold(reservation{waiter: w, rule: passNever}, need, wanted)
+	} else if need == 1 || p.staysAhead(w, p.slots[wanted[need-1]].free.in) {
+		p.hold(reservation{waiter: w, rule: p.ruleForWaiter(w)}, need, wanted)
 	}
 }
 
@@ -150,7 +269,8 @@ func (p *planner) wanted(c *Candidate, pool *pool) []string {
 		s := &p.slots[i]
 		// A GPU that only this user's thresholds or locks rule out may be idle for
 		// others, who would leave it to this user for ever.
-		if s.attainable() || s.State == gpustate.Occupied && computing(s.GPU) {
+		couldUse := s.attainable() || s.State == gpustate.Occupied && computing(s.GPU)
+		if couldUse && !slices.Contains(p.line.ceded, s.UUID) {
 			uuids = append(uuids, s.UUID)
 		}
 		if s.idle {

@@ -19,19 +19,54 @@ linters:
     depguard:
       rules:
         leaves:
-          files: ["**/queue/*.go", "**/gpustate/*.go", "**/proc/*.go", "**/internal/ledger/*.go", "!$test"]
+          files: ["**/gpustate/*.go", "**/proc/*.go", "**/internal/ledger/*.go", "!$test"]
           list-mode: lax
           allow: [gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/crash]
           deny:
             - pkg: gpuqueue/
-              desc: queue, gpustate, proc and ledger import neither each other nor what is above them
+              desc: gpustate, proc and ledger import neither each other nor what is above them
         dispatch:
           files: ["**/dispatch/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/control, gpuqueue/internal/ledger, gpuqueue/internal/text, gpuqueue/internal/crash]
+          allow: [gpuqueue/internal/control, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/crash]
           deny:
             - pkg: gpuqueue/internal
               desc: cli plugs Slurm, notifications and screens into dispatch, not the other way round
+        queue:
+          files: ["**/queue/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/internal/taskfile, gpuqueue/internal/task$, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/crash]
+          deny:
+            - pkg: gpuqueue/
+              desc: the live file knows the task language, and nothing that is above it
+        taskfile:
+          files: ["**/internal/taskfile/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: the task language imports one way, from taskfile to task, sbatch and shell
+        task:
+          files: ["**/internal/task/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/internal/sbatch, gpuqueue/internal/shell, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: the task language imports one way, from taskfile to task, sbatch and shell
+        sbatch:
+          files: ["**/internal/sbatch/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/internal/shell, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: the task language imports one way, from taskfile to task, sbatch and shell
+        shell:
+          files: ["**/internal/shell/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: the task language imports one way, from taskfile to task, sbatch and shell
         nvml:
           files: ["$all", "!**/gpustate/*.go"]
           list-mode: lax

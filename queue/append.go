@@ -3,6 +3,8 @@ package queue
 import (
 	"slices"
 	"strings"
+
+	"gpuqueue/internal/taskfile"
 )
 
 // An addition is appended text as it would read below the document.
@@ -18,8 +20,8 @@ type addition struct {
 func (d *document) readAddition(text string, earlier []mark) (*addition, error) {
 	a := &addition{at: len(d.entries), lines: strings.Count(text, "\n")}
 	for i, e := range slices.Backward(d.entries) {
-		if e.kind != plainChunk {
-			if e.open != closed || d.yaml {
+		if e.Kind != taskfile.PlainChunk {
+			if e.Open != taskfile.Closed || d.yaml {
 				a.at = i
 			}
 			break
@@ -32,14 +34,14 @@ func (d *document) readAddition(text string, earlier []mark) (*addition, error) 
 	if d.readBelow(a, context, text, earlier) == nil {
 		// Entries that read as before stay as they are, though the new text may have closed one.
 		for len(a.entries) > 0 && a.at < len(d.entries) && sameEntry(a.entries[0], d.entries[a.at]) {
-			if e := d.entries[a.at]; len(a.entries[0].defines) > len(e.defines) { // it now keeps two others apart
-				e.defines = a.entries[0].defines
+			if e := d.entries[a.at]; len(a.entries[0].Defines) > len(e.Defines) { // it now keeps two others apart
+				e.Defines = a.entries[0].Defines
 				d.context = append(slices.DeleteFunc(d.context, func(c *entry) bool { return c == e }), e)
 			}
 			a.at, a.old, a.entries = a.at+1, a.old[len(a.entries[0].marks):], a.entries[1:]
 		}
 		// New YAML structure, such as defaults, may bear on the entries above it.
-		if !d.yaml || !slices.ContainsFunc(a.entries, func(e *entry) bool { return e.kind == contextChunk }) {
+		if !d.yaml || !slices.ContainsFunc(a.entries, func(e *entry) bool { return e.Kind == taskfile.ContextChunk }) {
 			return a, nil
 		}
 	}
@@ -58,10 +60,10 @@ func (d *document) readBelow(a *addition, context []*entry, text string, earlier
 	}
 	skip := len(above)
 	for skip > 0 && len(entries) > 0 {
-		skip, entries = skip-len(entries[0].text), entries[1:]
+		skip, entries = skip-len(entries[0].Text), entries[1:]
 	}
 	if skip != 0 {
-		return &syntaxError{line: d.line, cause: "the new text joins what stands above it"}
+		return &taskfile.SyntaxError{Line: d.line, Cause: "the new text joins what stands above it"}
 	}
 	a.entries = entries
 	return nil
@@ -72,8 +74,8 @@ func openEnd(entries []*entry) (*entry, int) {
 	lines := 0
 	for _, e := range slices.Backward(entries) {
 		lines += e.lines
-		if e.kind != plainChunk {
-			if e.open != closed {
+		if e.Kind != taskfile.PlainChunk {
+			if e.Open != taskfile.Closed {
 				return e, lines
 			}
 			break

@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"strings"
+
+	"gpuqueue/internal/taskfile"
 )
 
 // Check reads a file as a new queue would, and changes nothing. The tasks are
@@ -37,9 +39,9 @@ func (noRecords) Scan(string, string, func(string, []byte) error) error { return
 // Add appends a task to a file in one write, as `>>` would, and returns its
 // Command. args reach the command as they are; options are keys and values.
 func Add(path string, args []string, options [][2]string) (string, error) {
-	format := formatText
+	format := taskfile.FormatText
 	if isYAML(path) {
-		format = formatYAML
+		format = taskfile.FormatYAML
 	}
 	entry, err := format(args, options)
 	if err != nil {
@@ -54,15 +56,15 @@ func Add(path string, args []string, options [][2]string) (string, error) {
 		return "", refuse("%s is a script, which gpuqueue does not change; add the task to another file", path)
 	}
 	// The entry must read as a task of its own where it will stand.
-	chunks, err := parserFor(isYAML(path))(text+entry, &reader{dir: "."})
+	chunks, err := parserFor(isYAML(path))(text+entry, taskfile.Config{Dir: "."})
 	if err != nil {
 		return "", placed(path, err)
 	}
 	last := chunks[len(chunks)-1]
-	if strings.TrimSpace(last.text) != strings.TrimSpace(entry) || len(last.tasks) == 0 {
+	if strings.TrimSpace(last.Text) != strings.TrimSpace(entry) || len(last.Tasks) == 0 {
 		return "", fmt.Errorf("%s ends in something unfinished, which would swallow the new task; `gpuqueue check` shows it", path)
 	}
-	t := last.tasks[len(last.tasks)-1]
+	t := last.Tasks[len(last.Tasks)-1]
 	if t.Problem != "" {
 		return "", errors.New(t.Problem)
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"gpuqueue/internal/taskfile"
 )
 
 // marksPerPage keeps the record that one append or rewrite changes small.
@@ -18,7 +20,7 @@ type document struct {
 	places  map[int64]place // of tasks and barriers that are not taken
 	line    int             // the number that the next appended line has on disk
 
-	parse parser
+	parse taskfile.Parser
 	yaml  bool
 	dir   string
 	guest bool
@@ -68,10 +70,10 @@ func (d *document) serial() int64 {
 
 // read parses text, whose first line has the given number, reusing the facts of earlier marks.
 func (d *document) read(text string, line int, earlier ...[]mark) ([]*entry, error) {
-	chunks, err := d.parse(text, &reader{dir: d.dir, cluster: d.head.Cluster, recall: recaller(earlier...)})
+	chunks, err := d.parse(text, taskfile.Config{Dir: d.dir, Cluster: d.head.Cluster, Recall: recaller(earlier...)})
 	if err != nil {
-		if syntax := (*syntaxError)(nil); errors.As(err, &syntax) {
-			return nil, &syntaxError{line: syntax.line + line - 1, cause: syntax.cause}
+		if syntax := (*taskfile.SyntaxError)(nil); errors.As(err, &syntax) {
+			return nil, &taskfile.SyntaxError{Line: syntax.Line + line - 1, Cause: syntax.Cause}
 		}
 		return nil, err
 	}
@@ -80,10 +82,10 @@ func (d *document) read(text string, line int, earlier ...[]mark) ([]*entry, err
 	}
 	offset := 0
 	for _, c := range chunks {
-		if c.kind == taskChunk && len(c.text) > maxEntryBytes {
-			return nil, &syntaxError{line: line + strings.Count(text[:offset], "\n"), cause: fmt.Sprintf("this entry has %d MiB, far beyond the limit of 1 MiB for a task; take it out, and put its data in a file", len(c.text)>>20)}
+		if c.Kind == taskfile.TaskChunk && len(c.Text) > maxEntryBytes {
+			return nil, &taskfile.SyntaxError{Line: line + strings.Count(text[:offset], "\n"), Cause: fmt.Sprintf("this entry has %d MiB, far beyond the limit of 1 MiB for a task; take it out, and put its data in a file", len(c.Text)>>20)}
 		}
-		offset += len(c.text)
+		offset += len(c.Text)
 	}
 	entries := newEntries(chunks, 1)
 	for _, e := range entries {
@@ -95,12 +97,12 @@ func (d *document) read(text string, line int, earlier ...[]mark) ([]*entry, err
 func textOf(entries []*entry) string {
 	size := 0
 	for _, e := range entries {
-		size += len(e.text)
+		size += len(e.Text)
 	}
 	var b strings.Builder
 	b.Grow(size)
 	for _, e := range entries {
-		b.WriteString(e.text)
+		b.WriteString(e.Text)
 	}
 	return b.String()
 }
@@ -126,7 +128,7 @@ func (d *document) restore() error {
 			e.marks[j].inherit(&d.entries[i].marks[j])
 		}
 		e.page = d.entries[i].page
-		if len(e.facts) > 0 && !d.guest {
+		if len(e.Facts) > 0 && !d.guest {
 			d.dirtyPages[e.page] = true // a guest may have left out what it found on disk
 		}
 		d.enlist(e)
@@ -139,20 +141,20 @@ func (d *document) restore() error {
 func backdate(parsed, old []*entry) {
 	ahead := 0 // how far into old[0] an entry starts
 	for _, e := range parsed {
-		for len(old) > 1 && ahead >= len(old[0].text) {
-			ahead, old = ahead-len(old[0].text), old[1:]
+		for len(old) > 1 && ahead >= len(old[0].Text) {
+			ahead, old = ahead-len(old[0].Text), old[1:]
 		}
 		for i := range e.marks {
 			if m := &e.marks[i]; m.id == 0 {
 				m.born, m.tail = old[0].marks[0].born, old[0].marks[0].tail
 			}
 		}
-		ahead += len(e.text)
+		ahead += len(e.Text)
 	}
 }
 
 func sameEntry(a, b *entry) bool {
-	return a.text == b.text && slices.EqualFunc(a.marks, b.marks, func(m, n mark) bool { return m.exact == n.exact })
+	return a.Text == b.Text && slices.EqualFunc(a.marks, b.marks, func(m, n mark) bool { return m.exact == n.exact })
 }
 
 // splice puts entries in place of those from position at on. Marks without an
@@ -176,7 +178,7 @@ func (d *document) splice(at int, entries []*entry, tail int64) {
 	var above *entry
 	for _, e := range entries {
 		fresh := d.number(e, tail)
-		if e.kind == taskChunk {
+		if e.Kind == taskfile.TaskChunk {
 			d.bindPrev(e, above)
 			above = e
 		}
@@ -207,7 +209,7 @@ func (d *document) number(e *entry, tail int64) (fresh bool) {
 		if m.id != 0 {
 			continue
 		}
-		if e.kind == taskChunk {
+		if e.Kind == taskfile.TaskChunk {
 			m.id = d.head.NextTask
 			d.head.NextTask++
 		} else {
@@ -246,7 +248,7 @@ func (d *document) enlist(e *entry) {
 	var unbound, bound *Options
 	for i := range e.marks {
 		m := &e.marks[i]
-		if e.kind == taskChunk {
+		if e.Kind == taskfile.TaskChunk {
 			t := e.tasks[i]
 			t.ID, t.Batch = m.id, m.born
 			if slices.Contains(t.After, "prev") {
@@ -256,7 +258,7 @@ func (d *document) enlist(e *entry) {
 				t.Options = bound
 			}
 		}
-		if !m.taken && (e.kind == taskChunk || e.kind == waitChunk) {
+		if !m.taken && (e.Kind == taskfile.TaskChunk || e.Kind == taskfile.WaitChunk) {
 			e.left++
 			d.places[m.id] = place{e, i}
 		}
@@ -281,19 +283,19 @@ func (d *document) announce(e *entry) {
 
 // noteContext logs a set-up line and its warnings.
 func (d *document) noteContext(e *entry) {
-	if e.kind != contextChunk {
+	if e.Kind != taskfile.ContextChunk {
 		return
 	}
-	if !d.yaml && e.open == closed {
-		d.note(e.line, false, "set-up for the tasks below: %s", strings.TrimSpace(e.text))
+	if !d.yaml && e.Open == taskfile.Closed {
+		d.note(e.line, false, "set-up for the tasks below: %s", strings.TrimSpace(e.Text))
 	}
-	for _, warning := range e.warnings {
+	for _, warning := range e.Warnings {
 		d.note(e.line, true, "%s", warning)
 	}
 }
 
 func (e *entry) appendWaiting(tasks []*Task) []*Task {
-	if e.kind == waitChunk && e.left > 0 {
+	if e.Kind == taskfile.WaitChunk && e.left > 0 {
 		return append(tasks, &Task{ID: e.marks[0].id, Line: e.line, Command: "wait", Options: NewOptions()})
 	}
 	for i, t := range e.tasks {
@@ -330,14 +332,14 @@ func (d *document) sweep() {
 	// An anchor is defined above its uses, so walking upwards meets every use first.
 	keep := len(d.entries)
 	for _, e := range slices.Backward(d.entries) {
-		if e.spent() && !slices.ContainsFunc(e.defines, func(anchor string) bool { return used[anchor] }) {
+		if e.spent() && !slices.ContainsFunc(e.Defines, func(anchor string) bool { return used[anchor] }) {
 			gone = append(gone, e.marks...)
 			d.dirtyPages[e.page] = true
 			if e = d.residueOf(e); e == nil {
 				continue
 			}
 		}
-		for _, anchor := range e.uses {
+		for _, anchor := range e.Uses {
 			used[anchor] = true
 		}
 		keep--
@@ -361,11 +363,14 @@ func (d *document) sweep() {
 
 // residueOf returns what stays of an entry that leaves, or nil.
 func (d *document) residueOf(e *entry) *entry {
-	if e.residue == "" {
+	if e.Residue == "" {
 		return nil
 	}
-	rest := newEntries([]*chunk{{text: e.residue}}, e.line)[0]
+	rest := newEntries([]*taskfile.Chunk{{Text: e.Residue}}, e.line)[0]
 	rest.page = e.page
 	rest.marks[0].id, rest.marks[0].born = -d.serial(), e.marks[0].born
 	return rest
 }
+
+// maxEntryBytes is the size beyond which an invalid entry is too large even to keep track of.
+const maxEntryBytes = 16 << 20

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gpuqueue/internal/nfs"
+	"gpuqueue/internal/taskfile"
 )
 
 // Config says how a file is read.
@@ -89,11 +90,11 @@ func isYAML(path string) bool {
 	return ext == ".yaml" || ext == ".yml"
 }
 
-func parserFor(yaml bool) parser {
+func parserFor(yaml bool) taskfile.Parser {
 	if yaml {
-		return parseYAML
+		return taskfile.ParseYAML
 	}
-	return parseText
+	return taskfile.ParseText
 }
 
 // Attach checks that the file may be run, creates it if a runner finds it

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"gpuqueue/internal/taskfile"
 )
 
 // newQueue writes a file and leaves it to the test to open it.
@@ -392,7 +394,7 @@ func TestRefusals(t *testing.T) {
 	if q.startNext(1); q.text() != "#!/bin/bash\na\nb\n" {
 		t.Errorf("the script has become %q", q.text())
 	}
-	q.must(os.Truncate(q.path, maxFileBytes+1))
+	q.must(os.Truncate(q.path, taskfile.MaxFileBytes+1))
 	q.read()
 	q.fails(q.Hold(), "256 MiB")
 	q.fails(q.open(), "256 MiB")

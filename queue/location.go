@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpuqueue/internal/nfs"
+	"gpuqueue/internal/taskfile"
 )
 
 // A Location is where a task file and its state are.
@@ -116,7 +117,7 @@ const risk = "whoever can write it runs code as you"
 
 // judge refuses a file through which someone else could run code as the user.
 func (f *File) judge(info os.FileInfo) error {
-	if info.Size() > maxFileBytes {
+	if info.Size() > taskfile.MaxFileBytes {
 		return tooLarge(f.given)
 	}
 	// A guest starts nothing, and the next runner judges for itself.
@@ -162,7 +163,7 @@ func (at Location) distrustDirs() error {
 }
 
 func tooLarge(path string) error {
-	return refuse("%s is larger than the limit of %d MiB; split it into several files", path, maxFileBytes>>20)
+	return refuse("%s is larger than the limit of %d MiB; split it into several files", path, taskfile.MaxFileBytes>>20)
 }
 
 // groupWarning speaks up if the file can be written by a group that is not the user's private one.
@@ -211,12 +212,12 @@ func readText(path string) (string, error) {
 	}
 	defer file.Close()
 	var data bytes.Buffer
-	if info, err := file.Stat(); err == nil && info.Size() > maxFileBytes {
+	if info, err := file.Stat(); err == nil && info.Size() > taskfile.MaxFileBytes {
 		return "", tooLarge(path)
 	} else if err == nil {
 		data.Grow(int(info.Size()) + bytes.MinRead)
 	}
-	if _, err = data.ReadFrom(io.LimitReader(file, maxFileBytes+1)); data.Len() > maxFileBytes {
+	if _, err = data.ReadFrom(io.LimitReader(file, taskfile.MaxFileBytes+1)); data.Len() > taskfile.MaxFileBytes {
 		return "", tooLarge(path)
 	}
 	return decode(data.Bytes()), err
@@ -231,7 +232,7 @@ func refuseScript(path string) error {
 }
 
 func scriptRefusal(path, text string) error {
-	if isYAML(path) || !isScript(filepath.Base(path), text) {
+	if isYAML(path) || !taskfile.IsScript(filepath.Base(path), text) {
 		return nil
 	}
 	return refuse("%[1]s is a script, written to run in order, while the lines of a task file run side by side.\n"+

@@ -2,8 +2,9 @@ package queue
 
 import (
 	"strings"
-	"unicode"
 
+	"gpuqueue/internal/task"
+	"gpuqueue/internal/taskfile"
 	"gpuqueue/internal/text"
 )
 
@@ -23,8 +24,8 @@ type mark struct {
 
 // markNotes are what few marks carry.
 type markNotes struct {
-	facts []fact // of the entry, on its first mark
-	prev  string // the ids for which after=prev stands
+	facts []taskfile.Fact // of the entry, on its first mark
+	prev  string          // the ids for which after=prev stands
 }
 
 func (m *mark) prev() string {
@@ -36,42 +37,48 @@ func (m *mark) prev() string {
 
 // An entry is a chunk in its place in the file.
 type entry struct {
-	*chunk
-	marks []mark // one for each task, or one for the chunk
+	*taskfile.Chunk
+	tasks []*Task // takes the place of the chunk's Tasks
+	marks []mark  // one for each task, or one for the chunk
 	line  int
 	lines int
 	page  int64 // the checkpoint record that holds it
 	left  int   // marks not taken
 }
 
-func (e *entry) spent() bool { return e.left == 0 && (e.kind == taskChunk || e.kind == waitChunk) }
+func (e *entry) spent() bool {
+	return e.left == 0 && (e.Kind == taskfile.TaskChunk || e.Kind == taskfile.WaitChunk)
+}
 
 // shapes reports whether the entries below cannot be read without this one.
-func (e *entry) shapes() bool { return e.kind == contextChunk || len(e.defines) > 0 }
+func (e *entry) shapes() bool { return e.Kind == taskfile.ContextChunk || len(e.Defines) > 0 }
 
 // newEntries gives chunks their hashes and line numbers, the first being line.
-func newEntries(chunks []*chunk, line int) []*entry {
+func newEntries(chunks []*taskfile.Chunk, line int) []*entry {
 	entries := make([]*entry, len(chunks))
-	setups := map[*setup]uint64{}
+	setups := map[*task.Setup]uint64{}
 	for i, c := range chunks {
-		e := &entry{chunk: c, marks: make([]mark, max(1, len(c.tasks))), line: line, lines: strings.Count(c.text, "\n")}
-		whole := hashWords(uint64(c.kind), c.text)
-		if c.kind == waitChunk {
-			whole = hashWords(uint64(c.kind), "")
+		e := &entry{Chunk: c, marks: make([]mark, max(1, len(c.Tasks))), line: line, lines: strings.Count(c.Text, "\n")}
+		whole := taskfile.HashWords(uint64(c.Kind), c.Text)
+		if c.Kind == taskfile.WaitChunk {
+			whole = taskfile.HashWords(uint64(c.Kind), "")
 		}
 		e.marks[0] = mark{exact: whole, near: whole, loose: whole}
-		for j, t := range c.tasks {
+		for j, t := range c.Tasks {
 			m := &e.marks[j]
-			m.loose = hashWords(uint64(c.kind)^t.variant, t.Command)
-			m.exact = hashWords(whole^hashSetup(t.setup, setups)^t.variant, t.Command)
-			if m.near = m.loose; t.setup != nil {
-				m.near = hashWords(m.loose, t.setup.code[:min(len(t.setup.code), 256)]) // a long function may stand above a million tasks
+			m.loose = taskfile.HashWords(uint64(c.Kind)^t.Variant, t.Command)
+			m.exact = taskfile.HashWords(whole^hashSetup(t.Setup, setups)^t.Variant, t.Command)
+			if m.near = m.loose; t.Setup != nil {
+				m.near = taskfile.HashWords(m.loose, t.Setup.Code[:min(len(t.Setup.Code), 256)]) // a long function may stand above a million tasks
 			}
 		}
-		if len(c.facts) > 0 {
-			e.marks[0].notes = &markNotes{facts: c.facts}
+		if len(c.Facts) > 0 {
+			e.marks[0].notes = &markNotes{facts: c.Facts}
 		}
-		entries[i], line = e, line+e.lines
+		e.tasks = wrapAll(c.Tasks)
+		c.Tasks = nil
+		entries[i] = e
+		line += e.lines
 	}
 	return entries
 }
@@ -86,28 +93,13 @@ func (e *entry) moveTo(line int) {
 	}
 }
 
-// hashWords is FNV-1a over the words of s, so that an editor which changes
-// spacing or line ends does not make a started line look new. Checkpoints store
-// these hashes: the function must never change.
-func hashWords(seed uint64, s string) uint64 {
-	const prime = 1099511628211
-	h := (14695981039346656037 ^ seed) * prime
-	for word := range strings.FieldsFuncSeq(s, unicode.IsSpace) {
-		for i := range len(word) {
-			h = (h ^ uint64(word[i])) * prime
-		}
-		h = (h ^ ' ') * prime
-	}
-	return h
-}
-
-func hashSetup(s *setup, known map[*setup]uint64) uint64 {
+func hashSetup(s *task.Setup, known map[*task.Setup]uint64) uint64 {
 	if s == nil {
 		return 0
 	}
 	h, ok := known[s]
 	if !ok {
-		h = hashWords(hashSetup(s.above, known), s.code)
+		h = taskfile.HashWords(hashSetup(s.Above, known), s.Code)
 		known[s] = h
 	}
 	return h
@@ -183,7 +175,7 @@ func recaller(lists ...[]mark) func(string) (string, bool) {
 		for i := range marks {
 			if notes := marks[i].notes; notes != nil {
 				for _, f := range notes.facts {
-					values[f.key] = append(values[f.key], f.value)
+					values[f.Key] = append(values[f.Key], f.Value)
 				}
 			}
 		}
@@ -199,8 +191,8 @@ func recaller(lists ...[]mark) func(string) (string, bool) {
 }
 
 // vouch clears fromDisk on the facts that came from the store, so that a guest writes them back.
-func vouch(chunks []*chunk, earlier [][]mark) {
-	stored := map[fact]bool{}
+func vouch(chunks []*taskfile.Chunk, earlier [][]mark) {
+	stored := map[taskfile.Fact]bool{}
 	for _, marks := range earlier {
 		for i := range marks {
 			if notes := marks[i].notes; notes != nil {
@@ -211,9 +203,9 @@ func vouch(chunks []*chunk, earlier [][]mark) {
 		}
 	}
 	for _, c := range chunks {
-		for i, f := range c.facts {
-			if f.fromDisk = false; stored[f] {
-				c.facts[i] = f
+		for i, f := range c.Facts {
+			if f.FromDisk = false; stored[f] {
+				c.Facts[i] = f
 			}
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gpuqueue/internal/taskfile"
 )
 
 // savesKept bounds how many revisions' saved texts are remembered. An editor needs only its own.
@@ -166,10 +168,10 @@ func (d *document) remember(revision int64, marks []mark) {
 func (d *document) readSave(s *save) (err error) {
 	s.entries, err = d.read(s.text, 1, s.seen, s.maybe)
 	skipStamps(s.entries, s.stamps)
-	if syntax := (*syntaxError)(nil); errors.As(err, &syntax) {
+	if syntax := (*taskfile.SyntaxError)(nil); errors.As(err, &syntax) {
 		for _, stamp := range s.stamps {
-			if syntax.line >= stamp {
-				syntax.line++
+			if syntax.Line >= stamp {
+				syntax.Line++
 			}
 		}
 	}
@@ -249,15 +251,15 @@ func (d *document) readd(entries []*entry, s *save) {
 	var b strings.Builder
 	var saved map[string]bool
 	for _, e := range entries {
-		if e.kind != plainChunk {
-			b.WriteString(e.text)
+		if e.Kind != taskfile.PlainChunk {
+			b.WriteString(e.Text)
 			continue
 		}
 		// Comments are cut up and joined as entries leave, so they are known by their lines.
 		if saved == nil {
 			saved = linesOf(s.text)
 		}
-		b.WriteString(withoutLines(e.text, saved))
+		b.WriteString(withoutLines(e.Text, saved))
 	}
 	if b.Len() == 0 {
 		return
@@ -300,13 +302,13 @@ func (d *document) addUnreadable(text string, cause error) {
 
 func (d *document) addComments(text string) {
 	text = "# " + strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\n", "\n# ") + "\n"
-	d.add(&addition{at: len(d.entries), entries: newEntries([]*chunk{{text: text}}, d.line), lines: strings.Count(text, "\n")}, 0, nil)
+	d.add(&addition{at: len(d.entries), entries: newEntries([]*taskfile.Chunk{{Text: text}}, d.line), lines: strings.Count(text, "\n")}, 0, nil)
 }
 
 // noteKept logs the tasks that a save lacks, but that its author may have meant to delete.
 func (d *document) noteKept(later []*entry, revision int64) {
 	for _, e := range later {
-		if e.kind == taskChunk && e.marks[0].tail == revision {
+		if e.Kind == taskfile.TaskChunk && e.marks[0].tail == revision {
 			d.note(0, false, "task %d stays, since it may have been appended after the editor read the file: %s", e.marks[0].id, e.tasks[0].Command)
 		}
 	}

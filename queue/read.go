@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gpuqueue/internal/nfs"
+	"gpuqueue/internal/taskfile"
 )
 
 // How long text must be unchanged before it is believed.
@@ -227,8 +228,8 @@ func (v *sight) abandoned(now time.Time) bool {
 
 // placed adds the file and line to an error in its text.
 func placed(path string, err error) error {
-	if syntax := (*syntaxError)(nil); errors.As(err, &syntax) {
-		return fmt.Errorf("%s:%d: %w", path, syntax.line, err)
+	if syntax := (*taskfile.SyntaxError)(nil); errors.As(err, &syntax) {
+		return fmt.Errorf("%s:%d: %w", path, syntax.Line, err)
 	}
 	return err
 }

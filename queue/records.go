@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gpuqueue/internal/taskfile"
 )
 
 // A Checkpoint is the records that have changed since the last one. A nil value deletes its key.
@@ -120,7 +122,7 @@ func (d *document) load() error {
 			return ErrDamaged // without the head, the file would be read as new and run again
 		}
 		for in.rest != "" {
-			e := &entry{chunk: &chunk{text: in.text()}, marks: in.marks(), page: numberOf(key, pagePrefix)}
+			e := &entry{Chunk: &taskfile.Chunk{Text: in.text()}, marks: in.marks(), page: numberOf(key, pagePrefix)}
 			if len(e.marks) == 0 {
 				return ErrDamaged
 			}
@@ -139,7 +141,7 @@ func (d *document) checkpoint() Checkpoint {
 		var value []byte
 		i, _ := slices.BinarySearchFunc(d.entries, page, func(e *entry, page int64) int { return cmp.Compare(e.page, page) })
 		for ; i < len(d.entries) && d.entries[i].page == page; i++ {
-			value = d.appendMarks(appendText(value, d.entries[i].text), d.entries[i].marks)
+			value = d.appendMarks(appendText(value, d.entries[i].Text), d.entries[i].marks)
 		}
 		d.pending[numbered(pagePrefix, page)] = value
 	}
@@ -177,10 +179,10 @@ func (d *document) appendMarks(b []byte, marks []mark) []byte {
 			continue
 		}
 		// What a guest found on disk may be wrong for the runner's directory.
-		facts := slices.DeleteFunc(slices.Clone(m.notes.facts), func(f fact) bool { return f.fromDisk && d.guest })
+		facts := slices.DeleteFunc(slices.Clone(m.notes.facts), func(f taskfile.Fact) bool { return f.FromDisk && d.guest })
 		b = binary.AppendVarint(appendText(b, m.notes.prev), int64(len(facts)))
 		for _, f := range facts {
-			b = appendText(appendText(b, f.key), f.value)
+			b = appendText(appendText(b, f.Key), f.Value)
 		}
 	}
 	return b
@@ -227,7 +229,7 @@ func (in *decoder) marks() []mark {
 		if flags&notesFlag != 0 {
 			notes := &markNotes{prev: in.text()}
 			for range in.count() {
-				notes.facts = append(notes.facts, fact{key: in.text(), value: in.text()})
+				notes.facts = append(notes.facts, taskfile.Fact{Key: in.text(), Value: in.text()})
 			}
 			marks[i].notes = notes
 		}

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"gpuqueue/internal/taskfile"
 )
 
 // testdata/released.golden holds task files, and what the first release made of
@@ -68,7 +70,7 @@ func releasedDir(t *testing.T) string {
 // read returns the lines that the case gives today.
 func (c releasedCase) read(t *testing.T, dir string) (lines []string) {
 	fixedSeed := func(key string) (string, bool) { return "7", strings.HasPrefix(key, "sample ") }
-	chunks, err := parserFor(c.format == "yaml")(c.text, &reader{dir: dir, cluster: c.format == "cluster", recall: fixedSeed})
+	chunks, err := parserFor(c.format == "yaml")(c.text, taskfile.Config{Dir: dir, Cluster: c.format == "cluster", Recall: fixedSeed})
 	if err != nil {
 		return []string{"refused"}
 	}
@@ -79,8 +81,8 @@ func (c releasedCase) read(t *testing.T, dir string) (lines []string) {
 				lines = append(lines, "task "+strings.ReplaceAll(storedWithoutWording(t, *e.tasks[i]), dir, "/DIR"))
 			}
 		}
-		for _, f := range e.facts {
-			lines = append(lines, fmt.Sprintf("fact %q %q", f.key, f.value))
+		for _, f := range e.Facts {
+			lines = append(lines, fmt.Sprintf("fact %q %q", f.Key, f.Value))
 		}
 	}
 	return lines

@@ -55,7 +55,7 @@ func (f *File) Draft(now time.Time) *Draft {
 		parts: append(make([]string, 0, 1+len(f.entries)), f.head.stamp()), edits: f.edits, merges: f.merges,
 	}
 	for _, e := range f.entries {
-		d.parts = append(d.parts, e.text)
+		d.parts = append(d.parts, e.Text)
 	}
 	f.rewritten = now
 	return d

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"gpuqueue/internal/taskfile"
 )
 
 // ready reports whether a save has come to rest.
@@ -51,7 +53,7 @@ func (f *File) takeSave(v *sight, now time.Time) error {
 			err = f.readSave(s)
 		}
 	}
-	if errors.As(err, new(*syntaxError)) || errors.As(err, new(*Refusal)) {
+	if errors.As(err, new(*taskfile.SyntaxError)) || errors.As(err, new(*Refusal)) {
 		if v.source == f.current {
 			f.markBroken(v, err)
 		} else {

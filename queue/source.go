@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"gpuqueue/internal/taskfile"
 )
 
 // A progress says how much of one file on disk is in the document.
@@ -217,7 +219,7 @@ const reserveBytes = 64 << 10
 // only adds lines at the end looks like an append, yet a later save from that
 // editor must be able to change them. A save truncates, which frees the blocks.
 func reserve(file *os.File) {
-	_ = unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 2*maxFileBytes, reserveBytes) // where it fails, such a save counts as an append
+	_ = unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 2*taskfile.MaxFileBytes, reserveBytes) // where it fails, such a save counts as an append
 }
 
 // slack is the space that a file takes beyond its size. Rounding explains up to usualSlack.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"gpuqueue/internal/taskfile"
 )
 
 // This file decides how much of the text at a source's end is whole.
@@ -29,11 +31,11 @@ func (v *sight) holdBack(entries []*entry, piece []byte) int {
 	switch {
 	case e == nil || v.finished():
 		return 0
-	case e.open == extensible && (startsNext(piece, e.text) || v.inLaterSave(e.text)):
+	case e.Open == taskfile.Extensible && (startsNext(piece, e.Text) || v.inLaterSave(e.Text)):
 		return 0
-	case len(piece) > 0 || e.fence != "" || e.open == unfinished && v.writers != noWriter:
+	case len(piece) > 0 || e.Fence != "" || e.Open == taskfile.Unfinished && v.writers != noWriter:
 		return lines
-	case v.still < stillFor && (v.writers != noWriter || e.open == unfinished && v.Retired == 0):
+	case v.still < stillFor && (v.writers != noWriter || e.Open == taskfile.Unfinished && v.Retired == 0):
 		return lines
 	}
 	return 0
@@ -64,7 +66,7 @@ func dropLines(data []byte, n int) []byte {
 // fenceFor returns what must be written below entries so that the next append starts anew.
 func (f *File) fenceFor(entries []*entry) string {
 	if e, _ := openEnd(entries); e != nil && !f.head.Keep {
-		return e.fence
+		return e.Fence
 	}
 	return ""
 }
@@ -122,8 +124,8 @@ func (f *File) takeAppended(v *sight, now time.Time) error {
 // document may be ahead of the file, which stays as it is until it is mended.
 func (f *File) onDisk(err error, offset int64) error {
 	data, _ := os.ReadFile(f.Path) // without it, the document's number is the best there is
-	if syntax := (*syntaxError)(nil); errors.As(err, &syntax) && int64(len(data)) >= offset {
-		return &syntaxError{max(1, syntax.line-f.line+1+bytes.Count(data[:offset], []byte("\n"))), syntax.cause}
+	if syntax := (*taskfile.SyntaxError)(nil); errors.As(err, &syntax) && int64(len(data)) >= offset {
+		return &taskfile.SyntaxError{Line: max(1, syntax.Line-f.line+1+bytes.Count(data[:offset], []byte("\n"))), Cause: syntax.Cause}
 	}
 	return err
 }

@@ -1,6 +1,10 @@
 package queue
 
-import "time"
+import "gpuqueue/internal/task"
+
+// The task language lives in internal/task and internal/taskfile. This file
+// exports the part of it that callers need. The types are wrappers and not
+// aliases, so that they remain this package's own, as they were released.
 
 // A Task is one command of the file, with all that is needed to run it.
 // It can be stored as JSON and run later, when its line has left the file.
@@ -22,58 +26,86 @@ type Task struct {
 	// that script has changed since, in which case the file is worth opening again.
 	Mended func() bool
 
-	setup *setup    // the set-up lines that apply, or nil
-	code  string    // the bash to run, where that is not Command
-	batch *batchJob // set for an sbatch line
-
-	variant uint64 // hash of the values of a matrix that Command does not show
+	private // the set-up and the like; see task.DetailsOf
 }
+
+type private = task.Private
 
 // Options are a task's settings, from #gq, from YAML or from the command itself.
-type Options struct {
-	Name     string        `json:"name,omitempty"`
-	GPUs     int           `json:"gpus"`               // the least it needs; -1 if the task does not say
-	MaxGPUs  int           `json:"max_gpus,omitempty"` // above GPUs for a range, else 0
-	VRAM     int64         `json:"vram,omitempty"`     // bytes on each GPU
-	NoShare  bool          `json:"no_share,omitempty"`
-	Devices  []string      `json:"devices,omitempty"` // indices, UUIDs or parts of model names
-	After    []string      `json:"after,omitempty"`   // names, ids, id ranges ("3-5") or "prev"
-	Priority int           `json:"priority,omitempty"`
-	Time     time.Duration `json:"time,omitempty"`
-	Retries  int           `json:"retries,omitempty"`
-	Dir      string        `json:"dir,omitempty"` // as typed: may be relative or start with ~
-	Env      []string      `json:"env,omitempty"` // NAME=value
-	Log      string        `json:"log,omitempty"` // as typed; see Task.Prepare
-	NoMask   bool          `json:"no_mask,omitempty"`
-	Sbatch   []string      `json:"sbatch,omitempty"` // arguments for sbatch under the Slurm backend
-
-	// At most GroupLimit tasks of one Group and Batch run at once, as in sbatch --array=1-12%4.
-	Group      string `json:"group,omitempty"`
-	GroupLimit int    `json:"group_limit,omitempty"`
-}
-
-// A setup is one set-up statement and, through above, all that precede it.
-// Tasks share the chain, so memory grows with the file and not with its square.
-type setup struct {
-	above *setup
-	code  string
-}
+type Options task.Options
 
 // A Launch holds what is known only when a task starts.
-type Launch struct {
-	Dir     string // of the runner that first read the task
-	GPUs    []int  // as nvidia-smi counts them, for {gpu}
-	Port    int    // the task's own; 0 to use $MASTER_PORT when it runs
-	Append  string // arguments for every task's command
-	Cluster bool   // Slurm runs the task: it picks the GPUs, and srun and SLURM_* are real
-}
+type Launch task.Launch
 
 // A Program is a task made ready to run.
-type Program struct {
-	Script string   // for bash: the set-up, then the command
-	Argv   []string // set if all that Script does is run this program
-	Dir    string   // absolute
-	Env    []string // the task's own variables, NAME=value
-	Log    string   // absolute; "" for the default
-	ErrLog string   // absolute; "" when errors go to the log
+type Program task.Program
+
+func wrap(t *task.Task) *Task {
+	return &Task{
+		ID: t.ID, Line: t.Line, Batch: t.Batch, Command: t.Command, Options: (*Options)(t.Options),
+		Problem: t.Problem, Warnings: t.Warnings, Mended: t.Mended, private: task.Hide(t.Details),
+	}
+}
+
+// wrapAll empties tasks as it goes, so that a million of them are never held twice.
+func wrapAll(tasks []*task.Task) []*Task {
+	wrapped := make([]*Task, len(tasks))
+	for i, t := range tasks {
+		wrapped[i] = wrap(t)
+		tasks[i] = nil
+	}
+	return wrapped
+}
+
+func (t *Task) unwrap() *task.Task {
+	return &task.Task{
+		ID: t.ID, Line: t.Line, Batch: t.Batch, Command: t.Command, Options: (*task.Options)(t.Options),
+		Problem: t.Problem, Warnings: t.Warnings, Mended: t.Mended, Details: *task.DetailsOf(t),
+	}
+}
+
+// NewOptions returns the options of a task that sets none.
+func NewOptions() *Options { return (*Options)(task.NewOptions()) }
+
+// Set reads one option as it is typed after #gq, in YAML or on a command line.
+// The values of env, after, device and sbatch add up; any other replaces the
+// last. After an error o is as it was. A plain copy of o is not affected.
+func (o *Options) Set(key, value string) error { return (*task.Options)(o).Set(key, value) }
+
+// Setup returns the set-up statements that run before the task's command, in order.
+func (t *Task) Setup() []string { return task.DetailsOf(t).Setup.Statements() }
+
+// Prepare returns the bash that runs the task, and where. The script expects the
+// assignment in CUDA_VISIBLE_DEVICES, unless the task has mask=no. For a simple
+// command bash does not fork, but replaces itself with the program.
+func (t *Task) Prepare(l Launch) (Program, error) {
+	p, err := task.Prepare(t.unwrap(), task.Launch(l))
+	return Program(p), err
+}
+
+// WithCommand returns a copy of t that runs another command, with the same id and set-up.
+// It keeps t's options, except those that the command's own #gq comments set, and a
+// GPU count that was read from the old command. A command that cannot run gives a Problem.
+func (t *Task) WithCommand(command string) *Task { return wrap(task.WithCommand(t.unwrap(), command)) }
+
+// Missing returns a warning if the program that the task starts with is not found, else "".
+// Dir is as in Launch. It says nothing where set-up could supply the program.
+// Answers are kept for a second, so that a long file costs few look-ups.
+func (t *Task) Missing(dir string) string { return task.Missing(t.unwrap(), dir) }
+
+// WorkDir returns the directory in which the command will run, as far as `dir`
+// and literal `cd` lines tell. base is that of the runner that first read the task.
+func (t *Task) WorkDir(base string) string { return task.WorkDir(t.unwrap(), base) }
+
+// MarshalJSON writes all that is needed to run the task again, its set-up included.
+func (t Task) MarshalJSON() ([]byte, error) { return t.unwrap().MarshalJSON() }
+
+// UnmarshalJSON reads what MarshalJSON wrote. It refuses a newer format.
+func (t *Task) UnmarshalJSON(data []byte) error {
+	var stored task.Task
+	if err := stored.UnmarshalJSON(data); err != nil {
+		return err
+	}
+	*t = *wrap(&stored)
+	return nil
 }

@@ -138,3 +138,12 @@ func Ranges(ids []int64) string {
 	}
 	return strings.Join(words, ",")
 }
+
+// ParseInt reads a whole number from least to most.
+func ParseInt(value string, least, most int) (int, error) {
+	n, err := strconv.Atoi(strings.TrimSpace(value))
+	if err != nil || n < least || n > most {
+		return 0, fmt.Errorf("%q will not do; give a whole number from %d to %d", Clip(value, 40), least, most)
+	}
+	return n, nil
+}

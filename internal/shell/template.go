@@ -1,0 +1,164 @@
+package shell
+
+import (
+	"fmt"
+	"regexp"
+	"sort"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"gpuqueue/internal/text"
+)
+
+var (
+	Placeholder = regexp.MustCompile(`\{[A-Za-z_][\w-]*(?:\.[\w-]+)*\}`)
+
+	inDoubleQuotes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
+	inDollarQuotes = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
+	inHeredoc      = strings.NewReplacer(`\`, `\\`, `$`, `\$`, "`", "\\`")
+)
+
+// A quoting says how a value must be written to arrive as typed.
+type quoting uint8
+
+const (
+	AtText quoting = iota // no shell reads it
+	AtWord
+	atSingle
+	atDouble
+	atDollar
+	atHeredoc
+	atRawHeredoc
+	atOther // backticks, arithmetic, ${...}: only values that need no quotes
+)
+
+// A Slot is a placeholder in a template.
+type Slot struct {
+	Start, End int
+	Name       string
+	Index      int // -1 if the matrix has no such key
+	Quoting    quoting
+	afterName  bool // it follows $NAME, which the value must not lengthen
+}
+
+type Template struct {
+	Text  string
+	Slots []Slot
+}
+
+// FindSlots lists what looks like a placeholder. ${lr} and \{lr} do not.
+func FindSlots(s string, quoting quoting) (slots []Slot) {
+	if !strings.Contains(s, "{") {
+		return nil
+	}
+	for _, m := range Placeholder.FindAllStringIndex(s, -1) {
+		if before := s[:m[0]]; !strings.HasSuffix(before, "$") && (len(before)-len(strings.TrimRight(before, `\`)))%2 == 0 {
+			slots = append(slots, Slot{Start: m[0], End: m[1], Name: s[m[0]+1 : m[1]-1], Quoting: quoting})
+		}
+	}
+	return slots
+}
+
+// FindBashSlots is findSlots for bash code. It parses the code with a name of the same length in each slot.
+func FindBashSlots(code string) []Slot {
+	slots := FindSlots(code, AtWord)
+	if slots == nil {
+		return nil
+	}
+	masked := []byte(code)
+	for _, s := range slots {
+		copy(masked[s.Start:], strings.Repeat("_", s.End-s.Start))
+	}
+	file, err := ParseWithComments(string(masked))
+	if err != nil {
+		return slots // the command is refused whatever is put into it
+	}
+	// Inner nodes are visited later, so they have the last word, except within backticks.
+	within := func(n syntax.Node) []Slot {
+		from := sort.Search(len(slots), func(i int) bool { return slots[i].Start >= Offset(n.Pos()) })
+		to := sort.Search(len(slots), func(i int) bool { return slots[i].Start >= Offset(n.End()) })
+		return slots[from:max(from, to)]
+	}
+	mark := func(n syntax.Node, p quoting) {
+		for i, inside := 0, within(n); i < len(inside); i++ {
+			inside[i].Quoting = p
+		}
+	}
+	syntax.Walk(file, func(n syntax.Node) bool {
+		switch n := n.(type) {
+		case *syntax.SglQuoted:
+			if mark(n, atSingle); n.Dollar {
+				mark(n, atDollar)
+			}
+		case *syntax.DblQuoted:
+			mark(n, atDouble)
+		case *syntax.CmdSubst:
+			if mark(n, AtWord); n.Backquotes {
+				mark(n, atOther)
+				return false
+			}
+		case *syntax.ParamExp:
+			if inside := within(n); n.Short && len(inside) > 0 {
+				inside[0].afterName = true
+			} else {
+				mark(n, atOther)
+			}
+			return false
+		case *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop, *syntax.Comment:
+			mark(n, atOther)
+			return false
+		case *syntax.Redirect:
+			if n.Hdoc != nil {
+				if mark(n.Hdoc, atHeredoc); n.Word.Lit() == "" || strings.Contains(n.Word.Lit(), `\`) {
+					mark(n.Hdoc, atRawHeredoc)
+				}
+			}
+		}
+		return true
+	})
+	return slots
+}
+
+// Fill writes the template out with one combination's values.
+func (t Template) Fill(values []string) (string, error) {
+	if len(t.Slots) == 0 {
+		return t.Text, nil
+	}
+	var b strings.Builder
+	b.Grow(len(t.Text))
+	from := 0
+	for _, s := range t.Slots {
+		value, after := values[s.Index], t.Text[s.End:]
+		switch s.Quoting {
+		case AtWord:
+			// Before < or >, a bare number would name a file descriptor.
+			if !NeedsNoQuotes(value) || s.afterName || strings.HasPrefix(after, ">") || strings.HasPrefix(after, "<") {
+				value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
+			}
+		case atSingle:
+			value = strings.ReplaceAll(value, "'", `'\''`)
+		case atDouble:
+			if value = inDoubleQuotes.Replace(value); s.afterName {
+				value = `""` + value
+			}
+		case atDollar:
+			value = inDollarQuotes.Replace(value)
+		case atHeredoc, atRawHeredoc:
+			if s.afterName || strings.Contains(value, "\n") {
+				return "", fmt.Errorf("{%s} cannot stand in a heredoc right after a $NAME or with a line break in its value; pass it through env", s.Name)
+			} else if s.Quoting == atHeredoc {
+				value = inHeredoc.Replace(value)
+			}
+		case atOther:
+			if !NeedsNoQuotes(value) {
+				return "", fmt.Errorf("the value %q cannot be quoted where {%s} stands; move it out of the backticks, ${ }, (( )) or comment", text.Clip(value, 40), s.Name)
+			}
+		}
+		b.WriteString(t.Text[from:s.Start])
+		b.WriteString(value)
+		from = s.End
+	}
+	b.WriteString(t.Text[from:])
+	return b.String(), nil
+}

@@ -1,0 +1,184 @@
+package task
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"gpuqueue/internal/shell"
+	"gpuqueue/internal/text"
+)
+
+// A Directive is what an entry's #gq comments say.
+type Directive struct {
+	Options *Options
+	Err     error
+
+	Each, Setup, Task, Reset bool
+	NoSetup                  bool // setup=no: a task to which the file's set-up does not apply
+	HasOptions               bool
+	UsesVariables            bool
+}
+
+var (
+	gqKeywords  = []string{"each", "setup", "task", "reset"}
+	ListOptions = shell.WordSet("env after device sbatch")
+
+	// With a space after the #, only what looks like options counts, so that prose stays a comment.
+	directiveMark = regexp.MustCompile(`(?i)^#(?:gq(?::|[\s\p{Zs}]|$)|[\s\p{Zs}]+gq:?[\s\p{Zs}]+([\w-]+ *[=:]|(?:each|setup|task|reset)\b))`)
+)
+
+// FindDirective returns where the #gq in a comment starts and what follows it.
+// After a command it may follow a note; on a line of its own that would be a commented-out task.
+func FindDirective(comment string, ownLine bool) (at int, words string, ok bool) {
+	for mayHave := strings.ContainsAny(comment, "qQ"); mayHave; {
+		if rest, ok := strings.CutPrefix(comment[at:], "#gq "); ok {
+			return at, rest, true
+		}
+		if m := directiveMark.FindStringSubmatchIndex(comment[at:]); m != nil && m[2] >= 0 {
+			return at, comment[at+m[2]:], true
+		} else if m != nil {
+			return at, comment[at+m[1]:], true
+		}
+		next := strings.IndexByte(comment[at+1:], '#')
+		if ownLine || next < 0 {
+			break
+		}
+		at += 1 + next
+	}
+	return 0, "", false
+}
+
+// ReadDirective reads the words of an entry's #gq comments, one comment a line.
+// The variables are those of the loops that `each` unrolls, and may be nil.
+func ReadDirective(lines string, loopVariables map[string]string) *Directive {
+	return readDirectiveOnto(NewOptions(), lines, loopVariables)
+}
+
+func readDirectiveOnto(o *Options, lines string, loopVariables map[string]string) *Directive {
+	d := &Directive{Options: o}
+	given, count := map[string]string{}, 0
+	if len(lines) > shell.MaxBytes {
+		d.Err = shell.ErrTooLong
+		return d
+	}
+	for line := range strings.Lines(lines) {
+		words, expands, err := splitWithVariables(line, loopVariables)
+		d.fail(err)
+		d.UsesVariables = d.UsesVariables || expands
+		if count += len(words); count > maxOptionItems {
+			d.fail(errTooManyItems)
+			break
+		}
+		for _, word := range JoinAtEquals(words) {
+			d.fail(d.read(word, given))
+		}
+	}
+	switch {
+	case d.Reset && (d.HasOptions || d.Each || d.Setup || d.Task):
+		d.fail(ErrResetAlone)
+	case d.Setup && (d.Task || d.Each):
+		d.fail(errors.New("a line cannot be both set-up and a task; keep one of the words"))
+	}
+	return d
+}
+
+var ErrResetAlone = errors.New("reset needs a line of its own; to leave the set-up out of one task, write setup=no")
+
+func (d *Directive) fail(err error) {
+	if d.Err == nil && err != nil {
+		d.Err = fmt.Errorf("#gq: %w", err)
+	}
+}
+
+func (d *Directive) read(word string, given map[string]string) error {
+	key, value, hasValue := strings.Cut(word, "=")
+	key = strings.ToLower(key)
+	if flag := map[string]*bool{"each": &d.Each, "setup": &d.Setup, "task": &d.Task, "reset": &d.Reset}[key]; flag != nil {
+		yes, err := true, error(nil)
+		if hasValue {
+			yes, err = parseYesNo(value)
+		}
+		*flag = yes
+		d.NoSetup = d.NoSetup || key == "setup" && !yes && err == nil
+		return err
+	}
+	d.HasOptions = true
+	if bare := strings.Trim(key, "-:"); slices.Contains(OptionNames, bare) && (!hasValue || bare != key) {
+		return fmt.Errorf("%q is not an option; write %s=VALUE", text.Clip(word, 40), bare)
+	} else if bare != key || !slices.Contains(OptionNames, key) {
+		return UnknownOption(key, slices.Concat(OptionNames, gqKeywords))
+	}
+	if old, twice := given[key]; twice && old != value && !ListOptions[key] {
+		return fmt.Errorf("option %s is given twice; keep one", key)
+	}
+	given[key] = value
+	return d.Options.Set(key, value)
+}
+
+// JoinAtEquals makes one word of `gpus = 2`, `gpus =2` and `gpus= 2`.
+func JoinAtEquals(words []string) (joined []string) {
+	for _, word := range words {
+		if n := len(joined) - 1; n >= 0 {
+			equals := strings.IndexByte(joined[n], '=')
+			if equals < 0 && strings.HasPrefix(word, "=") || equals >= 0 && equals == len(joined[n])-1 && !strings.Contains(word, "=") {
+				joined[n] += word
+				continue
+			}
+		}
+		joined = append(joined, word)
+	}
+	return joined
+}
+
+// SplitOptionWords cuts s into words as the shell would, up to any comment.
+// An expansion is an error, and expands tells whether s has one.
+func SplitOptionWords(s string) (words []string, expands bool, err error) {
+	return splitWithVariables(s, nil)
+}
+
+// splitWithVariables is splitOptionWords with some variables known.
+func splitWithVariables(s string, variables map[string]string) (words []string, expands bool, err error) {
+	if !strings.ContainsAny(s, "'\"`\\$#;&|<>()“”‘’＃") {
+		return strings.Fields(s), false, nil
+	}
+	// The colon keeps the first word from reading as an assignment or a keyword.
+	b, err := shell.Parse(": " + strings.TrimSpace(s))
+	var call *syntax.CallExpr
+	if err == nil && len(b.Stmts) == 1 && len(b.Stmts[0].Redirs) == 0 && !b.Stmts[0].Semicolon.IsValid() {
+		call, _ = b.Stmts[0].Cmd.(*syntax.CallExpr)
+	}
+	if call == nil {
+		return nil, false, fmt.Errorf("cannot read %q; close its quotes, and quote any of ; & | < > ( )", text.Clip(strings.TrimSpace(s), 60))
+	}
+	if problem := pastedText(b); problem != "" {
+		return nil, false, errors.New(problem)
+	}
+	for _, w := range call.Args[1:] {
+		word, whole := shell.WordPrefix(w)
+		if !whole {
+			var unknown error
+			if word, unknown = shell.ScopeOf(variables).Literal(w); unknown != nil && err == nil {
+				err = unknownInOption(b.Source(w), variables)
+			}
+			if expands = true; unknown != nil {
+				continue
+			}
+		}
+		words = append(words, word)
+	}
+	return words, expands, err
+}
+
+func unknownInOption(word string, variables map[string]string) error {
+	hint := "write the value out (only $HOME is known), or put a literal $ in single quotes"
+	if len(variables) > 0 {
+		hint = "only the loop's own will do: " + strings.Join(slices.Sorted(maps.Keys(variables)), ", ")
+	}
+	return fmt.Errorf("%q needs a variable or a command; %s", text.Clip(word, 40), hint)
+}

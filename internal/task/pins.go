@@ -1,0 +1,352 @@
+package task
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"gpuqueue/internal/shell"
+	"gpuqueue/internal/text"
+)
+
+const pinVariable = "CUDA_VISIBLE_DEVICES"
+
+var (
+	// wrapperCommands run the command that follows their own arguments, on this machine and with our environment.
+	wrapperCommands = shell.WordSet(`nohup env time timeout setsid nice ionice stdbuf unbuffer exec command taskset numactl
+		xargs conda mamba micromamba uv poetry pipenv pixi pdm singularity apptainer srun nsys flock`)
+	shellPrograms = shell.WordSet("bash sh dash zsh")
+)
+
+// A gpuUse is what some bash says about GPUs: where it pins them and which launchers it calls.
+type gpuUse struct {
+	code     *shell.Code
+	stmts    []*syntax.Stmt
+	Pins     []gpuPin
+	unpins   []shell.Edit // they disarm unset and the like
+	Launches []launcherCall
+	calls    [][]*syntax.Word // all that do work; any may be a function
+	inner    []innerScript
+}
+
+// A gpuPin is an assignment to CUDA_VISIBLE_DEVICES.
+type gpuPin struct {
+	node    syntax.Node
+	value   *syntax.Word
+	whole   bool // value is all of NAME=value
+	oneCall bool // it holds for one command only
+}
+
+// An innerScript is the text of bash -c, of eval, or of a heredoc for a shell.
+type innerScript struct {
+	at  int
+	use *gpuUse
+}
+
+func findGPUUse(b *shell.Code, stmts []*syntax.Stmt) *gpuUse { return findGPUUseWithin(b, stmts, 3) }
+
+func findGPUUseWithin(b *shell.Code, stmts []*syntax.Stmt, depth int) *gpuUse {
+	u := &gpuUse{code: b, stmts: stmts}
+	visit := func(n syntax.Node) bool {
+		switch n := n.(type) {
+		case *syntax.Stmt:
+			if call, ok := n.Cmd.(*syntax.CallExpr); ok {
+				u.readCall(call, n.Redirs, depth)
+			}
+		case *syntax.DeclClause:
+			u.readAssigns(n.Args, false)
+		case *syntax.Assign:
+			u.readStoredCommand(n.Value, depth)
+		case *syntax.ArrayElem:
+			u.readStoredCommand(n.Value, depth)
+		case *syntax.WordIter:
+			if n.Name.Value == pinVariable {
+				u.unpins = append(u.unpins, shell.ReplaceNode(n.Name, unusedVariable))
+			}
+		}
+		return true
+	}
+	for _, s := range stmts {
+		syntax.Walk(s, visit)
+	}
+	return u
+}
+
+func (u *gpuUse) readAssigns(assigns []*syntax.Assign, oneCall bool) {
+	for _, a := range assigns {
+		if a.Name == nil {
+			u.readPinWord(a.Value, oneCall)
+		} else if a.Name.Value == pinVariable && !a.Naked {
+			u.Pins = append(u.Pins, gpuPin{node: a, value: a.Value, oneCall: oneCall})
+		}
+	}
+}
+
+func (u *gpuUse) readPinWord(w *syntax.Word, oneCall bool) {
+	if prefix, _ := shell.WordPrefix(w); strings.HasPrefix(prefix, pinVariable+"=") {
+		u.Pins = append(u.Pins, gpuPin{node: w, value: w, whole: true, oneCall: oneCall})
+	}
+}
+
+func (u *gpuUse) readCall(call *syntax.CallExpr, redirs []*syntax.Redirect, depth int) {
+	u.readAssigns(call.Assigns, len(call.Args) > 0)
+	if len(call.Args) == 0 {
+		return
+	}
+	if doesWork(call.Args) {
+		u.calls = append(u.calls, call.Args)
+	}
+	args := unwrapCall(call.Args)
+	name := shell.ProgramName(args[0])
+	before := call.Args[:len(call.Args)-len(args)]
+	if wrapperCommands[name] || name == "unset" || name == "make" || name == "sudo" {
+		before = call.Args
+	}
+	u.readEnvWords(before)
+	if launch, ok := findLauncher(args); ok {
+		u.Launches = append(u.Launches, launch)
+	}
+	if depth == 0 || !shellPrograms[name] && name != "eval" && name != "parallel" {
+		return
+	}
+	for i, w := range args[1:] {
+		flag := shell.ArgAt(args, i)
+		if !shellPrograms[name] || strings.HasPrefix(flag, "-") && !strings.HasPrefix(flag, "--") && strings.Contains(flag, "c") {
+			u.readQuoted(w, depth)
+		}
+	}
+	for _, r := range redirs {
+		if r.Hdoc != nil {
+			// The node's end lies past the delimiter, so the body ends at the last line break.
+			body := u.code.Source(r.Hdoc)
+			u.readInner(shell.Offset(r.Hdoc.Pos()), body[:strings.LastIndexByte(body, '\n')+1], depth)
+		}
+	}
+}
+
+// readEnvWords reads the arguments of env, unset and their like.
+func (u *gpuUse) readEnvWords(words []*syntax.Word) {
+	for i, w := range words {
+		u.readPinWord(w, true)
+		switch word := shell.ArgAt(words, i); {
+		case word == pinVariable && unsets(words[:i]):
+			u.unpins = append(u.unpins, shell.ReplaceNode(w, unusedVariable))
+		case word == "--unset="+pinVariable || word == "-u"+pinVariable:
+			u.unpins = append(u.unpins, shell.ReplaceNode(w, "-u"+unusedVariable))
+		case (word == "-i" || word == "-") && i > 0 && shell.ProgramName(words[i-1]) == "env" && !strings.HasPrefix(shell.ArgAt(words, i+1), "-"):
+			u.unpins = append(u.unpins, shell.ReplaceNode(w, "-i CUDA_DEVICE_ORDER=PCI_BUS_ID "+pinVariable+"="+assignedGPUs))
+		}
+	}
+}
+
+// unsets reports whether a variable's name after these words is being unset, and not merely mentioned.
+func unsets(before []*syntax.Word) bool {
+	last := shell.ArgAt(before, max(0, len(before)-1))
+	return last == "-u" || last == "--unset" || slices.ContainsFunc(before, func(w *syntax.Word) bool { return shell.ProgramName(w) == "unset" })
+}
+
+// readQuoted reads a word as a script. It reads what was typed and not the word's value, so
+// that edits can be made in place; they hold no quotes, and mean the same whichever shell expands them.
+func (u *gpuUse) readQuoted(w *syntax.Word, depth int) {
+	if source := u.code.Source(w); len(w.Parts) == 1 && len(source) >= 2 && (source[0] == '"' || source[0] == '\'') {
+		u.readInner(shell.Offset(w.Pos())+1, source[1:len(source)-1], depth)
+	} else {
+		u.readPinWord(w, true)
+	}
+}
+
+// readStoredCommand reads a pinned command that is kept in a variable, for eval.
+func (u *gpuUse) readStoredCommand(w *syntax.Word, depth int) {
+	if w == nil || len(w.Parts) != 1 || depth == 0 {
+		return
+	}
+	if prefix, _ := shell.WordPrefix(w); strings.Contains(prefix, pinVariable+"=") && w.Lit() == "" {
+		u.readQuoted(w, depth)
+	}
+}
+
+func (u *gpuUse) readInner(at int, script string, depth int) {
+	if b, err := shell.Parse(script); err == nil {
+		u.inner = append(u.inner, innerScript{at, findGPUUseWithin(b, b.Stmts, depth-1)})
+	}
+}
+
+// unwrapCall returns args from the program that matters to us, past nohup, conda run and the like.
+func unwrapCall(args []*syntax.Word) []*syntax.Word {
+	name := shell.ProgramName(args[0])
+	if !wrapperCommands[name] || packageTools[name] && shell.ArgAt(args, 1) != "run" {
+		return args
+	}
+	for i, w := range args[1:] {
+		name := shell.ProgramName(w)
+		if flag := shell.ArgAt(args, i); flag == "-n" || flag == "--name" || flag == "--with" || flag == "-p" {
+			continue // an environment may be called deepspeed
+		}
+		if shellPrograms[name] || launchers[name] != nil || strings.HasPrefix(name, "python") || foreignCommands[name] {
+			return args[i+1:]
+		}
+	}
+	return args
+}
+
+var (
+	packageTools = shell.WordSet("conda mamba micromamba uv poetry pipenv pixi pdm")
+	// foreignCommands run their arguments where our variables do not reach.
+	foreignCommands = shell.WordSet("ssh docker podman kubectl tmux screen tsp")
+	// plumbingCommands take no GPU and no arguments of ours.
+	plumbingCommands = shell.WordSet(`mkdir rmdir rm cp mv ln touch chmod ls cat tee head tail grep sed awk sort uniq wc cut tr
+		yes seq sleep date tar gzip git rsync scp curl wget mail nvidia-smi`)
+)
+
+// doesWork reports whether a call may be the work of its task, and not set-up or housekeeping.
+func doesWork(args []*syntax.Word) bool {
+	name := shell.ProgramName(args[0])
+	if name == "exec" || name == "command" {
+		return len(args) > 1
+	}
+	return !ShellCommands[name] && !plumbingCommands[name] && !isSetupCall(args)
+}
+
+// edits returns the changes that keep the code on the assigned GPUs.
+func (u *gpuUse) edits(t *Task, l Launch, quote string) []shell.Edit {
+	edits := slices.Clone(u.unpins)
+	for _, pin := range u.Pins {
+		edits = append(edits, shell.ReplaceNode(pin.node, pinVariable+"="+quote+assignedGPUs+quote))
+	}
+	for _, launch := range u.Launches {
+		edits = append(edits, launch.edits(t, l)...)
+	}
+	for _, inner := range u.inner {
+		for _, e := range inner.use.edits(t, l, "") {
+			edits = append(edits, shell.Replace(inner.at+e.Start, inner.at+e.End, e.With))
+		}
+	}
+	return edits
+}
+
+// A gpuNeed is how many GPUs a command asks for. A count of -1 says nothing.
+type gpuNeed struct {
+	pinned, launched int
+	ownPin           bool   // the command has a pin that takes the place of the set-up's
+	exact            bool   // the launcher would ignore the pin
+	unknown          string // a launcher's flag whose value is not a known number
+	steps            int
+	functions        functionUses
+}
+
+// functionUses holds what the bodies of functions say about GPUs, since one function may stand above a million tasks.
+type functionUses map[*syntax.Stmt]*gpuUse
+
+func (known functionUses) of(f *shell.Function) *gpuUse {
+	if known[f.Body] == nil {
+		if len(known) > 1000 { // tasks that define their own functions share nothing
+			clear(known)
+		}
+		known[f.Body] = findGPUUse(f.Code, []*syntax.Stmt{f.Body})
+	}
+	return known[f.Body]
+}
+
+// need counts the GPUs that the code asks for. It takes nil for code that says nothing.
+func (u *gpuUse) need(known *shell.Scope, env []string, functions functionUses) gpuNeed {
+	n := gpuNeed{functions: functions, pinned: -1, launched: -1}
+	if u != nil {
+		n.add(u, known)
+	}
+	if n.ownPin {
+		return n
+	}
+	for _, variable := range env {
+		if list, ok := strings.CutPrefix(variable, pinVariable+"="); ok {
+			n.pinned = deviceCount(list)
+		}
+	}
+	if v := known.Variable(pinVariable); v.Set {
+		n.pinned = deviceCount(v.Str)
+	}
+	return n
+}
+
+func (n *gpuNeed) add(u *gpuUse, known *shell.Scope) {
+	if len(u.Pins)+len(u.Launches)+len(u.inner) > 0 {
+		known = &shell.Scope{Outer: known}
+		known.Learn(u.code, u.stmts)
+	}
+	for _, pin := range u.Pins {
+		count := -1
+		if list, err := known.Literal(pin.value); err == nil {
+			if pin.whole {
+				list = strings.TrimPrefix(list, pinVariable+"=")
+			}
+			count = deviceCount(list)
+		}
+		// Hiding the GPUs from one command of several leaves the others their own.
+		if count != 0 || !pin.oneCall || len(u.calls) <= len(u.Pins) {
+			n.pinned, n.ownPin = max(n.pinned, count), true
+		}
+	}
+	for _, launch := range u.Launches {
+		launch.addTo(n, known)
+	}
+	for _, inner := range u.inner {
+		n.add(inner.use, known)
+	}
+	for _, args := range u.calls {
+		f := known.Function(shell.ArgAt(args, 0))
+		if f == nil || n.steps > 1<<16 { // functions may call each other without end
+			continue
+		}
+		n.steps += len(f.Code.Text) + 1<<8
+		call := &shell.Scope{Outer: known}
+		for i, w := range args[1:min(len(args), 10)] {
+			if value, err := known.Literal(w); err == nil {
+				call.Assign(strconv.Itoa(i+1), value)
+			} else {
+				break // it may be any number of words
+			}
+		}
+		n.add(n.functions.of(f), call)
+	}
+}
+
+// deviceCount counts a list of devices as CUDA reads it: up to the first entry that names none.
+func deviceCount(list string) int {
+	if list == "all" || strings.ContainsAny(list, "{}$") {
+		return -1
+	}
+	seen := map[string]bool{}
+	for entry := range strings.SplitSeq(list, ",") {
+		entry = strings.TrimSpace(entry)
+		if _, err := strconv.ParseUint(entry, 10, 32); err != nil && !strings.HasPrefix(entry, "GPU-") && !strings.HasPrefix(entry, "MIG-") {
+			if len(seen) == 0 && entry != "" && entry != "-1" {
+				return -1 // a slip such as [0,1] is no wish to run on the CPU
+			}
+			break
+		}
+		seen[entry] = true
+	}
+	return len(seen)
+}
+
+func (n gpuNeed) count() int {
+	switch {
+	case n.exact:
+		return n.launched
+	case n.pinned == 0:
+		return 0 // any launcher's processes run on the CPU
+	}
+	return max(n.pinned, n.launched)
+}
+
+func (n gpuNeed) warnings(o *Options) []string {
+	switch {
+	case o.GPUs < 0 && n.unknown != "" && n.pinned < 0:
+		return []string{fmt.Sprintf("%s does not say how many GPUs the task needs; set gpus", text.Line(text.Clip(n.unknown, 60)))}
+	case o.GPUs > 0 && n.launched > o.GPUs && !n.exact:
+		return []string{fmt.Sprintf("the launcher starts %d processes but gpus is %d; make the two agree", n.launched, o.GPUs)}
+	}
+	return nil
+}

@@ -1,0 +1,275 @@
+package task
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"gpuqueue/internal/shell"
+	"gpuqueue/internal/text"
+)
+
+// A scriptWriter turns a task into bash by small edits to the user's own text.
+type scriptWriter struct {
+	task    *Task
+	launch  Launch
+	body    strings.Builder
+	prelude prelude
+	argv    []string // see Program.Argv
+}
+
+func (w *scriptWriter) script() string {
+	body := w.body.String()
+	head := w.prelude.String()
+	if strings.Contains(body, assignedGPUs) {
+		// It is exported for pins inside bash -c. The runner's value comes first: it may be UUIDs.
+		head = fmt.Sprintf("export __gq_gpus=\"${%s-%s}\"\n", pinVariable, text.Ints(w.launch.GPUs)) + head
+	}
+	return head + body
+}
+
+// restorePin undoes what a sourced file or an activation did to the assignment.
+func (w *scriptWriter) restorePin() string {
+	restore := fmt.Sprintf(`export %s="%s"`, pinVariable, assignedGPUs)
+	if w.task.NoMask {
+		return fmt.Sprintf("[[ ! -v %s ]] || %s", pinVariable, restore)
+	}
+	return restore
+}
+
+func (w *scriptWriter) addSetup(code string) error {
+	b, err := shell.Parse(TrimCommand(code))
+	if err != nil {
+		return err
+	}
+	var edits []shell.Edit
+	for _, s := range b.Stmts {
+		if _, defines := s.Cmd.(*syntax.FuncDecl); defines || s.Background {
+			continue
+		}
+		if shell.ArgAt(shell.Args(s), 0) == "alias" {
+			w.body.WriteString("shopt -s expand_aliases\n")
+		}
+		start, end := shell.Span(s)
+		w.prelude |= needFail
+		edits = append(edits, shell.InsertAt(end, " || __gq_fail "+shell.Word(text.Line(text.Clip(b.Between(start, end), 200)))))
+		if test := guardOf(s); test != nil { // a guard that says no is no failure
+			edits = append(edits, shell.InsertAt(shell.Offset(test.Pos()), "if "), shell.Replace(shell.End(test), shell.End(test), "; then :"), shell.InsertAt(end, "; fi"))
+		}
+	}
+	w.body.WriteString(shell.Apply(b.Text, append(edits, w.edits(b, true)...)) + "\n")
+	return nil
+}
+
+// guardOf returns the test that a statement such as `[ -f x ] && . x` starts with.
+func guardOf(s *syntax.Stmt) *syntax.Stmt {
+	c, ok := s.Cmd.(*syntax.BinaryCmd)
+	switch {
+	case !ok || c.Op != syntax.AndStmt:
+		return nil
+	case shell.IsTest(c.X) && IsSetup(c.Y):
+		return c.X
+	}
+	return guardOf(c.X)
+}
+
+func (w *scriptWriter) addCommand(code string) error {
+	if w.launch.Append == "" && !strings.Contains(code, "{") && IsOrdinary(code, nil) {
+		name, _, _ := strings.Cut(code, " ")
+		alone := w.body.Len() == 0 && w.prelude == 0
+		exec := w.execWord(name)
+		if words := strings.FieldsFunc(code, func(r rune) bool { return r == ' ' }); alone && exec != "" && !strings.Contains(name, "=") &&
+			!slices.ContainsFunc(words, func(word string) bool { return !shell.NeedsNoQuotes(word) }) {
+			w.argv = words
+		}
+		w.body.WriteString(exec + code)
+		return nil
+	}
+	b, err := shell.Parse(code)
+	if err == nil && strings.TrimSpace(w.launch.Append) != "" {
+		b, err = withArguments(b, strings.TrimSpace(w.launch.Append))
+	}
+	if err != nil {
+		return err
+	}
+	// The last job needs no &, which would also make it deaf to SIGINT.
+	if n := len(b.Stmts); n > 0 && b.Stmts[n-1].Background {
+		at := shell.Offset(b.Stmts[n-1].Semicolon)
+		b.Stmts[n-1].Background, b.Text = false, b.Text[:at]+" "+b.Text[at+1:]
+	}
+	edits := w.edits(b, false)
+	if len(b.Stmts) == 1 && !b.Stmts[0].Negated && !strings.Contains(code, "setsid") {
+		if args := shell.Args(b.Stmts[0]); len(args) > 0 {
+			edits = append(edits, shell.InsertAt(shell.Offset(args[0].Pos()), w.execWord(shell.ArgAt(args, 0))))
+		}
+	}
+	w.body.WriteString(shell.Apply(b.Text, edits))
+	switch all := w.body.String(); {
+	case w.prelude&needJobs != 0 && (!strings.Contains(all, "trap") || !strings.Contains(all, "kill")):
+		// The user's own trap may have replaced ours. If it could be the one to stop the jobs, waiting first would hang.
+		w.body.WriteString("\n__gq_finish")
+	case strings.Contains(code, "setsid"):
+		// In the place of bash it would lead the session, and then it forks and returns at once.
+		w.body.WriteString("\nexit")
+	}
+	return nil
+}
+
+// execWord returns what goes before a task's only command so that bash gives way to it, which saves a fork.
+// Bash stays where it may have more to do, and to report a program that is not found in its usual words.
+func (w *scriptWriter) execWord(name string) string {
+	before := w.body.String()
+	if !shell.NeedsNoQuotes(name) || name[0] == '-' || ShellCommands[name] || SetupCommands[name] || w.prelude&(needJobs|mayNeedConda) != 0 ||
+		strings.Contains(before, "trap") || strings.Contains(before, "alias") || strings.Contains(before, "IFS") {
+		return ""
+	}
+	fmt.Fprintf(&w.body, "{ declare -F '%[1]s' || ! type -P '%[1]s'; } >/dev/null && __gq_exec= || __gq_exec=exec\n", name)
+	return "$__gq_exec "
+}
+
+// edits returns all the changes to one piece of set-up, or to the command.
+func (w *scriptWriter) edits(b *shell.Code, inSetup bool) (edits []shell.Edit) {
+	if strings.Contains(b.Text, "activate") && (strings.Contains(b.Text, "conda") || strings.Contains(b.Text, "mamba")) {
+		w.prelude |= needConda
+	}
+	ownStatuses := strings.Contains(b.Text, "PIPESTATUS") // judging a pipe would overwrite them
+	stages := map[*syntax.Stmt]bool{}
+	b.Walk(func(n syntax.Node) bool {
+		if c, ok := n.(*syntax.CmdSubst); ok && c.Backquotes {
+			return false
+		}
+		s, ok := n.(*syntax.Stmt)
+		if !ok {
+			return true
+		}
+		if s.Background {
+			edits = append(edits, w.jobEdits(s)...)
+		}
+		if pipe := shell.AsPipe(s); pipe != nil && !ownStatuses {
+			stages[pipe.X], stages[pipe.Y] = true, true
+			if !stages[s] {
+				start, end := shell.Span(s)
+				w.prelude |= needPipe
+				edits = append(edits, shell.InsertAt(start, " { "), shell.InsertAt(end, `; __gq_pipe "${PIPESTATUS[@]}"; }`))
+			}
+		}
+		switch shell.ArgAt(shell.Args(s), 0) {
+		case "source", ".":
+			edits = append(edits, w.sourceEdits(s, inSetup)...)
+		case "module", "ml":
+			w.prelude |= needModule
+		}
+		return true
+	})
+	if n := len(b.Stmts); n > 0 && !inSetup {
+		edits = append(edits, finishSubshell(b.Stmts[n-1])...)
+	}
+	edits = append(edits, findGPUUse(b, b.Stmts).edits(w.task, w.launch, `"`)...)
+	return append(edits, w.placeholderEdits(b)...)
+}
+
+func (w *scriptWriter) jobEdits(s *syntax.Stmt) []shell.Edit {
+	w.prelude |= needJobs
+	at := shell.Offset(s.Semicolon)
+	return append(finishSubshell(s), shell.Replace(at, at+1, "& __gq_job;"))
+}
+
+// finishSubshell makes a subshell wait for its jobs. It is only for one that holds
+// nothing up, since `(server &); client` must go on to the client.
+func finishSubshell(s *syntax.Stmt) []shell.Edit {
+	if c, ok := s.Cmd.(*syntax.BinaryCmd); ok {
+		return finishSubshell(c.Y)
+	}
+	if c, ok := s.Cmd.(*syntax.Subshell); ok && shell.CountJobs(c.Stmts) > 0 {
+		return []shell.Edit{shell.Replace(shell.Offset(c.Lparen), shell.Offset(c.Lparen)+1, "( trap __gq_finish EXIT; ")}
+	}
+	return nil
+}
+
+// sourceEdits keeps a sourced file from changing the assignment and, in set-up, from failing by its last status.
+func (w *scriptWriter) sourceEdits(s *syntax.Stmt, inSetup bool) []shell.Edit {
+	w.prelude |= mayNeedConda
+	start, end := shell.Span(s)
+	if !inSetup {
+		return []shell.Edit{shell.InsertAt(start, " { "), shell.InsertAt(end, "; __gq_status=$?; "+w.restorePin()+"; ((__gq_status == 0)) || (exit $__gq_status); }")}
+	}
+	args := shell.Args(s)
+	last := args[len(args)-1]
+	_, piped := last.Parts[0].(*syntax.ProcSubst) // it would be closed before it is read
+	if piped || start != shell.Offset(args[0].Pos()) || len(s.Redirs) > 0 && last.End().After(s.Redirs[0].Pos()) {
+		return []shell.Edit{shell.InsertAt(start, " { "), shell.InsertAt(end, " || :; }")}
+	}
+	w.prelude |= needSource
+	return []shell.Edit{
+		shell.ReplaceNode(args[0], "{ __gq_source"),
+		shell.InsertAt(shell.Offset(last.End()), `; source "${__gq_args[@]}" || [[ $__gq_found ]]; }`),
+	}
+}
+
+// placeholderEdits fills in {gpu} and {id} outside quotes.
+func (w *scriptWriter) placeholderEdits(b *shell.Code) (edits []shell.Edit) {
+	if !gpuOrID.MatchString(b.Text) {
+		return nil
+	}
+	values := map[string]string{"{id}": strconv.FormatInt(w.task.ID, 10), "{gpu}": text.Ints(w.launch.GPUs)}
+	if w.launch.Cluster {
+		values["{gpu}"] = `"` + assignedGPUs + `"`
+	} else if len(w.launch.GPUs) == 0 {
+		values["{gpu}"] = `""`
+	}
+	b.WalkUnquoted(func(lit *syntax.Lit, _ bool) {
+		at, source := shell.Offset(lit.Pos()), b.Source(lit)
+		for _, m := range gpuOrID.FindAllStringIndex(source, -1) {
+			if m[0] == 0 || source[m[0]-1] != '\\' {
+				edits = append(edits, shell.Replace(at+m[0], at+m[1], values[source[m[0]:m[1]]]))
+			}
+		}
+	})
+	b.Walk(func(n syntax.Node) bool { // to bash, {id}>out would name a descriptor
+		if r, ok := n.(*syntax.Redirect); ok && r.N != nil && values[r.N.Value] != "" {
+			edits = append(edits, shell.ReplaceNode(r.N, values[r.N.Value]+" "))
+		}
+		return true
+	})
+	return edits
+}
+
+// withArguments adds arguments to the commands that do the work of b, before their
+// redirections. In a pipe that is the first such command. If there is none, it is the first after any set-up.
+func withArguments(b *shell.Code, arguments string) (*shell.Code, error) {
+	probe, err := shell.Parse(": " + arguments)
+	if err != nil || len(probe.Stmts) != 1 || len(shell.Args(probe.Stmts[0])) == 0 || shell.Offset(probe.Stmts[0].Cmd.End()) != len(probe.Text) {
+		return nil, errors.New("--append takes only arguments; close its quotes, and quote any of ; & | < > #")
+	}
+	var calls [][]*syntax.Word
+	var others []*syntax.Word
+	var visit func(stmts ...*syntax.Stmt)
+	visit = func(stmts ...*syntax.Stmt) {
+		for _, s := range stmts {
+			args := shell.Args(s)
+			if len(args) > 0 && doesWork(args) {
+				calls = append(calls, args)
+			} else if len(args) > 0 && others == nil && !isSetupCall(args) && !shell.IsTest(s) {
+				others = args
+			}
+			before := len(calls)
+			for _, inner := range shell.InnerStmts(s) {
+				if len(calls) == before || shell.AsPipe(s) == nil {
+					visit(inner)
+				}
+			}
+		}
+	}
+	if visit(b.Stmts...); calls == nil && others != nil {
+		calls = append(calls, others)
+	}
+	var edits []shell.Edit
+	for _, args := range calls {
+		edits = append(edits, shell.InsertAt(shell.Offset(args[len(args)-1].End()), " "+arguments))
+	}
+	return shell.Parse(shell.Apply(b.Text, edits))
+}

@@ -1,0 +1,97 @@
+package task
+
+import (
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"gpuqueue/internal/sbatch"
+	"gpuqueue/internal/shell"
+)
+
+var (
+	// SetupCommands change the shell that runs them, whatever their arguments.
+	SetupCommands = shell.WordSet("cd pushd popd export unset declare typeset readonly set shopt ulimit umask module source .")
+	CondaCommands = shell.WordSet("conda mamba micromamba")
+	// LocalCommands do the same, but are set-up only by request.
+	LocalCommands = shell.WordSet("alias trap workon deactivate ml")
+	// ShellCommands are bash's other builtins.
+	ShellCommands = shell.WordSet(`: [ alias bg bind break builtin caller command compgen complete compopt continue dirs disown echo
+		enable eval exec exit false fc fg getopts hash help history jobs kill let local logout mapfile printf pwd read
+		readarray return shift suspend test times trap true type unalias wait`)
+)
+
+// Statements returns the code of the chain that ends in s, from the top.
+func (s *Setup) Statements() (codes []string) {
+	for ; s != nil; s = s.Above {
+		codes = append(codes, s.Code)
+	}
+	slices.Reverse(codes)
+	return codes
+}
+
+func AllSetup(stmts []*syntax.Stmt) bool { return shell.All(stmts, IsSetup) }
+
+// IsSetup reports whether a statement only prepares the shell for what follows.
+// That includes the usual guards: `cd x || exit`, `[ -f x ] && . x` and the same with if.
+func IsSetup(s *syntax.Stmt) bool {
+	if s.Background || s.Negated {
+		return false
+	}
+	switch c := s.Cmd.(type) {
+	case *syntax.FuncDecl:
+		return true
+	case *syntax.DeclClause:
+		return !sbatch.CalledIn(c)
+	case *syntax.CallExpr:
+		return (len(c.Args) == 0 || isSetupCall(c.Args)) && !sbatch.CalledIn(c)
+	case *syntax.Block:
+		return AllSetup(c.Stmts)
+	case *syntax.IfClause:
+		for ; c != nil; c = c.Else {
+			if !shell.All(c.Cond, shell.IsTest) || !AllSetup(c.Then) {
+				return false
+			}
+		}
+		return true
+	case *syntax.BinaryCmd:
+		if IsSetup(c.Y) {
+			return shell.AsPipe(s) == nil && (shell.IsTest(c.X) || IsSetup(c.X))
+		}
+		return c.Op == syntax.OrStmt && isComplaint(c.Y) && IsSetup(c.X)
+	}
+	return false
+}
+
+func isSetupCall(args []*syntax.Word) bool {
+	switch name := shell.ArgAt(args, 0); {
+	case name == "mkdir":
+		return slices.ContainsFunc(args, func(w *syntax.Word) bool {
+			flag := w.Lit()
+			return flag == "--parents" || strings.HasPrefix(flag, "-") && !strings.HasPrefix(flag, "--") && strings.Contains(flag, "p")
+		})
+	case name == "eval" && len(args) == 2:
+		parts := args[1].Parts
+		if quoted, ok := parts[0].(*syntax.DblQuoted); ok && len(parts) == 1 {
+			parts = quoted.Parts
+		}
+		if len(parts) != 1 {
+			return false
+		}
+		_, ok := parts[0].(*syntax.CmdSubst)
+		return ok
+	case CondaCommands[name]:
+		return shell.ArgAt(args, 1) == "activate" || shell.ArgAt(args, 1) == "deactivate"
+	default:
+		return SetupCommands[name]
+	}
+}
+
+// isComplaint reports whether s is what scripts do when a step fails.
+func isComplaint(s *syntax.Stmt) bool {
+	if block, ok := s.Cmd.(*syntax.Block); ok {
+		return shell.All(block.Stmts, isComplaint)
+	}
+	return slices.Contains([]string{"exit", "return", "true", ":", "echo"}, shell.ArgAt(shell.Args(s), 0))
+}

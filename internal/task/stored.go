@@ -1,0 +1,49 @@
+package task
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"gpuqueue/internal/sbatch"
+)
+
+const taskFormat = 1
+
+// A storedTask is a Task as JSON.
+type storedTask struct {
+	Format   int         `json:"format"`
+	ID       int64       `json:"id,omitempty"`
+	Line     int         `json:"line,omitempty"`
+	Batch    int64       `json:"batch,omitempty"`
+	Command  string      `json:"command"`
+	Options  *Options    `json:"options"`
+	Problem  string      `json:"problem,omitempty"`
+	Warnings []string    `json:"warnings,omitempty"`
+	Setup    []string    `json:"setup,omitempty"`
+	Code     string      `json:"code,omitempty"`
+	Job      *sbatch.Job `json:"job,omitempty"`
+}
+
+// MarshalJSON writes all that is needed to run the task again, its set-up included.
+func (t Task) MarshalJSON() ([]byte, error) {
+	return json.Marshal(storedTask{taskFormat, t.ID, t.Line, t.Batch, t.Command, t.Options, t.Problem, t.Warnings, t.Setup.Statements(), t.Code, t.Job})
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote. It refuses a newer format.
+func (t *Task) UnmarshalJSON(data []byte) error {
+	s := storedTask{Options: NewOptions()}
+	err := json.Unmarshal(data, &s) // a newer format may not fit, and its number says more than that error
+	switch {
+	case s.Format > taskFormat:
+		return fmt.Errorf("the task was stored in format %d, and this gpuqueue reads only %d; upgrade gpuqueue", s.Format, taskFormat)
+	case err != nil:
+		return fmt.Errorf("read a stored task: %w", err)
+	case s.Format < 1 || s.Options == nil:
+		return fmt.Errorf("read a stored task: %.60q is not one", data)
+	}
+	*t = Task{ID: s.ID, Line: s.Line, Batch: s.Batch, Command: s.Command, Options: s.Options, Problem: s.Problem, Warnings: s.Warnings, Details: Details{Code: s.Code, Job: s.Job}}
+	for _, code := range s.Setup {
+		t.Setup = &Setup{Above: t.Setup, Code: code}
+	}
+	return nil
+}

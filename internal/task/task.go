@@ -1,0 +1,87 @@
+package task
+
+import (
+	"time"
+
+	"gpuqueue/internal/sbatch"
+)
+
+// A Task is one command of the file, with all that is needed to run it.
+// It can be stored as JSON and run later, when its line has left the file.
+type Task struct {
+	ID    int64 // 0 until a File has read it
+	Line  int   // where its entry starts, from 1
+	Batch int64 // shared by tasks that were queued together
+
+	// Command is the task as the user wrote it, without its #gq comment, and
+	// with the values of a matrix or loop made visible.
+	Command string
+
+	// Options is never nil. Tasks share it, so copy it before a change.
+	*Options
+
+	Problem  string   // why the task can never run: the cause and the next step
+	Warnings []string // what may not work as the user hopes
+	// Mended is set where the Problem may lie in a batch script. It reports whether
+	// that script has changed since, in which case the file is worth opening again.
+	Mended func() bool
+
+	Details
+}
+
+// Details are the parts of a task that only this module sees.
+type Details struct {
+	Setup   *Setup      // the last of the set-up lines that apply, or nil
+	Code    string      // the bash to run, where that is not Command
+	Job     *sbatch.Job // set for an sbatch line
+	Variant uint64      // hash of the values of a matrix that Command does not show
+}
+
+// Options are a task's settings, from #gq, from YAML or from the command itself.
+type Options struct {
+	Name     string        `json:"name,omitempty"`
+	GPUs     int           `json:"gpus"`               // the least it needs; -1 if the task does not say
+	MaxGPUs  int           `json:"max_gpus,omitempty"` // above GPUs for a range, else 0
+	VRAM     int64         `json:"vram,omitempty"`     // bytes on each GPU
+	NoShare  bool          `json:"no_share,omitempty"`
+	Devices  []string      `json:"devices,omitempty"` // indices, UUIDs or parts of model names
+	After    []string      `json:"after,omitempty"`   // names, ids, id ranges ("3-5") or "prev"
+	Priority int           `json:"priority,omitempty"`
+	Time     time.Duration `json:"time,omitempty"`
+	Retries  int           `json:"retries,omitempty"`
+	Dir      string        `json:"dir,omitempty"` // as typed: may be relative or start with ~
+	Env      []string      `json:"env,omitempty"` // NAME=value
+	Log      string        `json:"log,omitempty"` // as typed; see Prepare
+	NoMask   bool          `json:"no_mask,omitempty"`
+	Sbatch   []string      `json:"sbatch,omitempty"` // arguments for sbatch under the Slurm backend
+
+	// At most GroupLimit tasks of one Group and Batch run at once, as in sbatch --array=1-12%4.
+	Group      string `json:"group,omitempty"`
+	GroupLimit int    `json:"group_limit,omitempty"`
+}
+
+// A Setup is one set-up statement and, through above, all that precede it.
+// Tasks share the chain, so memory grows with the file and not with its square.
+type Setup struct {
+	Above *Setup
+	Code  string
+}
+
+// A Launch holds what is known only when a task starts.
+type Launch struct {
+	Dir     string // of the runner that first read the task
+	GPUs    []int  // as nvidia-smi counts them, for {gpu}
+	Port    int    // the task's own; 0 to use $MASTER_PORT when it runs
+	Append  string // arguments for every task's command
+	Cluster bool   // Slurm runs the task: it picks the GPUs, and srun and SLURM_* are real
+}
+
+// A Program is a task made ready to run.
+type Program struct {
+	Script string   // for bash: the set-up, then the command
+	Argv   []string // set if all that Script does is run this program
+	Dir    string   // absolute
+	Env    []string // the task's own variables, NAME=value
+	Log    string   // absolute; "" for the default
+	ErrLog string   // absolute; "" when errors go to the log
+}

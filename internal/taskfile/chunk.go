@@ -1,0 +1,75 @@
+package taskfile
+
+import "gpuqueue/internal/task"
+
+// MaxFileBytes bounds a task file, and the text that one entry may expand to.
+const MaxFileBytes = 256 << 20
+
+type Kind uint8
+
+const (
+	PlainChunk   Kind = iota // a comment or blank line: it stays and means nothing
+	ContextChunk             // set-up, or YAML's skeleton and defaults: it stays and shapes the tasks
+	WaitChunk                // the barrier `wait`
+	TaskChunk                // an entry: one task, or the many of a matrix, loop or array
+)
+
+// A Chunk is a run of bytes that stays in the file or leaves it as a whole.
+// A parser's chunks, joined, are exactly its input. Taking out any task or wait
+// Chunk (leaving its residue) does not change what the others mean, unless
+// another still uses one of its anchors.
+type Chunk struct {
+	Text  string
+	Kind  Kind
+	Tasks []*task.Task // at least one in a task chunk; an invalid entry has one, with a Problem
+
+	// Open marks the last chunk that is not plain when more text could become
+	// part of it. It is parsed again with the next append.
+	Open Openness
+	// Fence is text to write below a chunk that would swallow the next line.
+	// With it in place the chunk reads as invalid, includes it, and is closed.
+	Fence string
+	// Residue is the whole-line comments inside an entry, which stay when it leaves.
+	Residue string
+
+	Defines, Uses []string // YAML anchors
+	Facts         []Fact   // what expanding the entry learned from outside the text
+	Warnings      []string // about a context chunk; a task carries its own
+}
+
+type Openness uint8
+
+const (
+	Closed     Openness = iota
+	Extensible          // whole as it stands, like the last entry of a YAML list
+	Unfinished          // an open block, quote or heredoc, a final \, or a #gq line with no task yet
+)
+
+// A Fact is something drawn once, such as a sample's seed or a glob's matches.
+type Fact struct {
+	Key, Value string
+	FromDisk   bool // it depends on the reader's directory
+}
+
+// Config holds what a parser needs besides the text.
+type Config struct {
+	Dir     string // where relative globs and sbatch scripts are looked for
+	Cluster bool   // tasks go to Slurm, so several nodes or ranks are no fault
+	// Recall returns the value of a Fact that an earlier reading drew for key. It may be nil.
+	Recall func(key string) (value string, ok bool)
+}
+
+func (c Config) reader() *task.Reader { return &task.Reader{Dir: c.Dir, Cluster: c.Cluster} }
+
+// A Parser cuts text into chunks. The text is UTF-8 without a BOM (stray bytes
+// and CRLF may occur), and is empty or ends in a newline. Tasks get their Line
+// within text. An error means that nothing in the text can be trusted.
+type Parser func(text string, config Config) ([]*Chunk, error)
+
+// A SyntaxError is a parser's error: where the text stops making sense.
+type SyntaxError struct {
+	Line  int
+	Cause string // with the next step
+}
+
+func (e *SyntaxError) Error() string { return e.Cause }

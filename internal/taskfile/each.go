@@ -1,0 +1,359 @@
+package taskfile
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"gpuqueue/internal/shell"
+	"gpuqueue/internal/task"
+	"gpuqueue/internal/text"
+)
+
+// maxUnrolled bounds the tasks of all a file's loops, since a few short lines could ask for any number.
+const maxUnrolled = 2 * shell.MaxValues
+
+// An eachLoop is a for loop made ready to unroll. It has either steps or a body.
+type eachLoop struct {
+	name  string
+	items []*syntax.Word
+	steps []loopStep
+	body  *loopBody
+}
+
+// A loopStep is an inner loop, or a statement that is set-up for the inner loops after it.
+type loopStep struct {
+	loop *eachLoop
+	stmt *syntax.Stmt
+}
+
+// A loopBody is the code of one iteration.
+type loopBody struct {
+	code       *shell.Code
+	run        string
+	inspection task.Inspection
+	uses       []*syntax.ParamExp // where a loop's value can be shown in place
+	shown      map[string]bool    // the variables for which that tells the whole story
+}
+
+// An unroller makes the tasks of one `#gq each` entry.
+type unroller struct {
+	code     *shell.Code
+	model    *task.Task
+	reader   *task.Reader
+	words    string // the entry's options, if they use the loop's variables
+	names    []string
+	values   map[string]string
+	counting bool // nothing is made yet, so that too many are refused at little cost
+	count    int
+	steps    int
+	bytes    int
+	tasks    []*task.Task
+	assigned map[string]bool // set afresh in each iteration
+}
+
+// unroll returns one task for each iteration of the loop in b. The loop's
+// variables reach a task as set-up, so its code runs as it was typed.
+func (p *textParser) unroll(model *task.Task, b *shell.Code, known *shell.Scope, d *task.Directive, words string) ([]*task.Task, error) {
+	u := unroller{code: b, model: model, reader: p.reader, values: map[string]string{}, assigned: map[string]bool{}}
+	if d.UsesVariables {
+		u.words = words
+	}
+	steps, err := u.planSteps(b.Stmts)
+	switch {
+	case err != nil:
+		return nil, err
+	case steps == nil:
+		return nil, errors.New("#gq each needs a for loop, with nothing but set-up before it and no pipe or redirection after done; move the rest inside the loop")
+	}
+	u.counting = true
+	if err := u.runSteps(steps, known, model.Setup); err != nil {
+		return nil, err
+	}
+	switch {
+	case u.count == 0:
+		return nil, errors.New("the loop has no iterations; give it values or remove it")
+	case p.unrolled+u.count > maxUnrolled:
+		return nil, fmt.Errorf("the file's loops make over %d tasks; queue this one when those above have run", maxUnrolled)
+	}
+	u.counting, u.steps, u.tasks = false, 0, make([]*task.Task, 0, u.count)
+	err = u.runSteps(steps, known, model.Setup)
+	p.unrolled += len(u.tasks)
+	return u.tasks, err
+}
+
+// planSteps returns nil unless stmts are loops and their trimmings.
+func (u *unroller) planSteps(stmts []*syntax.Stmt) (steps []loopStep, err error) {
+	isLoop := func(s *syntax.Stmt) bool {
+		_, ok := s.Cmd.(*syntax.ForClause)
+		return ok && len(s.Redirs) == 0 && !s.Negated
+	}
+	isPause := func(s *syntax.Stmt) bool {
+		return slices.Contains([]string{"wait", "sleep"}, shell.ArgAt(shell.Args(s), 0))
+	}
+	isPrelude := func(s *syntax.Stmt) bool {
+		return task.IsSetup(s) || shell.ArgAt(shell.Args(s), 0) == "echo" && len(s.Redirs) == 0
+	}
+	if !slices.ContainsFunc(stmts, isLoop) || !shell.All(stmts, func(s *syntax.Stmt) bool { return isLoop(s) || isPause(s) || isPrelude(s) }) {
+		return nil, nil
+	}
+	for i := len(stmts) - 1; !isLoop(stmts[i]); i-- {
+		if name := shell.ArgAt(shell.Args(stmts[i]), 0); name == "source" || name == "." {
+			return nil, nil // it could be work, and no task below would run it
+		}
+	}
+	for _, s := range stmts {
+		step := loopStep{stmt: s}
+		switch {
+		case isLoop(s):
+			step.loop, err = u.planLoop(s.Cmd.(*syntax.ForClause))
+		case isPause(s): // the queue does the pacing
+			continue
+		default:
+			err = u.checkIndependent([]*syntax.Stmt{s})
+		}
+		if err != nil {
+			return nil, err
+		}
+		steps = append(steps, step)
+	}
+	return steps, nil
+}
+
+func (u *unroller) planLoop(c *syntax.ForClause) (*eachLoop, error) {
+	list, ok := c.Loop.(*syntax.WordIter)
+	if !ok || c.Select || !list.InPos.IsValid() || len(c.Do) == 0 {
+		return nil, errors.New("#gq each needs `for NAME in VALUES`; for numbers, write {0..9} or $(seq 0 9)")
+	}
+	loop := &eachLoop{name: list.Name.Value, items: list.Items}
+	u.assigned[loop.name] = true
+	var err error
+	if loop.steps, err = u.planSteps(c.Do); err != nil || loop.steps != nil {
+		return loop, err
+	}
+	if err := u.checkIndependent(c.Do); err != nil {
+		return nil, err
+	}
+	loop.body, err = newLoopBody(u.code, c)
+	return loop, err
+}
+
+// checkIndependent refuses what carries from one iteration to the next, since each runs in a shell of its own.
+func (u *unroller) checkIndependent(stmts []*syntax.Stmt) (err error) {
+	carried := func(name string) {
+		if !u.assigned[name] && syntax.ValidName(name) && err == nil {
+			err = fmt.Errorf("$%s carries over from one iteration to the next, which tasks that run side by side cannot do; work it out from the loop's values, or use {id}", name)
+		}
+	}
+	visit := func(n syntax.Node) bool {
+		switch n := n.(type) {
+		case *syntax.ForClause, *syntax.WhileClause, *syntax.FuncDecl:
+			return false
+		case *syntax.CallExpr:
+			if shell.ArgAt(n.Args, 0) == "break" {
+				err = errors.New("break cannot end a loop whose iterations run side by side; remove it, or remove #gq each")
+			}
+			for _, a := range n.Assigns {
+				if len(n.Args) == 0 && !isSearchPath(a.Name.Value) && (a.Append || a.Value != nil && mentionsName(a.Value, a.Name.Value)) {
+					carried(a.Name.Value)
+				}
+				u.assigned[a.Name.Value] = u.assigned[a.Name.Value] || len(n.Args) == 0
+			}
+		case *syntax.UnaryArithm:
+			if w, ok := n.X.(*syntax.Word); ok && (n.Op == syntax.Inc || n.Op == syntax.Dec) {
+				carried(w.Lit())
+			}
+		case *syntax.BinaryArithm:
+			if w, ok := n.X.(*syntax.Word); ok && (n.Op == syntax.AddAssgn || n.Op == syntax.SubAssgn || n.Op == syntax.Assgn && mentionsName(n.Y, w.Lit())) {
+				carried(w.Lit())
+			}
+		}
+		return true
+	}
+	for _, s := range stmts {
+		syntax.Walk(s, visit)
+	}
+	return err
+}
+
+func isSearchPath(name string) bool { return strings.HasSuffix(name, "PATH") }
+
+// mentionsName reports whether n reads a variable, as $name or in arithmetic.
+func mentionsName(n syntax.Node, name string) (found bool) {
+	_, arithmetic := n.(*syntax.BinaryArithm)
+	syntax.Walk(n, func(n syntax.Node) bool {
+		switch n := n.(type) {
+		case *syntax.ArithmExp:
+			arithmetic = true
+		case *syntax.ParamExp:
+			found = found || n.Param != nil && n.Param.Value == name && n.Exp == nil
+		case *syntax.Word:
+			found = found || arithmetic && n.Lit() == name
+		}
+		return true
+	})
+	return found
+}
+
+func newLoopBody(whole *shell.Code, c *syntax.ForClause) (*loopBody, error) {
+	end := shell.Offset(c.DonePos)
+	last := c.Do[len(c.Do)-1]
+	if !strings.Contains(whole.Between(shell.Offset(c.DoPos), end), "<<") { // a heredoc's body lies past the statement's end
+		if end = shell.End(last); last.Background {
+			end = shell.Offset(last.Semicolon) + 1
+		}
+	}
+	b, err := shell.Parse(task.TrimCommand(whole.Between(shell.Offset(c.Do[0].Pos()), end)))
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(b.Stmts, loopStartsJobs) {
+		return nil, errors.New("an inner loop starts & jobs, but is not unrolled because other commands stand beside it; move those out of the loop")
+	}
+	body := &loopBody{code: b, run: b.Text, inspection: task.Inspect(b), shown: map[string]bool{}}
+	hidden := map[string]bool{}
+	computes := strings.Contains(b.Text, "((") || strings.Contains(b.Text, "[")
+	b.Walk(func(n syntax.Node) bool {
+		switch n := n.(type) {
+		case *syntax.ParamExp:
+			if n.Param == nil {
+				break
+			}
+			name := n.Param.Value
+			if source := b.Source(n); source == "$"+name || source == "${"+name+"}" {
+				body.uses, body.shown[name] = append(body.uses, n), true
+				return false
+			}
+		case *syntax.Lit: // a name that is assigned, or read in another way
+			hidden[n.Value] = hidden[n.Value] || syntax.ValidName(n.Value) && (computes || !isArgument(b, n))
+		case *syntax.ForClause:
+			body.inspection.Warnings = append(body.inspection.Warnings, "an inner loop runs in turn inside each task, because other commands stand beside it")
+		case *syntax.CallExpr:
+			if shell.ArgAt(n.Args, 0) == "continue" {
+				body.run = "for _ in once; do\n" + b.Text + "\ndone"
+			}
+		}
+		return true
+	})
+	for name := range body.shown {
+		body.shown[name] = !hidden[name]
+	}
+	return body, nil
+}
+
+// isArgument reports whether a literal is plain text, and not the name in an assignment, a loop or ${...}.
+func isArgument(b *shell.Code, lit *syntax.Lit) bool {
+	before, after := b.Between(0, shell.Offset(lit.Pos())), b.Between(shell.Offset(lit.End()), len(b.Text))
+	return !strings.HasPrefix(after, "=") && !strings.HasPrefix(after, "+=") && !strings.HasSuffix(before, "{") && !strings.HasSuffix(before, "for ")
+}
+
+func (u *unroller) runSteps(steps []loopStep, outer *shell.Scope, above *task.Setup) error {
+	known := &shell.Scope{Outer: outer}
+	for _, step := range steps {
+		if step.loop != nil {
+			if err := u.runLoop(step.loop, known, above); err != nil {
+				return err
+			}
+			continue
+		}
+		known.Learn(u.code, []*syntax.Stmt{step.stmt})
+		code := u.code.Between(shell.Span(step.stmt))
+		above = &task.Setup{Above: above, Code: code}
+		u.steps += 1 + len(code)/100
+	}
+	return nil
+}
+
+func (u *unroller) runLoop(loop *eachLoop, outer *shell.Scope, above *task.Setup) error {
+	values, err := outer.Fields(loop.items, shell.MaxValues)
+	if errors.Is(err, shell.ErrTooMany) {
+		return shell.ErrTooMany
+	} else if err != nil {
+		return fmt.Errorf("#gq each cannot list the values of %s: %s; write them out, or use a YAML matrix", loop.name, text.Line(err.Error()))
+	}
+	if u.steps += len(values) + len(loop.items); u.steps > 8*shell.MaxValues {
+		return shell.ErrTooMany
+	}
+	if u.counting && loop.body != nil {
+		if u.count += len(values); u.count > shell.MaxValues {
+			return shell.ErrTooMany
+		}
+		return nil
+	}
+	known := &shell.Scope{Outer: outer}
+	outerValue, shadows := u.values[loop.name]
+	if !shadows {
+		u.names = append(u.names, loop.name)
+	}
+	for _, value := range values {
+		known.Assign(loop.name, value)
+		u.values[loop.name] = value
+		bound := &task.Setup{Above: above, Code: loop.name + "=" + shell.Word(value)}
+		if loop.body != nil {
+			err = u.addTask(loop.body, known, bound)
+		} else {
+			err = u.runSteps(loop.steps, known, bound)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if u.values[loop.name] = outerValue; !shadows {
+		u.names = u.names[:len(u.names)-1]
+		delete(u.values, loop.name)
+	}
+	return nil
+}
+
+func (u *unroller) addTask(body *loopBody, known *shell.Scope, bound *task.Setup) error {
+	t := *u.model
+	t.Setup, t.Code = bound, body.run
+	if u.words != "" {
+		d := task.ReadDirective(u.words, u.values)
+		if t.Options = d.Options; d.Err != nil {
+			return d.Err
+		}
+	}
+	var err error
+	if t.Command, err = u.visible(body); err != nil {
+		return err
+	}
+	if body.run == body.code.Text && strings.Contains(body.run, "sbatch") {
+		t.Code = "" // its reader needs the values in the text
+	}
+	if u.tasks = append(u.tasks, u.reader.Finish(&t, body.inspection, known)...); len(u.tasks) > shell.MaxValues {
+		return shell.ErrTooMany
+	}
+	return nil
+}
+
+// visible returns the body with this iteration's values in place. Those that cannot be
+// shown so are assigned in front, so that the text tells the iterations apart and still runs.
+func (u *unroller) visible(body *loopBody) (string, error) {
+	inPlace := func(name string) bool { return body.shown[name] && shell.NeedsNoQuotes(u.values[name]) }
+	var b strings.Builder
+	for _, name := range u.names {
+		if !inPlace(name) {
+			b.WriteString(name + "=" + shell.Word(u.values[name]) + "; ")
+		}
+	}
+	done := 0
+	for _, use := range body.uses {
+		if start := shell.Offset(use.Pos()); inPlace(use.Param.Value) && start >= done && b.Len() <= shell.MaxBytes {
+			b.WriteString(body.code.Text[done:start])
+			b.WriteString(u.values[use.Param.Value])
+			done = shell.Offset(use.End())
+		}
+	}
+	b.WriteString(body.code.Text[done:])
+	if b.Len() > shell.MaxBytes {
+		return "", shell.ErrTooLong
+	}
+	if u.bytes += b.Len() + len(u.words); u.bytes > MaxFileBytes {
+		return "", fmt.Errorf("the loop's tasks come to over %d MiB; move its body into a script", MaxFileBytes>>20)
+	}
+	return strings.Clone(b.String()), nil
+}

@@ -1,0 +1,51 @@
+package taskfile
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"gpuqueue/internal/shell"
+	"gpuqueue/internal/task"
+)
+
+// FormatText returns the lines, usually one, that queue args as one task in a text file.
+// None of the file's set-up applies to it. Each option is a key and a value for Options.Set.
+func FormatText(args []string, options [][2]string) (string, error) {
+	command, err := task.CommandOf(args)
+	if err != nil {
+		return "", err
+	}
+	// Of an option given twice the last counts, as with any flag.
+	words := []string{"#gq"}
+	for i, option := range options {
+		key := strings.ToLower(option[0])
+		if err := task.NewOptions().Set(key, option[1]); err != nil {
+			return "", err
+		}
+		if task.ListOptions[key] || !slices.ContainsFunc(options[i+1:], func(later [2]string) bool { return strings.EqualFold(later[0], key) }) {
+			words = append(words, key+"="+shell.Word(option[1]))
+		}
+	}
+	directive := strings.Join(append(words, "setup=no"), " ")
+	var entry string
+	switch x := shell.Scan(command + "\n"); {
+	case !strings.Contains(command, "\n") && x.CodeEnd == len(command):
+		entry = command + " " + directive + "\n"
+	case x.Size > len(command):
+		entry = directive + "\n" + command + "\n"
+	default: // several statements, which would be several tasks
+		entry = directive + "\n{\n" + command + "\n}\n"
+	}
+	// Read it back, so that the user hears of a fault now. On a cluster more is allowed, and the runner will judge.
+	chunks, err := ParseText(entry, Config{Cluster: true})
+	switch {
+	case err != nil:
+		return "", err
+	case len(chunks) != 1 || chunks[0].Kind != TaskChunk:
+		return "", errors.New("the command does not read as one task; put it in a script and queue that")
+	case chunks[0].Tasks[0].Problem != "":
+		return "", errors.New(chunks[0].Tasks[0].Problem)
+	}
+	return entry, nil
+}

@@ -1,0 +1,224 @@
+package taskfile
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpuqueue/internal/shell"
+	"gpuqueue/internal/task"
+	"gpuqueue/internal/text"
+)
+
+func isLaunchPlaceholder(name string) bool { return name == "gpu" || name == "id" }
+
+// firstPlaceholder returns the name in the first unquoted {name} that nothing will fill in, or "".
+func firstPlaceholder(command string) string {
+	if !slices.ContainsFunc(shell.FindSlots(command, shell.AtWord), func(s shell.Slot) bool { return !isLaunchPlaceholder(s.Name) }) {
+		return ""
+	}
+	for _, s := range shell.FindBashSlots(command) {
+		if s.Quoting == shell.AtWord && !isLaunchPlaceholder(s.Name) {
+			return s.Name
+		}
+	}
+	return ""
+}
+
+// A sweep is an entry with a matrix, ready to be filled in many times.
+type sweep struct {
+	axes     []axis
+	index    map[string]int
+	used     []bool
+	hidden   []int // the axes that only set-up and options use
+	unknown  []shell.Slot
+	warnings []string
+
+	run    shell.Template
+	fixed  *task.Setup      // the set-up above the first line with a placeholder
+	setup  []shell.Template // that line and the rest
+	layers [2][]setting
+	values map[setting]shell.Template // the settings that hold placeholders
+	base   *task.Options              // all of the options, if none does
+	dir    string
+}
+
+func (f *yamlFile) newSweep(e *yamlEntry) (s *sweep, err error) {
+	s = &sweep{axes: e.matrix, index: map[string]int{}, used: make([]bool, len(e.matrix)), values: map[setting]shell.Template{}, base: task.NewOptions()}
+	for i, a := range e.matrix {
+		s.index[a.key] = i
+	}
+	s.run = s.compile(e.run, shell.FindBashSlots(e.run))
+	shown := slices.Clone(s.used)
+	lines := e.setup
+	if s.layers[1] = e.settings; f.defaults != nil {
+		if err := f.grow(8 * f.defaults.size()); err != nil {
+			return nil, err
+		}
+		if s.layers[0] = f.defaults.settings; !e.ownSetupOnly {
+			lines = slices.Concat(f.defaults.setup, lines)
+		}
+	}
+	for _, line := range lines {
+		if t := s.compile(line, shell.FindBashSlots(line)); t.Slots != nil || s.setup != nil {
+			s.setup = append(s.setup, t)
+		} else if s.fixed, err = stackSetup(s.fixed, []string{line}); err != nil {
+			return nil, err
+		}
+	}
+	for _, option := range slices.Concat(s.layers[:]...) {
+		slots := shell.FindSlots(option.value, shell.AtText)
+		switch option.key {
+		case "sbatch":
+			slots = shell.FindBashSlots(option.value)
+		case "dir":
+			s.dir = option.value
+		}
+		if t := s.compile(option.value, slots); t.Slots != nil {
+			s.values[option] = t
+		}
+	}
+	for i := range s.axes {
+		if s.used[i] && !shown[i] {
+			s.hidden = append(s.hidden, i)
+		}
+	}
+	if len(s.values) == 0 {
+		if s.base, err = applySettings(f.base, e.settings, nil); err != nil {
+			return nil, err
+		}
+	}
+	return s, s.checkNames()
+}
+
+func (e *yamlEntry) size() (bytes int) {
+	for _, s := range e.settings {
+		bytes += len(s.key) + len(s.value)
+	}
+	for _, line := range e.setup {
+		bytes += len(line) + 1
+	}
+	return bytes
+}
+
+// compile keeps the slots that the matrix fills.
+func (s *sweep) compile(text string, slots []shell.Slot) shell.Template {
+	t := shell.Template{Text: text}
+	for _, slot := range slots {
+		if axis, ok := s.index[slot.Name]; ok {
+			slot.Index, s.used[axis] = axis, true
+			t.Slots = append(t.Slots, slot)
+		} else if !isLaunchPlaceholder(slot.Name) {
+			s.unknown = append(s.unknown, slot)
+		}
+	}
+	return t
+}
+
+// checkNames looks for misspelt placeholders. Braces within quotes may be awk's
+// or Python's, so they count only when they resemble a key that nothing uses.
+func (s *sweep) checkNames() error {
+	const most = 20 // of each, since every pair is compared
+	var keys, unused []string
+	for i, a := range s.axes {
+		if len(keys) < most {
+			keys = append(keys, a.key)
+		}
+		if !s.used[i] && len(unused) < most {
+			unused = append(unused, a.key)
+		}
+	}
+	for i, slot := range s.unknown {
+		if slot.Quoting == shell.AtWord || slot.Quoting == shell.AtText && len(unused) > 0 || i < most && text.Suggest(slot.Name, unused) != "" {
+			hint := text.Suggest(slot.Name, keys)
+			if hint == "" {
+				hint = "; add it, or put it in quotes if it is no placeholder"
+			}
+			return fmt.Errorf("{%s} is no key of the matrix%s", clip(slot.Name), hint)
+		} else if len(s.warnings) == 0 && (slot.Quoting == shell.AtText || i < most && len(slot.Name) > 2 && text.Suggest(slot.Name, keys) != "") {
+			s.warnings = append(s.warnings, fmt.Sprintf("{%s} is no key of the matrix and stays as it is", clip(slot.Name)))
+		}
+	}
+	for _, key := range unused {
+		if regexp.MustCompile(`\$\{?` + regexp.QuoteMeta(key) + `\b|\{\s+` + regexp.QuoteMeta(key) + `\s*\}`).MatchString(s.run.Text) {
+			return fmt.Errorf("nothing uses the matrix key %s; write {%[1]s}, with no $ or spaces", clip(key))
+		}
+		s.warnings = append(s.warnings, fmt.Sprintf("nothing uses the matrix key %s, so its values only repeat the command; put {%[1]s} in it", clip(key)))
+	}
+	return nil
+}
+
+// size is about the most bytes of text that one task holds for itself.
+func (s *sweep) size() (bytes int) {
+	longest := make([]int, len(s.axes))
+	for i, a := range s.axes {
+		for _, value := range a.values {
+			longest[i] = max(longest[i], len(value)+3*strings.Count(value, "'"))
+		}
+	}
+	templates := append([]shell.Template{s.run}, s.setup...)
+	for _, t := range s.values {
+		templates = append(templates, t)
+	}
+	for _, t := range templates {
+		bytes += len(t.Text)
+		for _, slot := range t.Slots {
+			bytes += longest[slot.Index] - (slot.End - slot.Start)
+		}
+	}
+	return bytes
+}
+
+// overhead is about what one task costs besides its text.
+func (s *sweep) overhead() int {
+	bytes := 160 + len(s.axes) + 32*len(s.setup)
+	if settings := len(s.layers[0]) + len(s.layers[1]); len(s.values) > 0 {
+		bytes += 240 + settings*max(16, settings)
+	}
+	return bytes
+}
+
+// tasks makes the task of one combination. One bad combination makes the whole entry invalid.
+func (s *sweep) tasks(values []string, r *task.Reader) ([]*task.Task, error) {
+	var faults []error
+	fill := func(t shell.Template) string {
+		text, err := t.Fill(values)
+		if err != nil {
+			faults = append(faults, err)
+		}
+		return text
+	}
+	var err error
+	o, above := s.base, s.fixed
+	for i := 0; i < len(s.layers) && len(s.values) > 0 && err == nil; i++ {
+		o, err = applySettings(o, s.layers[i], func(option setting) string {
+			if t, ok := s.values[option]; ok {
+				return fill(t)
+			}
+			return option.value
+		})
+	}
+	for i := 0; i < len(s.setup) && err == nil; i++ {
+		above, err = stackSetup(above, []string{fill(s.setup[i])})
+	}
+	command := fill(s.run)
+	if len(faults) > 0 {
+		return nil, faults[0]
+	} else if err != nil {
+		return nil, err
+	}
+	tasks := r.Tasks(command, o, above)
+	if tasks[0].Problem != "" {
+		return nil, errors.New(tasks[0].Problem)
+	}
+	var variant uint64 // a sum, since the order of the keys means nothing
+	for _, i := range s.hidden {
+		variant += HashWords(HashWords(0, s.axes[i].key), values[i])
+	}
+	for _, t := range tasks {
+		t.Variant = variant
+	}
+	return tasks, nil
+}

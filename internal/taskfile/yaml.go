@@ -1,0 +1,238 @@
+package taskfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"gpuqueue/internal/shell"
+	"gpuqueue/internal/task"
+	"gpuqueue/internal/text"
+)
+
+// maxYAMLGrowth bounds, roughly in bytes of memory, what aliases and matrices
+// may add to one file. The limits on one entry alone would let many add up.
+const maxYAMLGrowth = 768 << 20
+
+// A yamlFile is one reading of a YAML task file.
+type yamlFile struct {
+	Config
+	reader   *task.Reader
+	text     string
+	anchors  map[string]*yaml.Node
+	extents  map[*yaml.Node]extent // of the anchored nodes
+	growth   int
+	defaults *yamlEntry
+	base     *task.Options // shared by the entries that set nothing
+	setup    *task.Setup   // that of defaults
+}
+
+// ParseYAML is the parser for .yaml and .yml files.
+func ParseYAML(text string, config Config) ([]*Chunk, error) {
+	pieces, err := cutYAML(text)
+	if err != nil {
+		return nil, err
+	}
+	f := &yamlFile{Config: config, reader: config.reader(), text: text, base: task.NewOptions(), anchors: map[string]*yaml.Node{}, extents: map[*yaml.Node]extent{}}
+	chunks := make([]*Chunk, len(pieces))
+	entries := make([]*yamlEntry, len(pieces))
+	var last *Chunk
+	line, strayLine, stray := 1, 0, ""
+	for i, p := range pieces {
+		c := &Chunk{Text: text[p.start:p.end], Open: p.open, Defines: p.defines, Uses: p.uses}
+		switch p.kind {
+		case gapPiece:
+		case framePiece:
+			c.Kind, last = ContextChunk, c
+			if key, _ := yamlKey(p.frame); key == "tasks" && stray != "" {
+				return nil, &SyntaxError{strayLine, misplacedKey(stray)} // it was meant for all tasks
+			} else if err := f.readFrame(p, c); err != nil {
+				return nil, &SyntaxError{line, err.Error()}
+			}
+		default:
+			if key, _ := yamlKey(text[p.body.start:p.body.end]); p.kind == faultyPiece && key != "name" && isEntryOption(key) {
+				strayLine, stray = line, key
+			}
+			c.Kind, last = TaskChunk, c
+			entries[i] = f.readEntry(p, c)
+			entries[i].line = line
+		}
+		chunks[i], pieces[i] = c, nil
+		line += strings.Count(c.Text, "\n")
+	}
+	// Tasks are made last because defaults may stand below them.
+	for i, e := range entries {
+		if entries[i] = nil; e != nil {
+			f.fill(chunks[i], e)
+		}
+	}
+	if last != nil && last.Kind != ContextChunk && last.Open == Closed {
+		last.Open = Extensible
+	}
+	return chunks, nil
+}
+
+// readFrame reads the keys around the entries. A fault here would touch every task.
+func (f *yamlFile) readFrame(p *piece, c *Chunk) error {
+	if slices.ContainsFunc(p.comments, func(s span) bool { return isYAMLDirective(f.text[s.start:s.end]) }) {
+		return errors.New("#gq belongs to one task; options for all tasks go under defaults")
+	}
+	if p.frame == "" {
+		return nil
+	}
+	root, err := f.decode(p.frame, c)
+	if err != nil || root.Kind != yaml.MappingNode {
+		return err
+	}
+	for i := 0; i < len(root.Content); i += 2 {
+		key, value := strings.ToLower(root.Content[i].Value), root.Content[i+1]
+		switch {
+		case key == "defaults":
+			err = f.readDefaults(value)
+		case key == "tasks" && !isNull(value) && (value.Kind != yaml.SequenceNode || len(value.Content) > 0):
+			err = errors.New(`tasks: takes a list; put each task on a line of its own, after "- "`)
+		case key != "tasks" && (isDefaultsTypo(key) || !holdsAnchor(value)):
+			err = errors.New(misplacedKey(key))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *yamlFile) readDefaults(n *yaml.Node) (err error) {
+	if f.defaults != nil {
+		return errors.New("defaults: appears twice; join the two")
+	}
+	e := &yamlEntry{}
+	if n = unalias(n); n.Kind == yaml.MappingNode {
+		err = e.readMapping(n)
+	} else if !isNull(n) {
+		err = cmp.Or(badSpacing(n.Value), errors.New("this is no mapping; write options, as in {gpus: 2}"))
+	}
+	if err == nil && (e.hasRun || e.matrix != nil || e.sample > 0) {
+		err = errors.New("run, matrix and sample belong to an entry; move them there")
+	}
+	if err == nil {
+		f.base, err = applySettings(f.base, e.settings, nil)
+	}
+	if err == nil {
+		f.setup, err = stackSetup(nil, e.setup)
+	}
+	if err != nil {
+		return fmt.Errorf("defaults: %w", err)
+	}
+	f.defaults = e
+	return nil
+}
+
+func isDefaultsTypo(key string) bool { return text.Suggest(key, []string{"defaults"}) != "" }
+
+func misplacedKey(key string) string {
+	switch {
+	case slices.Contains(runKeys, key):
+		return fmt.Sprintf(`%s: starts no entry; write "- %[1]s: COMMAND"`, key)
+	case isEntryOption(key):
+		return fmt.Sprintf("%s: belongs to no entry; indent it under an entry's run:, or under defaults:", key)
+	}
+	hint := text.Suggest(key, []string{"tasks", "defaults"})
+	if hint == "" {
+		hint = `; the file's keys are tasks and defaults, and each task starts with "- "`
+	}
+	return fmt.Sprintf("unknown key %q%s", clip(key), hint)
+}
+
+func clip(s string) string { return text.Clip(s, 40) }
+
+// fill gives an entry's chunk its tasks, or the one task that says why it has none.
+func (f *yamlFile) fill(c *Chunk, e *yamlEntry) {
+	if e.err == nil && e.run == "wait" {
+		if len(e.settings)+len(e.setup) == 0 && e.matrix == nil {
+			c.Kind = WaitChunk
+			return
+		}
+		e.err = errors.New("wait takes no options; remove them")
+	}
+	if e.err == nil {
+		c.Tasks, e.err = f.tasks(c, e)
+	}
+	if e.err != nil {
+		t := &task.Task{Command: e.run, Options: task.NewOptions(), Problem: e.err.Error()}
+		if t.Command == "" || len(t.Command) > shell.MaxBytes {
+			t.Command = text.Clip(strings.TrimSpace(c.Text), 200)
+		}
+		for _, s := range e.settings {
+			if s.key == "name" {
+				_ = t.Set(s.key, s.value) // so that after= can say what it waits for
+			}
+		}
+		c.Tasks = []*task.Task{t}
+	}
+	for _, t := range c.Tasks {
+		t.Line = e.line
+	}
+	first := c.Tasks[0]
+	for _, value := range append([]string{first.Dir, first.Log}, first.Env...) {
+		if strings.Contains(value, "$") && shellVariable.MatchString(value) {
+			first.Warnings = append(first.Warnings, shellVariable.FindString(value)+" stays as it is in dir, log and env; write the value out, or use cd or export under setup")
+			break
+		}
+	}
+}
+
+var shellVariable = regexp.MustCompile(`\$(?:[A-Z_]{2,}\w*|\{\w+\})`)
+
+func (f *yamlFile) tasks(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
+	// What an entry adds to is copied or read again.
+	if d := f.defaults; d != nil && len(e.settings)+len(e.setup) > 0 {
+		if err := f.grow(16*len(d.settings) + min(len(e.setup), 1)*d.size()); err != nil {
+			return nil, err
+		}
+	}
+	if e.matrix != nil {
+		return f.expand(c, e)
+	}
+	o, err := applySettings(f.base, e.settings, nil)
+	if err != nil {
+		return nil, err
+	}
+	s := f.setup
+	if e.ownSetupOnly {
+		s = nil
+	}
+	if s, err = stackSetup(s, e.setup); err != nil {
+		return nil, err
+	}
+	tasks := f.reader.Tasks(e.run, o, s)
+	if name := firstPlaceholder(e.run); name != "" {
+		tasks[0].Warnings = append(tasks[0].Warnings, fmt.Sprintf("{%s} stays as it is, since the entry has no matrix", name))
+	}
+	if onlyChangesShell(e.run) {
+		tasks[0].Warnings = append(tasks[0].Warnings, "this changes only its own shell; for other tasks, put it under setup: in defaults")
+	}
+	return tasks, nil
+}
+
+func onlyChangesShell(command string) bool {
+	name, _, _ := strings.Cut(command, " ")
+	if !task.SetupCommands[name] && !task.CondaCommands[name] && !strings.Contains(name, "=") {
+		return false
+	}
+	b, err := shell.Parse(command)
+	return err == nil && task.AllSetup(b.Stmts)
+}
+
+// grow accounts for memory that the text alone does not explain.
+func (f *yamlFile) grow(bytes int) error {
+	if bytes > maxYAMLGrowth-f.growth {
+		return fmt.Errorf("the file's aliases and matrices expand to more than %s; queue fewer at a time", text.Size(maxYAMLGrowth))
+	}
+	f.growth += bytes
+	return nil
+}

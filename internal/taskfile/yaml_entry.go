@@ -1,0 +1,342 @@
+package taskfile
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+	"mvdan.cc/sh/v3/syntax"
+
+	"gpuqueue/internal/shell"
+	"gpuqueue/internal/task"
+)
+
+// maxYAMLSettings bounds one entry's options, each of which copies the list that it adds to.
+const maxYAMLSettings = 1000
+
+var (
+	runKeys   = []string{"run", "cmd", "command"}
+	entryKeys = slices.Concat([]string{"run", "setup", "matrix", "sample"}, task.OptionNames)
+
+	homeVariable = regexp.MustCompile(`^\$(?:HOME|\{HOME\})(/|$)`)
+)
+
+// A yamlEntry is what an entry or defaults says, before defaults and matrix are applied.
+type yamlEntry struct {
+	line         int
+	run          string
+	hasRun       bool
+	settings     []setting
+	setup        []string
+	ownSetupOnly bool // setup: no
+	matrix       []axis
+	sample       int
+	err          error
+}
+
+// A setting is an option as typed. An empty list is one with no value and clears set.
+type setting struct {
+	key, value string
+	clears     bool
+}
+
+func isEntryOption(key string) bool { return key != "run" && slices.Contains(entryKeys, key) }
+
+// isYAMLDirective reports whether a whole line, without its indent, is a #gq comment.
+func isYAMLDirective(line string) bool {
+	if !strings.HasPrefix(line, "#") {
+		return false
+	}
+	_, _, ok := task.FindDirective(line, true)
+	return ok
+}
+
+// readEntry reads a piece, and notes its anchors and residue in c.
+func (f *yamlFile) readEntry(p *piece, c *Chunk) *yamlEntry {
+	e := &yamlEntry{}
+	var comments []string
+	var residue []byte
+	for _, s := range p.comments {
+		before := strings.TrimRight(f.text[p.start:s.start], " \t")
+		if comment := f.text[s.start:s.end]; isYAMLDirective(comment) || !strings.HasSuffix(before, "\n") {
+			comments = append(comments, comment)
+		} else {
+			end := s.end + strings.IndexByte(f.text[s.end:], '\n') + 1
+			residue = append(residue, f.text[p.start+len(before):end]...)
+		}
+	}
+	if c.Residue = string(residue); p.midLine && c.Residue == "" {
+		c.Residue = "\n"
+	}
+	switch {
+	case p.kind == faultyPiece:
+		e.err = errors.New(p.problem)
+	case len(c.Text) > shell.MaxBytes:
+		e.err = errYAMLSize
+	case p.kind == commandPiece:
+		e.run = f.text[p.body.start:p.body.end]
+	default:
+		e.err = f.readItem(e, p, c)
+	}
+	if e.run = strings.Trim(e.run, yamlBlanks); e.err != nil {
+		return e
+	}
+	var inner []string
+	e.run, inner = cutBashComments(e.run)
+	switch e.err = e.readDirectives(append(comments, inner...)); {
+	case e.err != nil:
+	case e.run == "":
+		e.err = errors.New("the entry has no command; give it run: COMMAND")
+	case gluedKey(e.run) != "":
+		e.err = badSpacing(e.run)
+	case e.sample > 0 && e.matrix == nil:
+		e.err = errors.New("sample draws from a matrix; add one or remove sample")
+	}
+	return e
+}
+
+func (f *yamlFile) readItem(e *yamlEntry, p *piece, c *Chunk) error {
+	source := withoutComments(f.text, p.body, p.comments)
+	if p.kind == flowPiece {
+		source = "[" + source + "]"
+	}
+	list, err := f.decode(source, c)
+	if err != nil {
+		return err
+	}
+	if list.Kind != yaml.SequenceNode || len(list.Content) != 1 {
+		return errors.New("this is not one entry; look for a stray comma or line break")
+	}
+	item := unalias(list.Content[0])
+	switch item.Kind {
+	case yaml.MappingNode:
+		err = e.readMapping(item)
+	case yaml.ScalarNode:
+		err = e.readKey("run", item)
+	default:
+		err = errors.New("an entry is a command or a mapping with run:, not a list; remove the extra dash or brackets")
+	}
+	if err == nil && foldsBadly(list, source) {
+		err = errors.New(`YAML joins these lines into one, which breaks a final \ or a "- " item; use run: | for lines of bash, and line up a list's dashes`)
+	}
+	return err
+}
+
+// foldsBadly reports whether YAML has joined lines that were clearly meant to stay apart.
+func foldsBadly(item *yaml.Node, source string) bool {
+	var escapedSpaces int
+	heads := map[string]bool{} // what stands before a " - " in a plain scalar
+	var visit func(*yaml.Node)
+	visit = func(n *yaml.Node) {
+		if n.Style&yaml.DoubleQuotedStyle == 0 {
+			escapedSpaces += strings.Count(n.Value, `\ `)
+		}
+		if head, _, ok := strings.Cut(n.Value, " - "); ok && n.Style == 0 {
+			heads["- "+head] = true
+		}
+		for _, child := range n.Content {
+			visit(child)
+		}
+	}
+	visit(item)
+	for line := range strings.Lines(source) {
+		if heads[strings.TrimSpace(line)] {
+			return true
+		}
+	}
+	return escapedSpaces > strings.Count(source, `\ `)
+}
+
+func (e *yamlEntry) readMapping(n *yaml.Node) error {
+	pairs, err := yamlPairs(n, func(key string) string {
+		if key = strings.ToLower(key); slices.Contains(runKeys, key) {
+			return "run"
+		}
+		return key
+	})
+	// All keys are read, so that an invalid entry still shows its command and name.
+	for _, pair := range pairs {
+		known := slices.Contains(entryKeys, pair.key)
+		if !known && err != nil {
+			continue
+		}
+		fault := e.readKey(pair.key, pair.value)
+		if !known && (strings.Contains(pair.key, " ") || n.Style&yaml.FlowStyle != 0 && isNull(pair.value)) {
+			fault = fmt.Errorf(`YAML reads %q as a key, because of a comma or ": " in a value; put that value in quotes`, clip(pair.key))
+		}
+		if err == nil {
+			err = fault
+		}
+	}
+	if err == nil && len(e.settings) > maxYAMLSettings {
+		return fmt.Errorf("more than %d options and variables; move the variables into a file and source it in setup", maxYAMLSettings)
+	}
+	return err
+}
+
+func (e *yamlEntry) readKey(key string, n *yaml.Node) (err error) {
+	value, single := scalarText(n)
+	values, flat := scalarTexts(n)
+	switch {
+	case !slices.Contains(entryKeys, key):
+		return task.UnknownOption(key, entryKeys)
+	case key == "matrix":
+		return e.readMatrix(n)
+	case key == "env" && !single && n.Kind == yaml.MappingNode:
+		return e.readEnv(n)
+	case !flat:
+		return fmt.Errorf(`%s takes text, not a mapping or nested list; put a value that holds ": " in quotes`, key)
+	case key == "setup":
+		e.readSetup(values)
+	case task.ListOptions[key]:
+		if len(values) == 0 || isNull(n) && value != "" {
+			e.settings = append(e.settings, setting{key: key, clears: true})
+			return nil
+		}
+		if key == "after" || key == "device" {
+			values = []string{strings.Join(values, ",")}
+		}
+		for _, value := range values {
+			e.settings = append(e.settings, setting{key: key, value: value})
+		}
+	case !single:
+		return fmt.Errorf("%s takes one value, not a list; write it without brackets or dashes", key)
+	case key == "run":
+		e.run, e.hasRun = value, true
+		if isNull(n) {
+			e.run = ""
+		}
+	case key == "sample":
+		e.sample, err = sampleSize(value)
+	case isNull(n) && value != "~": // a lone ~ is the home directory
+		e.settings = append(e.settings, setting{key: key})
+	case key == "dir" || key == "log":
+		e.settings = append(e.settings, setting{key: key, value: homeVariable.ReplaceAllString(value, "~$1")})
+	default:
+		e.settings = append(e.settings, setting{key: key, value: value})
+	}
+	return err
+}
+
+func (e *yamlEntry) readSetup(lines []string) {
+	if len(lines) == 0 || len(lines) == 1 && slices.Contains([]string{"no", "false", "none", "null", "~", ""}, strings.ToLower(lines[0])) {
+		e.ownSetupOnly = true
+	} else {
+		e.setup = lines
+	}
+}
+
+func (e *yamlEntry) readEnv(n *yaml.Node) error {
+	pairs, err := yamlPairs(n, strings.TrimSpace)
+	for _, pair := range pairs {
+		value, ok := scalarText(pair.value)
+		if !ok || strings.Contains(pair.key, "=") || n.Style&yaml.FlowStyle != 0 && isNull(pair.value) && value == "" {
+			return fmt.Errorf("env: %q needs one value; write NAME: value, with quotes around a value that holds a comma or brackets", clip(pair.key))
+		}
+		e.settings = append(e.settings, setting{key: "env", value: pair.key + "=" + value})
+	}
+	return err
+}
+
+// readDirectives adds the options of the #gq comments.
+func (e *yamlEntry) readDirectives(comments []string) error {
+	for _, comment := range comments {
+		_, rest, ok := task.FindDirective(comment, false)
+		if !ok {
+			continue
+		}
+		words, _, err := task.SplitOptionWords(rest)
+		if err != nil {
+			return fmt.Errorf("#gq: %w", err)
+		}
+		for _, word := range task.JoinAtEquals(words) {
+			key, value, ok := strings.Cut(word, "=")
+			switch key = strings.ToLower(key); {
+			case key == "task" && !ok:
+			case key == "setup" && strings.EqualFold(value, "no"):
+				e.ownSetupOnly = true
+			case !ok:
+				return fmt.Errorf("#gq %s: in YAML, #gq takes key=value; set-up goes under setup, and loops under matrix", clip(word))
+			case len(e.settings) >= maxYAMLSettings:
+				return fmt.Errorf("#gq: more than %d options; remove some", maxYAMLSettings)
+			default:
+				e.settings = append(e.settings, setting{key: key, value: value})
+			}
+		}
+	}
+	return nil
+}
+
+// cutBashComments returns a command without the comment that ends it, and the comments
+// that may hold a #gq. A line that is commented out keeps its #gq to itself.
+func cutBashComments(command string) (string, []string) {
+	if !strings.Contains(command, "#") {
+		return command, nil
+	}
+	file, err := shell.ParseWithComments(command)
+	if err != nil {
+		return command, nil // commandTasks reports it
+	}
+	var comments []string
+	end := len(command)
+	syntax.Walk(file, func(n syntax.Node) bool {
+		if comment, ok := n.(*syntax.Comment); ok {
+			at, line := min(shell.Offset(comment.Hash), len(command)), "#"+comment.Text
+			if !strings.HasSuffix(strings.TrimRight(command[:at], " \t"), "\n") || isYAMLDirective(line) {
+				comments = append(comments, line)
+			}
+			if command[at:] == line {
+				end = at
+			}
+		}
+		return true
+	})
+	return strings.TrimRight(command[:end], yamlBlanks), comments
+}
+
+// applySettings returns base with the settings on top, after fill, if any, has
+// had each value. Variables add to those of base; all else replaces.
+func applySettings(base *task.Options, settings []setting, fill func(setting) string) (*task.Options, error) {
+	if len(settings) == 0 {
+		return base, nil
+	}
+	o := *base
+	for _, s := range settings {
+		switch {
+		case s.key == "after":
+			o.After = nil
+		case s.key == "device":
+			o.Devices = nil
+		case s.key == "sbatch":
+			o.Sbatch = nil
+		case s.key == "env" && s.clears:
+			o.Env = nil
+		}
+	}
+	for _, s := range settings {
+		if s.clears {
+			continue
+		}
+		if fill != nil {
+			s.value = fill(s)
+		}
+		if err := o.Set(s.key, s.value); err != nil {
+			return nil, err
+		}
+	}
+	return &o, nil
+}
+
+// stackSetup puts lines of set-up below those above.
+func stackSetup(above *task.Setup, lines []string) (*task.Setup, error) {
+	for _, code := range lines {
+		if _, err := shell.Parse(code); err != nil {
+			return nil, fmt.Errorf("setup: %w", err)
+		}
+		above = &task.Setup{Above: above, Code: strings.TrimSpace(code)}
+	}
+	return above, nil
+}

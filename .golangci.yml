@@ -28,10 +28,19 @@ linters:
         dispatch:
           files: ["**/dispatch/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/control, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/crash]
+          allow: [gpuqueue/internal/control, gpuqueue/internal/ledger, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/crash]
           deny:
             - pkg: gpuqueue/internal
               desc: cli plugs Slurm, notifications and screens into dispatch, not the other way round
+        plan:
+          files: ["**/internal/plan/*.go", "**/internal/reason/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/gpustate, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: the planner takes values, and knows nothing of who carries its decision out
+            - pkg: os
+              desc: the planner does no I/O
         queue:
           files: ["**/queue/*.go", "!$test"]
           list-mode: lax

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/plan"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
@@ -41,16 +42,16 @@ func (s *Shortage) Error() string { return s.Reason }
 // Acquire finds GPUs by the rules of a queue, for a command in the foreground.
 func Acquire(ctx context.Context, machine *gpustate.Machine, wish Wish) (Grant, error) {
 	since := time.Now()
-	c := &Candidate{ID: int64(os.Getpid()), Options: wish.Options, Need: wish.Options.GPUs, Since: since}
+	c := &plan.Candidate{ID: int64(os.Getpid()), Options: (*plan.Options)(wish.Options), Need: wish.Options.GPUs, Since: since}
 	defer machine.Wait(nil)
 	for conflicts := 0; ; {
 		survey := machine.Survey()
-		if problem := impossible(c, survey.GPUs, wish.Limits); problem != "" && survey.Problem == "" {
+		if problem := plan.Impossible(c, survey.GPUs, plan.Limits(wish.Limits)); problem != "" && survey.Problem == "" {
 			return Grant{}, &Shortage{Reason: problem}
 		}
-		decision := Decision{Starts: []Start{{Task: c}}}
+		decision := plan.Decision{Starts: []plan.Start{{Task: c}}}
 		if c.Need > 0 {
-			decision = Plan(Input{Now: time.Now(), Waiting: []*Candidate{c}, Survey: survey, Limits: wish.Limits, Since: since, User: text.User(os.Getuid()), Foreground: true, Seed: rand.Uint64()})
+			decision = plan.OnMachine(plan.Input{Now: time.Now(), Waiting: []*plan.Candidate{c}, Survey: survey, Limits: plan.Limits(wish.Limits), Since: since, User: text.User(os.Getuid()), Foreground: true, Seed: rand.Uint64()})
 		}
 		pause := min(wish.Interval, time.Second)
 		if len(decision.Starts) > 0 {
@@ -66,7 +67,7 @@ func Acquire(ctx context.Context, machine *gpustate.Machine, wish Wish) (Grant, 
 			return Grant{}, &Shortage{Reason: decision.Reason}
 		} else {
 			if conflicts = 0; wish.Claim {
-				machine.Wait(waiterFor(decision, since, true))
+				machine.Wait(decision.Place(since, true))
 			}
 			if wish.OnWait != nil {
 				wish.OnWait(decision.Reason)
@@ -100,7 +101,7 @@ func enclosing(survey gpustate.Survey, need int, limits Limits) (own []int) {
 	return own
 }
 
-func (w Wish) take(machine *gpustate.Machine, s Start, survey gpustate.Survey) (grant Grant, err error) {
+func (w Wish) take(machine *gpustate.Machine, s plan.Start, survey gpustate.Survey) (grant Grant, err error) {
 	at := placementOf(s, survey, machine.HidesRealGPUs())
 	at.port = freePort(func(int) bool { return false })
 	if w.Claim && len(at.uuids) > 0 {

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/plan"
 	"gpuqueue/queue"
 )
 
 // A task is one that has not ended.
 type task struct {
-	Candidate
+	plan.Candidate
 	def     *queue.Task
 	row     *ledger.Task // nil while its line is in the queue
 	running *attempt     // nil while it waits
@@ -41,8 +42,8 @@ type stage struct {
 type board struct {
 	tasks    map[int64]*task
 	running  map[string]*task // by token
-	waiting  []*Candidate
-	light    []*Candidate
+	waiting  []*plan.Candidate
+	light    []*plan.Candidate
 	stages   []*stage
 	gates    map[string]*gate
 	farthest int64 // the highest id that a gate names
@@ -74,7 +75,7 @@ func (e *engine) newTask(def *queue.Task, now time.Time) *task {
 		own.Group = fmt.Sprint(def.Batch, " ", own.Group)
 		options = &own
 	}
-	return &task{def: def, Candidate: Candidate{ID: def.ID, Options: options, Need: need, Since: now, Kind: kindOf(def.Name, def.Command)}}
+	return &task{def: def, Candidate: plan.Candidate{ID: def.ID, Options: (*plan.Options)(options), Need: need, Since: now, Kind: plan.KindOf(def.Name, def.Command)}}
 }
 
 // judge says why a task can never run, or "".
@@ -82,7 +83,7 @@ func (e *engine) judge(t *task) string {
 	if t.def.Problem != "" {
 		return t.def.Problem
 	}
-	return impossible(&t.Candidate, e.memory.Cards, e.memory.Limits)
+	return plan.Impossible(&t.Candidate, e.memory.Cards, plan.Limits(e.memory.Limits))
 }
 
 // extend adds appended tasks to the board, unless dependencies call for a rebuild.
@@ -209,13 +210,13 @@ func (b *board) place(t *task, s *stage) {
 	}
 }
 
-func (b *board) compare(x, y *Candidate) int { return compareTasks(b.tasks[x.ID], b.tasks[y.ID]) }
+func (b *board) compare(x, y *plan.Candidate) int { return compareTasks(b.tasks[x.ID], b.tasks[y.ID]) }
 
 func compareTasks(x, y *task) int {
 	return cmp.Or(cmp.Compare(y.bump, x.bump), cmp.Compare(y.Priority, x.Priority), cmp.Compare(x.order, y.order))
 }
 
-func (b *board) listOf(t *task) *[]*Candidate {
+func (b *board) listOf(t *task) *[]*plan.Candidate {
 	if t.Need == 0 {
 		return &b.light
 	}
@@ -227,7 +228,7 @@ func (b *board) list(tasks []*task) {
 	b.tidy()
 	tasks = slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return t.problem != "" || t.running != nil })
 	slices.SortFunc(tasks, compareTasks)
-	unsorted := map[*[]*Candidate]bool{}
+	unsorted := map[*[]*plan.Candidate]bool{}
 	for _, t := range tasks {
 		t.listed = true
 		b.refresh(t)
@@ -263,7 +264,7 @@ func (b *board) unlist(t *task) {
 // tidy removes unlisted tasks. A task that starts is near the front, where that costs next to nothing.
 func (b *board) tidy() {
 	if len(b.dropped) > 64 {
-		unlisted := func(c *Candidate) bool { t := b.tasks[c.ID]; return t == nil || !t.listed }
+		unlisted := func(c *plan.Candidate) bool { t := b.tasks[c.ID]; return t == nil || !t.listed }
 		b.waiting, b.light, b.dropped = slices.DeleteFunc(b.waiting, unlisted), slices.DeleteFunc(b.light, unlisted), nil
 	}
 	for _, t := range b.dropped {
@@ -314,6 +315,6 @@ func (e *engine) advance() {
 
 // ready reports whether some task waits for nothing but GPUs.
 func (b *board) ready() bool {
-	free := func(c *Candidate) bool { return !c.Held }
+	free := func(c *plan.Candidate) bool { return !c.Held }
 	return slices.ContainsFunc(b.waiting, free) || slices.ContainsFunc(b.light, free)
 }

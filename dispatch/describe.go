@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/plan"
 	"gpuqueue/internal/text"
 )
 
@@ -23,7 +24,7 @@ func (e *engine) status(s Selection, view View, reasons func() map[int64]string)
 	saving, incomplete := e.file.Unsettled()
 	status.Reading = saving || incomplete || e.unwritable != nil && !e.guest // such a runner reads nothing
 	if view.Waiting >= 0 {
-		status.Left = timeLeft(e.input(now)).Round(time.Second)
+		status.Left = plan.TimeLeft(e.input(now)).Round(time.Second)
 		status.Tasks = e.describe(status.Tasks, s, view.Waiting, reasons)
 	}
 	rows, err := e.endedRows(s, view.Ended)

@@ -15,6 +15,7 @@ import (
 
 	"gpuqueue/internal/control"
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/plan"
 	"gpuqueue/queue"
 )
 
@@ -37,7 +38,7 @@ type engine struct {
 	memory  memory
 	counts  map[State]int // of the tasks that ended in this run
 	board   board
-	history History
+	history plan.History
 	newest  int64 // the highest id in use
 
 	host, boot string
@@ -181,7 +182,7 @@ func (e *engine) definitionOf(row *ledger.Task) (*queue.Task, error) {
 func (e *engine) loadHistory() error {
 	rows, err := e.query(ledger.Query{States: names(Done), Latest: 200})
 	for i := len(rows) - 1; i >= 0; i-- {
-		e.history.Add(kindOf(rows[i].Name, rows[i].Command), rows[i].Count, rows[i].Ended.Sub(rows[i].Started))
+		e.history.Add(plan.KindOf(rows[i].Name, rows[i].Command), rows[i].Count, rows[i].Ended.Sub(rows[i].Started))
 	}
 	return err
 }

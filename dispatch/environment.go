@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/plan"
 )
 
 // A placement is a Start in the terms that a task and a claim need.
@@ -24,7 +25,7 @@ type placement struct {
 	port    int
 }
 
-func placementOf(s Start, survey gpustate.Survey, hidden bool) placement {
+func placementOf(s plan.Start, survey gpustate.Survey, hidden bool) placement {
 	at := placement{hidden: hidden}
 	var visible []string
 	for _, i := range s.GPUs {
@@ -56,7 +57,7 @@ func withoutDevices(environ []string) []string {
 	return slices.DeleteFunc(slices.Clone(environ), func(v string) bool { return strings.HasPrefix(v, "CUDA_VISIBLE_DEVICES=") })
 }
 
-func claimFor(s Start, at placement, limits Limits, now time.Time) gpustate.Request {
+func claimFor(s plan.Start, at placement, limits Limits, now time.Time) gpustate.Request {
 	request := gpustate.Request{Task: s.Task.ID, UUIDs: at.uuids, VRAM: s.Task.VRAM, Shared: s.Shared, MaxPerUser: limits.MaxPerUser, PerGPU: limits.PerGPU}
 	if s.Task.Time > 0 {
 		request.Until = now.Add(s.Task.Time)

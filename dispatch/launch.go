@@ -16,6 +16,7 @@ import (
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/crash"
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/plan"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
@@ -33,7 +34,7 @@ type launch struct {
 
 // start carries out a plan's starts, and commits them with whatever else is pending.
 // It reports whether a task got GPUs, and whether a rival took some first.
-func (r *Runner) start(starts []Start, now time.Time) (served, beaten bool) {
+func (r *Runner) start(starts []plan.Start, now time.Time) (served, beaten bool) {
 	var launches []launch
 	var failure error
 	if len(starts) > 0 {
@@ -96,7 +97,7 @@ func (r *Runner) checkRoom() error {
 
 // prepare claims a task's GPUs and puts its start in the batch. It returns
 // nil, and no error, for a task that has failed already.
-func (r *Runner) prepare(s Start, now time.Time) (*launch, error) {
+func (r *Runner) prepare(s plan.Start, now time.Time) (*launch, error) {
 	t := r.board.tasks[s.Task.ID]
 	if t == nil {
 		return nil, nil // skipped, by the failure of an earlier start
@@ -145,7 +146,7 @@ func (r *Runner) prepare(s Start, now time.Time) (*launch, error) {
 }
 
 // reserve claims the GPUs and makes room for the result, on this machine.
-func (r *Runner) reserve(token string, s Start, at placement, now time.Time) error {
+func (r *Runner) reserve(token string, s plan.Start, at placement, now time.Time) error {
 	here, ok := r.backend.(*local)
 	if !ok {
 		return nil

@@ -5,10 +5,14 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/plan"
 	"gpuqueue/queue"
 )
 
-// Limits are the user's rules for placing tasks.
+// This file is the planner as other programs see it; the runner calls internal/plan itself.
+// The types are copies and not aliases, so that the planner can grow without exporting more.
+
+// Limits are the user's rules for placing tasks. The ledger stores them under their field names.
 type Limits struct {
 	MaxPerUser      int // distinct GPUs over all of the user's work; 0 for no cap
 	PerGPU          int // tasks on one GPU; 0 means 1
@@ -24,7 +28,7 @@ type Candidate struct {
 	*queue.Options
 	Need  int       // the least GPUs it needs: Options.GPUs, or the default
 	Since time.Time // when it was queued
-	Kind  uint64    // equal for tasks that should take about as long; see kindOf
+	Kind  uint64    // equal for tasks that should take about as long
 	Alone bool      // it ran out of memory while sharing
 	// Held marks a task that something other than GPUs keeps back, such as a
 	// dependency. Plan passes over it and gives it no reason.
@@ -58,8 +62,6 @@ type Input struct {
 	Seed       uint64    // for the random order
 	// Explain asks for every task's reason. Without it Plan stops as soon as nothing more can start.
 	Explain bool
-
-	bumped []int64 // the ids of the tasks that `gpuqueue bump` has put first
 }
 
 // A Decision says which tasks start now and why others wait.
@@ -77,9 +79,6 @@ type Decision struct {
 	Fronts []*Candidate
 	// Reasons has, under Explain, every task that is neither held nor started.
 	Reasons map[int64]string
-
-	// overdueSince is the Front of Next, once that is overdue. The caller's place in line is then no younger.
-	overdueSince time.Time
 }
 
 // A Start puts a task on GPUs.
@@ -90,138 +89,78 @@ type Start struct {
 	Joins  bool  // it lands beside other work: a task, or with ShareWithOthers a colleague
 }
 
+// History remembers how long finished tasks took. The zero value is empty.
+type History plan.History
+
+// Add records a task that succeeded.
+func (h *History) Add(kind uint64, gpus int, took time.Duration) {
+	(*plan.History)(h).Add(kind, gpus, took)
+}
+
 // Plan says which tasks start now and why the others wait. It does no I/O,
 // reads no clock and changes nothing that it is given.
 func Plan(in Input) Decision {
-	t := newTally(&in)
-	t.startLight(len(in.Light), "")
-	if in.Survey.Problem != "" {
-		t.refuseRest(in.Survey.Problem)
-	} else if len(in.Waiting) > 0 {
-		p := newPlanner(t)
-		p.walk()
-		p.explain()
-		p.markPlace()
+	running := make([]plan.Occupant, len(in.Running))
+	for i, o := range in.Running {
+		c := o.forPlanner()
+		running[i] = plan.Occupant{Candidate: &c, Started: o.Started, UUIDs: o.UUIDs}
 	}
-	return t.Decision
+	waiting := copyForPlanner(in.Waiting)
+	light := copyForPlanner(in.Light)
+	d := plan.OnMachine(plan.Input{
+		Now:        in.Now,
+		Waiting:    waiting,
+		Light:      light,
+		Running:    running,
+		Survey:     in.Survey,
+		Limits:     plan.Limits(in.Limits),
+		History:    (*plan.History)(in.History),
+		LightSlots: in.LightSlots,
+		Since:      in.Since,
+		User:       in.User,
+		Foreground: in.Foreground,
+		Seed:       in.Seed,
+		Explain:    in.Explain,
+	})
+
+	original := func(c *plan.Candidate) *Candidate {
+		if i := slices.Index(light, c); i >= 0 {
+			return in.Light[i]
+		}
+		return in.Waiting[slices.Index(waiting, c)]
+	}
+	decision := Decision{Reason: d.Reason, Wanted: d.Wanted, Reasons: d.Reasons}
+	if d.Next != nil {
+		decision.Next = original(d.Next)
+	}
+	for _, s := range d.Starts {
+		decision.Starts = append(decision.Starts, Start{Task: original(s.Task), GPUs: s.GPUs, Shared: s.Shared, Joins: s.Joins})
+	}
+	for _, c := range d.Fronts {
+		decision.Fronts = append(decision.Fronts, original(c))
+	}
+	return decision
 }
 
-// lookahead bounds the search for a Next that outside work does not block,
-// so that a full machine costs the same however long the queue is.
-const lookahead = 32
-
-// walk offers the GPUs to each task in turn.
-func (p *planner) walk() {
-	hopeful, refused := false, 0
-	for _, c := range p.in.Waiting {
-		if c.Held || p.groupFull(c) {
-			continue
-		}
-		pool := p.poolFor(c)
-		if p.open && p.tryStart(c, pool) {
-			continue
-		}
-		if refused++; p.Next == nil || !hopeful && p.attainable(c, pool) {
-			p.Next, hopeful = c, p.attainable(c, pool)
-		}
-		if p.in.Limits.Patience == 0 {
-			return
-		}
-		if p.open {
-			p.reserve(c, pool)
-		} else if hopeful || refused >= lookahead {
-			return
-		}
+func copyForPlanner(tasks []*Candidate) []*plan.Candidate {
+	copies := make([]plan.Candidate, len(tasks))
+	list := make([]*plan.Candidate, len(tasks))
+	for i, c := range tasks {
+		copies[i] = c.forPlanner()
+		list[i] = &copies[i]
 	}
+	return list
 }
 
-// A tally is a Decision in the making, with the counts that hold on any backend.
-type tally struct {
-	Decision
-	in      *Input
-	groups  map[string]int // running tasks of each limited group
-	started map[*Candidate]bool
-}
-
-func newTally(in *Input) *tally {
-	t := &tally{in: in, groups: map[string]int{}, started: map[*Candidate]bool{}}
-	if in.Explain {
-		t.Reasons = make(map[int64]string, len(in.Waiting)+len(in.Light))
+func (c *Candidate) forPlanner() plan.Candidate {
+	return plan.Candidate{
+		ID:      c.ID,
+		Options: (*plan.Options)(c.Options),
+		Need:    c.Need,
+		Since:   c.Since,
+		Kind:    c.Kind,
+		Alone:   c.Alone,
+		Held:    c.Held,
+		Front:   c.Front,
 	}
-	for _, o := range in.Running {
-		if o.GroupLimit > 0 {
-			t.groups[o.Group]++
-		}
-	}
-	return t
-}
-
-func (t *tally) groupFull(c *Candidate) bool {
-	return c.GroupLimit > 0 && t.groups[c.Group] >= c.GroupLimit
-}
-
-// overdue reports whether a task at the front has waited there beyond the user's patience.
-func (t *tally) overdue(c *Candidate) bool {
-	if c.Front.IsZero() {
-		if !slices.Contains(t.Fronts, c) {
-			t.Fronts = append(t.Fronts, c)
-		}
-		return false
-	}
-	return t.in.Now.Sub(c.Front) >= t.in.Limits.Patience
-}
-
-func (t *tally) bumped(c *Candidate) bool { return slices.Contains(t.in.bumped, c.ID) }
-
-// urgentReservation returns the reservation that keeps guesses from passing c,
-// if c was bumped or has a higher priority than some task that waits.
-func (t *tally) urgentReservation(c *Candidate) (r reservation, urgent bool) {
-	bumped := t.bumped(c)
-	lowest := t.in.Waiting[len(t.in.Waiting)-1].Priority
-	return reservation{task: c, rule: passWithinLimits, lowerOnly: !bumped}, bumped || c.Priority > lowest
-}
-
-func (t *tally) add(s Start) {
-	t.Starts = append(t.Starts, s)
-	t.started[s.Task] = true
-	if s.Task.GroupLimit > 0 {
-		t.groups[s.Task.Group]++
-	}
-}
-
-// startLight starts up to most tasks that need no GPU; beyond says why no more.
-func (t *tally) startLight(most int, beyond string) {
-	if len(t.in.Light) == 0 {
-		return
-	}
-	free := t.in.LightSlots
-	for _, o := range t.in.Running {
-		if o.Need == 0 {
-			free--
-		}
-	}
-	if free <= most {
-		most, beyond = free, lightReason(t.in.LightSlots)
-	}
-	for _, c := range t.in.Light {
-		if most <= 0 {
-			break
-		}
-		if !c.Held && !t.groupFull(c) {
-			t.add(Start{Task: c})
-			most--
-		}
-	}
-	t.giveReasons(t.in.Light, func(*Candidate) string { return beyond })
-}
-
-// refuseRest gives every task that still waits for GPUs the same reason.
-func (t *tally) refuseRest(reason string) {
-	for _, c := range t.in.Waiting {
-		if !c.Held && !t.started[c] && !t.groupFull(c) {
-			t.Next, t.Reason = c, reason
-			break
-		}
-	}
-	t.giveReasons(t.in.Waiting, func(*Candidate) string { return reason })
 }

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"strings"
 	"time"
+
+	"gpuqueue/internal/plan"
 )
 
 // Progress sums up a queue for one line of a terminal.
@@ -37,7 +39,7 @@ func (r *Runner) report(now time.Time, ticked bool) {
 		return
 	}
 	if ticked && now.Sub(r.left.at) > time.Duration(len(r.board.tasks))*200*time.Microsecond {
-		r.left = estimate{timeLeft(r.input(now)), now}
+		r.left = estimate{plan.TimeLeft(r.input(now)), now}
 	}
 	p := Progress{Counts: r.countAll(), Reason: r.paused(), Since: r.since}
 	if active && r.left.left > 0 {

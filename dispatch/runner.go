@@ -6,6 +6,7 @@ import (
 
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/control"
+	"gpuqueue/internal/plan"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
@@ -24,7 +25,7 @@ type Runner struct {
 	machine   *gpustate.Machine // nil for a cluster
 	survey    gpustate.Survey
 	surveyed  bool // in this step
-	decision  Decision
+	decision  plan.Decision
 	since     time.Time        // when it began to wait, or last got a GPU
 	place     *gpustate.Waiter // nil while it is not in line
 	conflicts int              // claims lost in a row

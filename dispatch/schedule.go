@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/plan"
 	"gpuqueue/internal/text"
 )
 
 // schedule starts what can start, and keeps the runner's place in line.
 func (r *Runner) schedule(now time.Time) {
-	r.replan, r.decision = false, Decision{}
+	r.replan, r.decision = false, plan.Decision{}
 	saving, _ := r.file.Unsettled()
 	if !saving && r.paused() == "" && r.board.ready() {
 		r.decision = r.decide(now, false)
@@ -29,7 +30,7 @@ func (r *Runner) schedule(now time.Time) {
 	if r.since.IsZero() && r.decision.Next != nil {
 		r.since = now
 	}
-	if front := r.decision.overdueSince; !front.IsZero() && front.Before(r.since) {
+	if front := r.decision.OverdueSince; !front.IsZero() && front.Before(r.since) {
 		r.since = front
 	}
 	if beaten {
@@ -38,7 +39,7 @@ func (r *Runner) schedule(now time.Time) {
 		return
 	}
 	r.conflicts = 0
-	r.standInLine(waiterFor(r.decision, r.since, false))
+	r.standInLine(r.decision.Place(r.since, false))
 }
 
 // standInLine posts or renews the runner's place. nil gives it up.
@@ -48,23 +49,16 @@ func (r *Runner) standInLine(place *gpustate.Waiter) {
 	}
 }
 
-func waiterFor(d Decision, since time.Time, foreground bool) *gpustate.Waiter {
-	if d.Next == nil || len(d.Wanted) == 0 {
-		return nil
-	}
-	return &gpustate.Waiter{Foreground: foreground, Since: since, Need: d.Next.Need, UUIDs: d.Wanted}
-}
-
 // decide asks Plan, or its cousin for a cluster.
-func (r *Runner) decide(now time.Time, explain bool) Decision {
+func (r *Runner) decide(now time.Time, explain bool) plan.Decision {
 	in := r.input(now)
 	in.Since, in.User, in.Seed, in.Explain = r.since, text.User(os.Getuid()), rand.Uint64(), explain
 	if cluster, ok := r.backend.(Cluster); ok {
-		return planCluster(in, cluster.Room())
+		return plan.OnCluster(in, plan.Room(cluster.Room()))
 	}
 	r.look(false)
 	in.Survey = r.withOwnClaims(r.survey)
-	return Plan(in)
+	return plan.OnMachine(in)
 }
 
 // withOwnClaims keeps a task's GPUs taken until its end has been collected. Its
@@ -82,18 +76,18 @@ func (r *Runner) withOwnClaims(survey gpustate.Survey) gpustate.Survey {
 	return survey
 }
 
-func (e *engine) input(now time.Time) Input {
+func (e *engine) input(now time.Time) plan.Input {
 	e.board.tidy()
-	in := Input{
-		Now: now, Waiting: e.board.waiting, Light: e.board.light, Limits: e.memory.Limits, History: &e.history,
-		Survey: gpustate.Survey{GPUs: e.memory.Cards}, bumped: e.memory.Bumped,
+	in := plan.Input{
+		Now: now, Waiting: e.board.waiting, Light: e.board.light, Limits: plan.Limits(e.memory.Limits), History: &e.history,
+		Survey: gpustate.Survey{GPUs: e.memory.Cards}, Bumped: e.memory.Bumped,
 		// A list of ten thousand gpus=0 lines must not become as many processes.
 		LightSlots: max(16, runtime.NumCPU()),
 	}
 	for _, t := range e.board.running {
-		in.Running = append(in.Running, Occupant{Candidate: &t.Candidate, Started: t.row.Started, UUIDs: t.row.UUIDs})
+		in.Running = append(in.Running, plan.Occupant{Candidate: &t.Candidate, Started: t.row.Started, UUIDs: t.row.UUIDs})
 	}
-	slices.SortFunc(in.Running, func(a, b Occupant) int { return int(a.ID - b.ID) })
+	slices.SortFunc(in.Running, func(a, b plan.Occupant) int { return int(a.ID - b.ID) })
 	return in
 }
 

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"time"
 
-	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
-	"gpuqueue/queue"
+	"gpuqueue/internal/plan"
+	"gpuqueue/internal/task"
 )
 
 // A policy is what the user tells gpuqueue.
@@ -34,14 +34,14 @@ var epoch = time.Unix(0, 0)
 
 // A machine is the state that a runner would pass to Plan.
 type machine struct {
-	dispatch.Input
+	plan.Input
 	jobs []job // a task's id is its position
 }
 
 // replay calls Plan at each arrival and each end. Plan learns a job's duration
 // only when it has ended, unless the policy is timed.
 func replay(jobs []job, gpus int, p policy) (outcome, error) {
-	m := machine{jobs: jobs, Input: dispatch.Input{Now: epoch, Limits: dispatch.Limits{Patience: p.patience}, History: &dispatch.History{}}}
+	m := machine{jobs: jobs, Input: plan.Input{Now: epoch, Limits: plan.Limits{Patience: p.patience}, History: &plan.History{}}}
 	for i := range gpus {
 		m.Survey.GPUs = append(m.Survey.GPUs, gpustate.GPU{Index: i, UUID: strconv.Itoa(i), Total: cardSize, Usable: cardSize})
 	}
@@ -52,7 +52,7 @@ func replay(jobs []job, gpus int, p policy) (outcome, error) {
 		for ; next < len(jobs) && !epoch.Add(jobs[next].submit).After(m.Now); next++ {
 			m.Waiting = append(m.Waiting, p.task(next, jobs[next]))
 		}
-		decision := dispatch.Plan(m.Input)
+		decision := plan.OnMachine(m.Input)
 		for _, c := range decision.Fronts {
 			c.Front = m.Now
 		}
@@ -74,8 +74,8 @@ func replay(jobs []job, gpus int, p policy) (outcome, error) {
 	return out, nil
 }
 
-func (p policy) task(id int, j job) *dispatch.Candidate {
-	c := &dispatch.Candidate{ID: int64(id), Options: &queue.Options{}, Need: j.gpus, Since: epoch.Add(j.submit)}
+func (p policy) task(id int, j job) *plan.Candidate {
+	c := &plan.Candidate{ID: int64(id), Options: &task.Options{}, Need: j.gpus, Since: epoch.Add(j.submit)}
 	if p.timed {
 		c.Time = max(j.took, time.Second)
 	}
@@ -90,7 +90,7 @@ func (p policy) task(id int, j job) *dispatch.Candidate {
 
 // advance moves the clock to the next arrival or end, and takes off what has ended.
 func (m *machine) advance(next int) {
-	end := func(o dispatch.Occupant) time.Time { return o.Started.Add(m.jobs[o.ID].took) }
+	end := func(o plan.Occupant) time.Time { return o.Started.Add(m.jobs[o.ID].took) }
 	var events []time.Time
 	if next < len(m.jobs) {
 		events = append(events, epoch.Add(m.jobs[next].submit))
@@ -99,7 +99,7 @@ func (m *machine) advance(next int) {
 		events = append(events, end(o))
 	}
 	m.Now = slices.MinFunc(events, time.Time.Compare)
-	m.Running = slices.DeleteFunc(m.Running, func(o dispatch.Occupant) bool {
+	m.Running = slices.DeleteFunc(m.Running, func(o plan.Occupant) bool {
 		if end(o).After(m.Now) {
 			return false
 		}
@@ -113,8 +113,8 @@ func (m *machine) advance(next int) {
 	})
 }
 
-func (m *machine) start(s dispatch.Start) {
-	o := dispatch.Occupant{Candidate: s.Task, Started: m.Now}
+func (m *machine) start(s plan.Start) {
+	o := plan.Occupant{Candidate: s.Task, Started: m.Now}
 	for _, i := range s.GPUs {
 		g := &m.Survey.GPUs[i]
 		g.Claims = append(g.Claims, gpustate.Claim{Mine: true, Task: o.ID, VRAM: o.VRAM, Shared: s.Shared, Since: m.Now})

@@ -1,4 +1,4 @@
-package dispatch
+package plan
 
 import (
 	"hash/fnv"
@@ -89,9 +89,9 @@ func occupantOf(c gpustate.Claim, g *gpustate.GPU, in *Input) int {
 	return slices.IndexFunc(in.Running, func(o Occupant) bool { return c.Mine && o.ID == c.Task && slices.Contains(o.UUIDs, g.UUID) })
 }
 
-// kindOf groups tasks that should take about as long: those whose names and
+// KindOf groups tasks that should take about as long: those whose names and
 // commands differ only in numbers, as the runs of a sweep do.
-func kindOf(name, command string) uint64 {
+func KindOf(name, command string) uint64 {
 	h := fnv.New64a()
 	h.Write([]byte(strings.Map(func(r rune) rune {
 		if strings.ContainsRune("0123456789.- ", r) {

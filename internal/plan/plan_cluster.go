@@ -1,4 +1,4 @@
-package dispatch
+package plan
 
 import (
 	"cmp"
@@ -6,9 +6,16 @@ import (
 	"slices"
 )
 
-// planCluster is Plan for a backend that picks GPUs itself. Of Start.GPUs only
+// Room is a cluster's capacity for this user, counting every job passed to Start so far.
+type Room struct {
+	Held   int    // GPUs of the user's pending and running jobs, gpuqueue's or not
+	Jobs   int    // how many more jobs may be submitted now
+	Reason string // why Jobs is 0
+}
+
+// OnCluster is OnMachine for a backend that picks GPUs itself. Of Start.GPUs only
 // the length counts; a range asks for its least, which starts soonest.
-func planCluster(in Input, room Room) Decision {
+func OnCluster(in Input, room Room) Decision {
 	t := newTally(&in)
 	full := cmp.Or(room.Reason, "the cluster takes no more of your jobs now")
 	t.startLight(room.Jobs, full)

@@ -1,4 +1,4 @@
-package dispatch
+package plan
 
 import (
 	"slices"
@@ -7,9 +7,9 @@ import (
 	"gpuqueue/gpustate"
 )
 
-// timeLeft estimates how long the running and waiting tasks will take; 0 if nothing is known.
+// TimeLeft estimates how long the running and waiting tasks will take; 0 if nothing is known.
 // It deals the tasks out in order to the GPUs that the user can expect, and ignores dependencies.
-func timeLeft(in Input) time.Duration {
+func TimeLeft(in Input) time.Duration {
 	usual := usualDuration(&in)
 	if usual == 0 {
 		return 0

@@ -1,4 +1,4 @@
-package dispatch
+package plan
 
 import (
 	"fmt"
@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
-	"gpuqueue/queue"
 )
 
-type opts = queue.Options
+type opts = task.Options
 
 // A scene builds an Input. Tasks are numbered from 1 in the order they are added.
 type scene struct {
@@ -117,7 +117,7 @@ func checkPlans(t *testing.T, cases []planCase) {
 			s := newScene(c.gpus)
 			s.Explain = true
 			c.build(s)
-			d := Plan(s.Input)
+			d := OnMachine(s.Input)
 			if got := startsOf(d); got != c.starts {
 				t.Errorf("starts %q, want %q; reasons %v", got, c.starts, d.Reasons)
 			}
@@ -238,7 +238,7 @@ func TestPlanRandomOrderFollowsTheSeed(t *testing.T) {
 	s.Limits.Order = "random"
 	s.wait(1, opts{})
 	for s.Seed = range uint64(50) {
-		seen[fmt.Sprint(startsOf(Plan(s.Input)), startsOf(Plan(s.Input)))] = true
+		seen[fmt.Sprint(startsOf(OnMachine(s.Input)), startsOf(OnMachine(s.Input)))] = true
 	}
 	if len(seen) != 4 {
 		t.Errorf("saw %v, want each GPU, and the same for one seed", seen)
@@ -379,7 +379,7 @@ func TestPlanWanted(t *testing.T) {
 		s := newScene(2)
 		c.build(s)
 		s.wait(1, opts{})
-		if d := Plan(s.Input); strings.Join(d.Wanted, " ") != c.want || d.Next == nil || d.Reason == "" {
+		if d := OnMachine(s.Input); strings.Join(d.Wanted, " ") != c.want || d.Next == nil || d.Reason == "" {
 			t.Errorf("%s: got %+v, want %q", name, d, c.want)
 		}
 	}
@@ -408,12 +408,12 @@ func TestImpossible(t *testing.T) {
 		{1, sized(81), Limits{}, "has 79.6G"},
 		{3, sized(30), Limits{}, "on only 2"},
 	} {
-		if got := impossible(s.task(c.need, c.o), s.Survey.GPUs, c.limits); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+		if got := Impossible(s.task(c.need, c.o), s.Survey.GPUs, c.limits); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%d GPUs, %+v: got %q, want %q", c.need, c.o, got, c.want)
 		}
 	}
 	silent := []gpustate.GPU{{State: gpustate.Unavailable}}
-	if got := impossible(s.task(1, opts{VRAM: 1 << 40, Devices: []string{"A100"}}), silent, Limits{}); got != "" {
+	if got := Impossible(s.task(1, opts{VRAM: 1 << 40, Devices: []string{"A100"}}), silent, Limits{}); got != "" {
 		t.Errorf("a card that may come back: %q", got)
 	}
 }
@@ -434,12 +434,12 @@ func TestPlanCluster(t *testing.T) {
 		{Room{Held: 3, Jobs: 9}, "3@0", ""}, // a job from elsewhere blocks the big task
 		{Room{Held: 0, Jobs: 9}, "2@0,0,0,0", "you hold 4"},
 	} {
-		if d := planCluster(s.Input, c.room); startsOf(d) != c.starts || !strings.Contains(d.Reasons[3], c.reason) {
+		if d := OnCluster(s.Input, c.room); startsOf(d) != c.starts || !strings.Contains(d.Reasons[3], c.reason) {
 			t.Errorf("%+v: got %q and %v", c.room, startsOf(d), d.Reasons)
 		}
 	}
 	s.Waiting = s.Waiting[:2]
-	if d := planCluster(s.Input, Room{Held: 2, Jobs: 9}); !strings.Contains(d.Reasons[3], "held for task 2") || !slices.Equal(d.Fronts, s.Waiting[:1]) {
+	if d := OnCluster(s.Input, Room{Held: 2, Jobs: 9}); !strings.Contains(d.Reasons[3], "held for task 2") || !slices.Equal(d.Fronts, s.Waiting[:1]) {
 		t.Errorf("got %+v", d)
 	}
 }
@@ -450,7 +450,7 @@ func TestTimeLeft(t *testing.T) {
 	s.waitMany(3, opts{})
 	check := func(what string, want time.Duration) {
 		t.Helper()
-		if got := timeLeft(s.Input); got != want {
+		if got := TimeLeft(s.Input); got != want {
 			t.Errorf("%s: %v, want %v", what, got, want)
 		}
 	}
@@ -466,10 +466,10 @@ func TestTimeLeft(t *testing.T) {
 func TestHistoryTellsKindsApart(t *testing.T) {
 	var h History
 	for _, minutes := range []time.Duration{50, 60, 900} {
-		h.Add(kindOf("", "python train.py --lr 0.1 --seed 1"), 1, minutes*time.Minute)
+		h.Add(KindOf("", "python train.py --lr 0.1 --seed 1"), 1, minutes*time.Minute)
 	}
-	h.Add(kindOf("eval", "python train.py --lr 1 --seed 1"), 1, time.Minute)
-	train, eval := h.typical(kindOf("", "python train.py --lr 0.003 --seed 22"), 1), h.typical(kindOf("eval", "python train.py --lr 1 --seed 1"), 1)
+	h.Add(KindOf("eval", "python train.py --lr 1 --seed 1"), 1, time.Minute)
+	train, eval := h.typical(KindOf("", "python train.py --lr 0.003 --seed 22"), 1), h.typical(KindOf("eval", "python train.py --lr 1 --seed 1"), 1)
 	if train != time.Hour || eval != time.Minute {
 		t.Errorf("train takes %v and eval %v", train, eval)
 	}
@@ -509,7 +509,7 @@ func BenchmarkPlan(b *testing.B) {
 					s.History.Add(kind, 1, 9*time.Hour)
 				}
 				for b.Loop() {
-					Plan(s.Input)
+					OnMachine(s.Input)
 				}
 			})
 		}

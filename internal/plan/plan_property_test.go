@@ -1,4 +1,4 @@
-package dispatch
+package plan
 
 import (
 	"encoding/json"
@@ -61,7 +61,7 @@ func (s *scene) drawTask(t *rapid.T) {
 	if oneIn(t, 5) {
 		o.Devices = []string{fmt.Sprint(between(t, 0, 3)), fmt.Sprint(between(t, 0, 3))}
 	}
-	if c := s.task(need, o); impossible(c, s.Survey.GPUs, s.Limits) == "" {
+	if c := s.task(need, o); Impossible(c, s.Survey.GPUs, s.Limits) == "" {
 		s.Waiting = append(s.Waiting, c)
 	}
 }
@@ -162,12 +162,12 @@ func TestPlanKeepsItsRules(t *testing.T) {
 				s.line(gpustate.Waiter{Need: between(t, 1, 3), Holds: between(t, 0, 2), Mine: oneIn(t, 3)})
 			}
 			before, _ := json.Marshal(s.Input)
-			d, brief := Plan(s.Input), s.Input
+			d, brief := OnMachine(s.Input), s.Input
 			brief.Explain = false
 			if after, _ := json.Marshal(s.Input); string(after) != string(before) || len(before) == 0 {
 				t.Fatalf("Plan changed its input")
 			}
-			if b := Plan(brief); startsOf(b) != startsOf(d) || len(d.Starts)+len(d.Reasons) != len(s.Waiting) || (d.Next == nil) != (len(d.Reasons) == 0) {
+			if b := OnMachine(brief); startsOf(b) != startsOf(d) || len(d.Starts)+len(d.Reasons) != len(s.Waiting) || (d.Next == nil) != (len(d.Reasons) == 0) {
 				t.Fatalf("%+v, but without Explain %+v", d, b)
 			}
 			for _, start := range d.Starts {
@@ -209,7 +209,7 @@ func TestPlanStarvesNoTask(t *testing.T) {
 			for i := 0; i < 10 && len(s.Waiting) < 15; i++ {
 				s.drawTask(t)
 			}
-			if s.apply(Plan(s.Input)); len(s.Waiting) == 0 || s.Waiting[0] != head {
+			if s.apply(OnMachine(s.Input)); len(s.Waiting) == 0 || s.Waiting[0] != head {
 				head, since = nil, s.Now
 				if len(s.Waiting) > 0 {
 					head = s.Waiting[0]
@@ -241,7 +241,7 @@ func TestPlanSomeoneInLineAlwaysGoes(t *testing.T) {
 			for j := range s.Survey.Waiters {
 				s.Survey.Waiters[j].Mine = s.Survey.Waiters[j].User == me.User
 			}
-			if len(Plan(s.Input).Starts) > 0 {
+			if len(OnMachine(s.Input).Starts) > 0 {
 				went = append(went, me)
 			}
 		}
@@ -281,7 +281,7 @@ func TestPlanStarvesNoUser(t *testing.T) {
 			if s.Survey.Waiters = places[1-step%2]; s.Survey.Waiters != nil {
 				s.Survey.Waiters[0].Holds = other.held()
 			}
-			d := Plan(s.Input)
+			d := OnMachine(s.Input)
 			if s.apply(d); len(d.Starts) > 0 {
 				s.Since = s.Now.Add(time.Duration(step % 2))
 			}

@@ -1,4 +1,4 @@
-package dispatch
+package plan
 
 import (
 	"fmt"
@@ -118,9 +118,9 @@ func inModel(name, word string) bool {
 
 func digit(b byte) bool { return '0' <= b && b <= '9' }
 
-// impossible says why a task can never run on these GPUs under these limits, or "".
+// Impossible says why a task can never run on these GPUs under these limits, or "".
 // With no GPUs to judge by, as on a cluster, only the cap counts.
-func impossible(c *Candidate, gpus []gpustate.GPU, limits Limits) string {
+func Impossible(c *Candidate, gpus []gpustate.GPU, limits Limits) string {
 	if c.Need <= 0 {
 		return ""
 	}

@@ -1,4 +1,4 @@
-package dispatch
+package plan
 
 import (
 	"cmp"
@@ -182,7 +182,7 @@ func (p *planner) markPlace() {
 		return
 	}
 	if overdue {
-		p.overdueSince = c.Front
+		p.OverdueSince = c.Front
 		p.Wanted = append(p.Wanted, overdueMark)
 	}
 	if p.bumped(c) || c.Priority > 0 {

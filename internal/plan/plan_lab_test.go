@@ -1,4 +1,4 @@
-package dispatch
+package plan
 
 import (
 	"fmt"
@@ -117,7 +117,7 @@ func (l *lab) plan(r *labRunner) []Start {
 	}
 	r.Now = l.machine.Now
 	r.Survey = l.survey(r)
-	d := Plan(r.Input)
+	d := OnMachine(r.Input)
 	for _, c := range d.Fronts {
 		c.Front = r.Now
 	}
@@ -134,10 +134,10 @@ func (l *lab) plan(r *labRunner) []Start {
 	if len(d.Starts) > 0 || r.Since.IsZero() {
 		r.Since = r.Now
 	}
-	if !d.overdueSince.IsZero() && d.overdueSince.Before(r.Since) {
-		r.Since = d.overdueSince
+	if !d.OverdueSince.IsZero() && d.OverdueSince.Before(r.Since) {
+		r.Since = d.OverdueSince
 	}
-	r.place = waiterFor(d, r.Since, r.Foreground)
+	r.place = d.Place(r.Since, r.Foreground)
 	if r.place != nil {
 		r.place.User = r.User
 	}
@@ -286,7 +286,7 @@ func TestOnlyATimeThatFitsPassesAnUrgentTask(t *testing.T) {
 		waitsIn := owner
 		switch l.random.IntN(3) {
 		case 0:
-			owner.bumped = []int64{urgent.ID}
+			owner.Bumped = []int64{urgent.ID}
 		case 1:
 			urgent.Priority = 1
 		case 2:
@@ -341,7 +341,7 @@ func TestPlanUrgentAndOverdue(t *testing.T) {
 		}, "3@1", "held for task 2"},
 		{"a time fits a gap that limits make", 2, func(s *scene) {
 			guessable(s, timed(2*time.Hour))
-			s.bumped = []int64{s.wait(2, opts{}).ID}
+			s.Bumped = []int64{s.wait(2, opts{}).ID}
 			s.wait(1, opts{})
 			s.wait(1, timed(time.Minute))
 		}, "4@1", ""},
@@ -414,11 +414,11 @@ func TestPlanClusterPassesNoUrgentTaskOnAGuess(t *testing.T) {
 		s.Running = []Occupant{{Candidate: s.task(1, c.running), Started: s.Now.Add(-time.Hour)}}
 		big := s.wait(4, c.urgent)
 		if c.bumped {
-			s.bumped = []int64{big.ID}
+			s.Bumped = []int64{big.ID}
 		}
 		s.wait(1, opts{})
 		s.wait(1, timed(time.Minute))
-		if got := startsOf(planCluster(s.Input, Room{Held: 1, Jobs: 9})); got != c.starts {
+		if got := startsOf(OnCluster(s.Input, Room{Held: 1, Jobs: 9})); got != c.starts {
 			t.Errorf("%s: starts %q, want %q", c.name, got, c.starts)
 		}
 	}

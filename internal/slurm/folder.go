@@ -46,6 +46,9 @@ type mark struct {
 	fence *verdict
 }
 
+// isTheJobs reports whether the job has taken the mark, which may be nil.
+func (m *mark) isTheJobs() bool { return m != nil && m.fence == nil }
+
 // A verdict is how a job that will never begin has ended.
 type verdict struct {
 	phase  dispatch.Phase

@@ -11,6 +11,7 @@ package slurm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -42,11 +43,16 @@ type cluster struct {
 	programs   map[string]string
 	cacheDelay time.Duration
 
-	ctx                          context.Context // ends at Close
+	ctx                          context.Context // ends when Close begins
 	cancel                       context.CancelFunc
+	detached                     context.Context // ends when Close no longer waits for an sbatch
+	detach                       context.CancelFunc
+	loops                        sync.WaitGroup
 	asking                       chan struct{} // held while squeue or scancel runs
 	changed, wakeSubmit, wakeAsk chan struct{}
 
+	// mu guards what follows, and the jobs' fields. The runner waits for it, so no
+	// file is touched and no command is run while it is held.
 	mu      sync.Mutex
 	jobs    []*job // the unfinished ones, oldest first
 	updates []dispatch.Update
@@ -67,6 +73,12 @@ type cluster struct {
 type job struct {
 	dispatch.Job
 	folder
+
+	// reviewing is held from the reading of the folder to the report on it, and is taken before mu.
+	reviewing sync.Mutex
+	refreshed time.Time // the listing after which the folder was last read past the client's cache
+	forgotten bool
+
 	stage   stage
 	settled time.Time // a listing made before this may lack it
 	id      string
@@ -113,9 +125,10 @@ func New(cfg Config) (dispatch.Cluster, error) {
 	}
 	c.cacheDelay = cacheDelay(c.Dir)
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	go c.submitLoop()
-	go c.askLoop()
-	go c.watchLoop()
+	c.detached, c.detach = context.WithCancel(context.Background())
+	c.loops.Go(c.submitLoop)
+	c.loops.Go(c.askLoop)
+	c.loops.Go(c.watchLoop)
 	return c, nil
 }
 
@@ -129,13 +142,11 @@ func (c *cluster) Start(spec dispatch.Job) {
 	}
 	j := &job{Job: spec, folder: c.folder(spec.Token)}
 	c.jobs = append(c.jobs, j)
-	c.review(j)
+	c.report(j, evidence{delay: c.delay()}.judge()) // it has no folder yet
 	signal(c.wakeSubmit)
 }
 
 func (c *cluster) Adopt(spec dispatch.Job) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if c.find(spec.Token) != nil {
 		return
 	}
@@ -145,11 +156,16 @@ func (c *cluster) Adopt(spec dispatch.Job) {
 	if j.lacks(idFile) {
 		j.stage = unsent
 	}
+
+	c.mu.Lock()
 	c.jobs = append(c.jobs, j)
+	c.mu.Unlock()
 	c.review(j)
 }
 
 func (c *cluster) find(token string) *job {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if i := slices.IndexFunc(c.jobs, func(j *job) bool { return j.Token == token }); i >= 0 {
 		return c.jobs[i]
 	}
@@ -166,28 +182,42 @@ func (c *cluster) Poll() []dispatch.Update {
 
 // Stop leaves the request in the job's folder, where the next runner finds it if Slurm cannot be reached.
 func (c *cluster) Stop(token string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	j := c.find(token)
-	if j == nil || j.stopped {
+	if j == nil {
 		return
 	}
+	// The request is on disk before any review can act on it.
+	err := cmp.Or(os.MkdirAll(string(j.folder), 0o700), j.write(stopFile, ""))
+
+	c.mu.Lock()
 	j.stopped = true
-	if err := cmp.Or(os.MkdirAll(string(j.folder), 0o700), j.write(stopFile, "")); err != nil {
+	if j.stage == queued {
+		j.stage = unsent
+	}
+	if err != nil {
 		c.warn(err.Error())
 	}
+	c.mu.Unlock()
+
 	c.review(j)
 	signal(c.wakeAsk)
 }
 
 func (c *cluster) Forget(token string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if token == "" {
 		return
 	}
+	if j := c.find(token); j != nil {
+		j.reviewing.Lock() // a review could make the folder again
+		j.forgotten = true
+		j.reviewing.Unlock()
+	}
+	err := c.folder(token).remove()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.jobs = slices.DeleteFunc(c.jobs, func(j *job) bool { return j.Token == token })
-	if err := c.folder(token).remove(); err != nil {
+	if err != nil {
 		c.warn(err.Error())
 	}
 }
@@ -254,14 +284,33 @@ func (c *cluster) Sync(ctx context.Context) error {
 }
 
 // Close leaves unsubmitted jobs as they are: whoever adopts them finds them unbegun.
+// Once it has returned the backend writes nothing more, though an sbatch may go on.
 func (c *cluster) Close() error {
 	c.cancel()
+	err := c.sendStops()
+	c.detach()
+
+	ended := make(chan struct{})
+	go func() {
+		c.loops.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+		return err
+	case <-time.After(closeTimeout):
+		return errors.Join(err, fmt.Errorf("%s or a task's directory does not answer; check their file systems", c.Dir))
+	}
+}
+
+// sendStops tells Slurm of the stopped jobs that it has not been told of.
+func (c *cluster) sendStops() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	untold := func(stages ...stage) bool {
+		c.reviewAll()
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.reviewAll()
 		c.cancelAt = time.Time{}
 		return slices.ContainsFunc(c.jobs, func(j *job) bool {
 			return j.stopped && j.told.IsZero() && j.overAt.IsZero() && slices.Contains(stages, j.stage)
@@ -280,6 +329,7 @@ func (c *cluster) Close() error {
 	return nil
 }
 
+// warn needs c.mu.
 func (c *cluster) warn(message string) {
 	if c.Warn != nil && !c.warned[message] {
 		c.warned[message] = true

@@ -62,7 +62,13 @@ func (c *cluster) submitLoop() {
 		for j := c.nextToSubmit(); j != nil; j = c.nextToSubmit() {
 			a := c.sbatch(j.Job, j.folder)
 			crash.At("slurm-answered")
+			if c.detached.Err() != nil {
+				return // whoever adopts the job finds the answer in its folder
+			}
 			c.answered(j, a)
+			c.review(j)
+			signal(c.changed)
+			signal(c.wakeAsk)
 		}
 	}
 }
@@ -85,12 +91,14 @@ func (c *cluster) nextToSubmit() *job {
 func (c *cluster) answered(j *job, a answer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if j.mark != nil && j.mark.fence == nil {
+	if j.mark.isTheJobs() {
 		a = answer{id: j.mark.id} // it runs, whatever sbatch says
 	}
 	j.id, j.refusal, j.fresh = a.id, a.refusal, a.id != ""
 	j.stage, j.settled = sent, time.Now()
-	if a.later != "" {
+	if a.later != "" && j.stopped {
+		j.stage = unsent
+	} else if a.later != "" {
 		j.stage = queued
 	}
 	if c.obstacle = cmp.Or(a.later, a.doubt); c.obstacle != "" {
@@ -99,9 +107,6 @@ func (c *cluster) answered(j *job, a answer) {
 	} else {
 		c.backoff = 0
 	}
-	c.review(j)
-	signal(c.changed)
-	signal(c.wakeAsk)
 }
 
 // sbatch writes a job's files and submits it.
@@ -140,9 +145,17 @@ func (c *cluster) sbatch(job dispatch.Job, f folder) answer {
 		return answer{later: err.Error()}
 	}
 	crash.At("slurm-sending")
-	timer := time.AfterFunc(callTimeout, func() { _ = cmd.Process.Kill() })
-	err = cmd.Wait()
-	timer.Stop()
+	ended := make(chan error, 1)
+	go func() {
+		timer := time.AfterFunc(callTimeout, func() { _ = cmd.Process.Kill() })
+		defer timer.Stop()
+		ended <- cmd.Wait()
+	}()
+	select {
+	case err = <-ended:
+	case <-c.detached.Done():
+		return answer{doubt: "sbatch is still at work"}
+	}
 	crash.At("slurm-sent")
 
 	if id := f.readID(); id != "" {

@@ -4,23 +4,16 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"slices"
 	"time"
 
-	"gpuqueue/dispatch"
 	"gpuqueue/internal/crash"
-	"gpuqueue/internal/text"
 )
 
 // watchLoop notices marks and results without troubling the controller. It
 // polls, because inotify does not see what other hosts write.
 func (c *cluster) watchLoop() {
 	for c.sleep(nil, pollEvery) {
-		c.mu.Lock()
-		if c.ctx.Err() == nil {
-			c.reviewAll()
-		}
-		c.mu.Unlock()
+		c.reviewAll()
 	}
 }
 
@@ -59,33 +52,45 @@ func (c *cluster) list(ctx context.Context) error {
 		return ctx.Err()
 	}
 
+	strays := c.straysAmong(rows)
+
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.wanted {
-		signal(c.changed)
-	}
-	c.asked, c.listErr, c.wanted = time.Now(), err, false
+	wanted := c.wanted
+	c.wanted = false
+	c.asked = time.Now()
+	c.listErr = err
 	if err == nil {
-		c.rows, c.listing, c.listed = rows, began, c.asked
+		c.rows = rows
+		c.strays = strays
+		c.listing = began
+		c.listed = c.asked
 		c.match()
 	}
-	for _, j := range c.jobs {
-		j.refresh()
-	}
+	c.mu.Unlock()
+
 	c.reviewAll()
+	if wanted {
+		signal(c.changed)
+	}
 	signal(c.wakeSubmit)
 	return err
+}
+
+// straysAmong returns the ids of this queue's pending jobs that have been given up.
+func (c *cluster) straysAmong(rows []*row) (ids []string) {
+	for _, r := range rows {
+		if r.state == "PENDING" && c.ours(r) && c.folder(r.token()).lacks(scriptFile) {
+			ids = append(ids, r.id)
+		}
+	}
+	return ids
 }
 
 // match gives each job its row. An id alone does not do: Slurm may reuse it.
 func (c *cluster) match() {
 	byToken := map[string][]*row{}
-	c.strays = nil
 	for _, r := range c.rows {
 		byToken[r.token()] = append(byToken[r.token()], r)
-		if r.state == "PENDING" && c.ours(r) && c.folder(r.token()).lacks(scriptFile) {
-			c.strays = append(c.strays, r.id)
-		}
 	}
 	for token := range c.ended {
 		if byToken[token] == nil {
@@ -125,20 +130,26 @@ func (c *cluster) scancel(ctx context.Context) error {
 	crash.At("slurm-cancelling")
 	_, err := c.call(ctx, "scancel", append([]string{"--quiet"}, ids...)...)
 
+	c.recordCancel(stopped, err, ctx.Err() != nil)
+	if err == nil {
+		c.reviewAll()
+	}
+	return err
+}
+
+func (c *cluster) recordCancel(stopped []*job, err error, interrupted bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err != nil {
 		c.cancelAt = time.Now().Add(c.Interval)
-		if ctx.Err() == nil {
+		if !interrupted {
 			c.warn(err.Error())
 		}
-		return err
+		return
 	}
 	for _, j := range stopped {
 		j.told = time.Now()
 	}
-	c.reviewAll()
-	return nil
 }
 
 func (c *cluster) toCancel() (ids []string, stopped []*job) {
@@ -153,87 +164,4 @@ func (c *cluster) toCancel() (ids []string, stopped []*job) {
 	}
 	ids, c.strays = append(ids, c.strays...), nil
 	return ids, stopped
-}
-
-func (c *cluster) reviewAll() {
-	for _, j := range slices.Clone(c.jobs) {
-		c.review(j)
-	}
-}
-
-// review looks at a job's folder, takes the mark if the job is to be given up, and reports any change.
-func (c *cluster) review(j *job) {
-	if j.last.Phase > dispatch.JobRunning {
-		return // it ended before its sbatch did
-	}
-	e, err := c.gather(j)
-	if v := e.giveUp(); err == nil && e.mark == nil && v != nil {
-		err = j.fence(*v)
-		crash.At("slurm-fenced")
-		if err == nil {
-			e, err = c.gather(j)
-		}
-	}
-	u := e.judge()
-	if err != nil {
-		c.warn(err.Error())
-		u = j.last
-		u.Reason = err.Error()
-	}
-	u.Token, u.Reason = j.Token, text.Line(u.Reason)
-	if u.Phase > dispatch.JobRunning {
-		if u.Ended.IsZero() {
-			u.Ended = time.Now()
-		}
-		c.jobs = slices.DeleteFunc(c.jobs, func(other *job) bool { return other == j })
-		c.ended[j.Token] = true
-	}
-	if u.Token != j.last.Token || u.Phase != j.last.Phase || u.Reason != j.last.Reason {
-		j.last = u
-		c.updates = append(c.updates, u)
-		signal(c.changed)
-	}
-}
-
-// gather reads the files after the listing was made, so that a job which ended in between has its result.
-func (c *cluster) gather(j *job) (e evidence, err error) {
-	switch {
-	case j.stage == queued && j.stopped:
-		j.stage = unsent
-	case j.stage == inherited && !j.inFlight():
-		j.stage, j.settled, j.id = sent, time.Now(), j.readID()
-	}
-	if j.mark == nil {
-		if j.mark, err = j.readMark(); err != nil {
-			return e, err
-		}
-		if j.mark != nil && j.mark.fence == nil && j.row == nil {
-			j.settled = time.Now() // it may have reached Slurm after the last listing
-		}
-	}
-	if j.mark != nil && j.mark.fence == nil {
-		j.id = j.mark.id
-		if e.result, err = j.readResult(); err != nil {
-			return e, err
-		}
-	}
-	now := time.Now()
-	if e.result != nil && j.resultAt.IsZero() {
-		j.resultAt = now
-	}
-	e.over = j.stage >= sent && c.listing.After(j.settled) && (j.row == nil || j.row.finished())
-	if !e.over {
-		j.overAt = time.Time{}
-	} else if j.overAt.IsZero() {
-		j.overAt = now
-	}
-	if e.over || e.result != nil {
-		e.said = text.Tail(j.path(saidFile), 10)
-	}
-	e.mark, e.id, e.row = j.mark, j.id, j.row
-	e.unsent, e.refusal, e.delay = j.stage == unsent, j.refusal, c.delay()
-	e.stopped, e.told = j.stopped, !j.told.IsZero()
-	e.overdue = e.over && now.Sub(j.overAt) >= c.cacheDelay
-	e.current = e.result != nil && c.listing.After(j.resultAt)
-	return e, nil
 }

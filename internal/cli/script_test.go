@@ -58,6 +58,7 @@ func worldOf(ts *testscript.TestScript) *world { return ts.Value("world").(*worl
 func setUp(env *testscript.Env) error {
 	w := &world{Machine: testgpu.New(env.T().(testing.TB), 2), env: env, workers: map[string]*testgpu.Worker{}}
 	env.Values["world"] = w
+	env.Defer(w.EndProcesses) // before the home is removed
 	env.Vars = append(env.Vars, w.Env()...)
 	examples, err := filepath.Abs("../../examples")
 	bin := filepath.Join(env.WorkDir, "bin")

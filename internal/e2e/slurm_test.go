@@ -14,6 +14,10 @@ import (
 // onCluster is a user on a login node, which has no driver.
 func onCluster(t *testing.T, cluster *testslurm.Cluster) user {
 	u := newSerialUser(t, 0)
+	t.Cleanup(func() {
+		u.EndProcesses() // or a runner or an sbatch could submit another
+		cluster.EndJobs(u.Dir)
+	})
 	u.write(testgpu.Library, "")
 	return u.with(cluster.Env...).with("LD_LIBRARY_PATH="+u.Home, "GPUQUEUE_BACKEND=slurm", "GPUQUEUE_INTERVAL=300ms")
 }
@@ -159,4 +163,19 @@ func (u user) ranOnCluster(cluster *testslurm.Cluster, names ...string) {
 		return !strings.Contains(cluster.Run("squeue", "-h", "-o", "%o"), fmt.Sprint(u.Home, "/"))
 	})
 	u.ran(names...)
+}
+
+// A job that is still pending when its test ends would start as the others are killed, and write to a home that is being removed.
+func TestSlurmJobsEndWithTheirTest(t *testing.T) {
+	t.Parallel()
+	cluster := testslurm.Start(t, 1)
+	t.Run("a test that leaves jobs", func(t *testing.T) {
+		u := onCluster(t, cluster)
+		u.add("gpuwork a 600 #gq gpus=8", "gpuwork b 600 #gq gpus=8")
+		u.start()
+		u.await(2, "waiting", "Resources")
+	})
+	if left := cluster.Run("squeue", "-h"); left != "" {
+		t.Errorf("jobs outlive their test:\n%s", left)
+	}
 }

@@ -27,6 +27,7 @@ type user struct {
 func newUser(t *testing.T, slurm *testslurm.Cluster) *user {
 	u := &user{t: t, slurm: slurm, home: filepath.Join(t.TempDir(), "50%j 'home'")}
 	check(t, os.MkdirAll(u.home+"/bin", 0o700))
+	t.Cleanup(func() { slurm.EndJobs(u.home) }) // after the backends have closed, and before the home goes
 	u.cfg = Config{
 		Dir: u.home + "/state", Interval: 300 * time.Millisecond,
 		Environ: append([]string{"PATH=" + u.home + "/bin:" + os.Getenv("PATH"), "SQUEUE_PARTITION=urgent"}, slurm.Env...),

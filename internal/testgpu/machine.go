@@ -8,6 +8,7 @@ package testgpu
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -249,7 +250,9 @@ func (m *Machine) PIDs() (pids []int) {
 	return pids
 }
 
-func (m *Machine) end() {
+// EndProcesses kills the processes that PIDs lists, until it lists none.
+func (m *Machine) EndProcesses() {
+	m.t.Helper()
 	m.Until("the machine's processes to end", func() bool {
 		pids := m.PIDs()
 		for _, pid := range pids {
@@ -257,5 +260,16 @@ func (m *Machine) end() {
 		}
 		return len(pids) == 0
 	})
-	m.must(os.RemoveAll(m.Dir))
+}
+
+// end removes the machine. A process shows no environment while it execs or dies,
+// and may still make a file then. So a removal that meets a new file begins again.
+func (m *Machine) end() {
+	var err error
+	m.Until("the machine's files to stop appearing", func() bool {
+		m.EndProcesses()
+		err = os.RemoveAll(m.Dir)
+		return !errors.Is(err, syscall.ENOTEMPTY)
+	})
+	m.must(err)
 }

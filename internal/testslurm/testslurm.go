@@ -145,12 +145,28 @@ func (c *Cluster) StartController() {
 }
 
 // drain ends all jobs, whose processes would outlive the daemons.
-func (c *Cluster) drain() {
+func (c *Cluster) drain() { c.EndJobs("") }
+
+// EndJobs cancels the jobs whose script is below dir, and waits until they have left the cluster.
+// A test calls it before it removes dir: a pending job would else start, and write there.
+func (c *Cluster) EndJobs(dir string) {
+	c.t.Helper()
 	if c.controller == nil {
 		c.StartController()
 	}
-	c.Run("scancel", fmt.Sprintf("--user=%d", os.Getuid()))
-	c.until("the end of all jobs", func() bool { return c.Run("squeue", "-h") == "" })
+	c.until("the end of the jobs in "+dir, func() bool {
+		var ids []string
+		for line := range strings.Lines(c.Run("squeue", "-h", "-o", "%F %o")) {
+			id, script, _ := strings.Cut(line, " ")
+			if dir == "" || strings.HasPrefix(script, dir+"/") {
+				ids = append(ids, id)
+			}
+		}
+		if len(ids) > 0 {
+			_ = c.command("scancel", ids...).Run() // some may have ended meanwhile
+		}
+		return len(ids) == 0
+	})
 }
 
 func (c *Cluster) remove() {

@@ -1,13 +1,20 @@
 # go-nvml's header warns of its own deprecated calls.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: build test lint soak fuzz bench dist vuln
+.PHONY: build test test-bash lint soak fuzz bench dist vuln
 
 build:
 	go build -o gpuqueue .
 
 test:
 	go test ./...
+
+# Every test finds bash on the PATH. PKGS narrows them.
+PKGS ?= ./...
+test-bash:
+	@test -x "$(WITH)" || { echo "name a build of bash: make test-bash WITH=/path/to/bash" >&2; exit 2; }
+	dir=$$(mktemp -d) && trap 'rm -r "$$dir"' EXIT && chmod 755 "$$dir" && ln -s "$(abspath $(WITH))" "$$dir/bash" && \
+		PATH="$$dir:$$PATH" go test -count 1 $(PKGS)
 
 lint:
 	go vet ./...

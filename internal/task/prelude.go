@@ -7,7 +7,10 @@ const (
 )
 
 // A prelude is a set of the helpers below. A script gets only those that it uses.
-// They need bash 4.4, work under set -eu, and do not fork unless they must find conda.
+// They work under set -eu, and do not fork unless they must find conda.
+//
+// They must run under bash 4.2. So there is no `local -`, and an array that may be empty
+// is expanded as ${a[@]+"${a[@]}"}, since before 4.4 set -u takes an empty one for unset.
 type prelude uint8
 
 const (
@@ -53,7 +56,7 @@ const jobsHelper = `__gq_jobs=() __gq_killed=' ' __gq_failed=0 __gq_any=
 __gq_job() { __gq_jobs+=("$BASHPID:$!"); }
 __gq_collect() {
   local job status
-  for job in "${__gq_jobs[@]}"; do
+  for job in ${__gq_jobs[@]+"${__gq_jobs[@]}"}; do
     [[ $job == "$BASHPID":* ]] || continue
     builtin wait "${job#*:}" 2>/dev/null && continue || status=$?
     if ((status > 128)) && [[ $__gq_killed == *" ${job#*:} "* ]]; then continue; fi
@@ -89,11 +92,21 @@ disown() { :; }
 trap __gq_finish EXIT
 `
 
+// laxHelper runs a command without set -u, which the scripts of conda and of modules do not survive.
+const laxHelper = `__gq_lax() {
+  local __gq_options=$- __gq_outcome
+  set +u
+  "$@"
+  __gq_outcome=$?
+  if [[ $__gq_options == *u* ]]; then set -u; fi
+  return "$__gq_outcome"
+}
+`
+
 // conda init defines these functions only for interactive shells. Each stand-in loads
 // the real one on first use, so set-up may put conda on the PATH first.
-const condaHelper = `__gq_conda() {
-  local - tool=$1 program hook
-  set +u
+const condaHelper = laxHelper + `__gq_conda() {
+  local tool=$1 program hook
   shift
   for program in "$(type -P "$tool")" "$MAMBA_EXE" "$CONDA_EXE" ~/{miniforge3,miniconda3,anaconda3,mambaforge,.local}/bin/"$tool" /opt/conda/bin/"$tool" ''; do
     [[ -x $program && ${program##*/} == "$tool" ]] && break
@@ -119,24 +132,24 @@ const condaHelper = `__gq_conda() {
 }
 `
 
-const condaStandIns = `declare -F conda >/dev/null || conda() { __gq_conda conda "$@"; }
-declare -F mamba >/dev/null || mamba() { __gq_conda mamba "$@"; }
-declare -F micromamba >/dev/null || micromamba() { __gq_conda micromamba "$@"; }
+const condaStandIns = `declare -F conda >/dev/null || conda() { __gq_lax __gq_conda conda "$@"; }
+declare -F mamba >/dev/null || mamba() { __gq_lax __gq_conda mamba "$@"; }
+declare -F micromamba >/dev/null || micromamba() { __gq_lax __gq_conda micromamba "$@"; }
 `
 
 // Without conda, a sourced file's `command -v conda` must still say no.
-const condaIfPresent = `declare -F conda >/dev/null || ! type -P conda >/dev/null || conda() { __gq_conda conda "$@"; }
+const condaIfPresent = `declare -F conda >/dev/null || ! type -P conda >/dev/null || conda() { __gq_lax __gq_conda conda "$@"; }
 `
 
-const moduleHelper = `type module >/dev/null 2>&1 || module() {
-  local - init
-  set +u
+const moduleHelper = laxHelper + `__gq_module() {
+  local init
   unset -f module
   for init in "$MODULESHOME/init/bash" /etc/profile.d/{lmod,z00_lmod,modules}.sh /usr/share/{lmod/lmod,modules,Modules}/init/bash; do
     if [[ -r $init ]]; then source "$init"; break; fi
   done
   module "$@"
 }
+type module >/dev/null 2>&1 || module() { __gq_lax __gq_module "$@"; }
 `
 
 func (p prelude) String() (script string) {

@@ -60,7 +60,8 @@ func runUnderBash(t *testing.T, home string, tk *task.Task, l task.Launch) strin
 	if err != nil {
 		return err.Error()
 	}
-	cmd := exec.Command("timeout", "20", "bash", "--norc", "-c", p.Script)
+	bash, _ := exec.LookPath("bash") // the test's PATH chooses it, not the task's
+	cmd := exec.Command("timeout", "20", bash, "--norc", "-c", p.Script)
 	cmd.Dir = p.Dir
 	cmd.Env = append([]string{"HOME=" + home, "PATH=" + home + "/bin:/usr/bin:/bin", "MODULESHOME=" + home + "/modules"}, p.Env...)
 	if !tk.NoMask {

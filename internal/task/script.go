@@ -206,7 +206,7 @@ func (w *scriptWriter) sourceEdits(s *syntax.Stmt, inSetup bool) []shell.Edit {
 	w.prelude |= needSource
 	return []shell.Edit{
 		shell.ReplaceNode(args[0], "{ __gq_source"),
-		shell.InsertAt(shell.Offset(last.End()), `; source "${__gq_args[@]}" || [[ $__gq_found ]]; }`),
+		shell.InsertAt(shell.Offset(last.End()), `; source ${__gq_args[@]+"${__gq_args[@]}"} || [[ $__gq_found ]]; }`),
 	}
 }
 

@@ -1,7 +1,7 @@
 # go-nvml's header warns of its own deprecated calls.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: build test test-bash lint soak fuzz bench dist vuln
+.PHONY: build test test-bash lint soak fuzz bench vm dist vuln
 
 build:
 	go build -o gpuqueue .
@@ -31,6 +31,9 @@ fuzz:
 
 bench:
 	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./internal/bench
+
+vm:
+	internal/dev/vm/run $(CHECK)
 
 dist:
 	packaging/dist.sh

@@ -3,6 +3,7 @@ package proc
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -13,12 +14,14 @@ import (
 
 func TestExitCodes(t *testing.T) {
 	b := newBench(t)
+	syntaxError := exec.Command("bash", "-c", "eval 'if then'")
+	_ = syntaxError.Run() // its status is 2, or 1 under an older bash
 	for i, c := range []struct {
 		script string
 		code   int
 	}{
 		{"", 0}, {"exit 7", 7}, {"false", 1}, {"kill -9 $$", 137}, {"sh -c 'kill -SEGV $$'", 139},
-		{"no-such-command", 127}, {"if then", 2}, {"set -e; false; true", 1}, {"# only a comment", 0},
+		{"no-such-command", 127}, {"if then", syntaxError.ProcessState.ExitCode()}, {"set -e; false; true", 1}, {"# only a comment", 0},
 	} {
 		b.Start(b.spec(fmt.Sprint(i), c.script))
 		s := b.exits(fmt.Sprint(i), c.code)

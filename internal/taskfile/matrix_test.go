@@ -27,9 +27,15 @@ func TestMatrixValuesReachBashAsTyped(t *testing.T) {
 		`printf '<%s>' $unset{x}`,
 		`printf '<%s>' "$unset{x}"`,
 		`: "it's" \'; printf '<%s>' {x} # it's`,
+		"{ printf '<'; head -c -1; printf '>'; } <<E\n{x}\nE",
+		"{ printf '<'; head -c -1; printf '>'; } <<'E'\n{x}\nE",
 		"printf '<%s>' \"$(cat <<E\n{x}\nE\n)\"",
 		"printf '<%s>' \"$(cat <<'E'\n{x}\nE\n)\"",
 	} {
+		if strings.Contains(command, "$(cat <<") && exec.Command("bash", "-c", ": \"$(cat <<'E'\n\\\nE\n)\"").Run() != nil {
+			t.Logf("skipped, since this bash cannot end a line of a here-document in $( ) with a backslash: %q", command)
+			continue
+		}
 		text := fmt.Sprintf("- run: %q\n  matrix: {x: [%s]}\n", command, strings.Join(quoted, ", "))
 		var script string
 		for _, tk := range mustParseYAML(t, text, Config{})[0].Tasks {

@@ -17,6 +17,7 @@ func TestMatrixValuesReachBashAsTyped(t *testing.T) {
 	for _, value := range values {
 		quoted = append(quoted, strconv.Quote(value))
 	}
+	before52 := exec.Command("bash", "-c", "((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 502))").Run() == nil
 	for _, command := range []string{
 		`printf '<%s>' {x}`,
 		`printf '<%s>' {x}</dev/null`,
@@ -32,8 +33,8 @@ func TestMatrixValuesReachBashAsTyped(t *testing.T) {
 		"printf '<%s>' \"$(cat <<E\n{x}\nE\n)\"",
 		"printf '<%s>' \"$(cat <<'E'\n{x}\nE\n)\"",
 	} {
-		if strings.Contains(command, "$(cat <<") && exec.Command("bash", "-c", ": \"$(cat <<'E'\n\\\nE\n)\"").Run() != nil {
-			t.Logf("skipped, since this bash cannot end a line of a here-document in $( ) with a backslash: %q", command)
+		if strings.Contains(command, "$(cat <<") && before52 {
+			t.Logf("skipped, since bash before 5.2 cannot end a line of a here-document in $( ) with a backslash: %q", command)
 			continue
 		}
 		text := fmt.Sprintf("- run: %q\n  matrix: {x: [%s]}\n", command, strings.Join(quoted, ", "))

@@ -25,6 +25,10 @@
 // it cannot be known whether the editor had a line, the line neither goes nor
 // runs again. Sources are taken oldest first, since a save may repeat their text.
 //
+// New lines at the end of a save may have been appended to it. They count as
+// appended, and so outlast the editor's next save, unless the kernel has reported
+// that only one program wrote the file.
+//
 // # A rewrite
 //
 // [File.Draft] numbers a new revision, [Draft.Write] syncs it to disk, and

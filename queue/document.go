@@ -279,6 +279,7 @@ func withPrev(o *Options, ids string) *Options {
 func (d *document) announce(e *entry) {
 	d.change.Added = e.appendWaiting(d.change.Added)
 	d.noteContext(e)
+	d.noteCutShort(e)
 }
 
 // noteContext logs a set-up line and its warnings.

@@ -37,6 +37,7 @@ type File struct {
 
 	current      *source  // the one at the path, or nil
 	orphan       progress // of the file at the path, if that has no link among the copies
+	writes       *writeLog
 	stranded     stranding
 	missingSince time.Time
 	problem      error
@@ -134,6 +135,9 @@ func (f *File) Attach() error {
 	if cause := f.irreplaceable(info); cause != "" && !f.head.Keep {
 		f.note(0, true, "%s, so started lines stay in it, as with --keep-file", cause)
 		f.head.Keep, f.dirtyHead = true, true
+	}
+	if f.writes == nil && !f.guest && !f.Network && !f.head.Keep {
+		f.writes = logWrites(f.Path)
 	}
 	f.findCurrent(info)
 	if !f.guest {

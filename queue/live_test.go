@@ -53,6 +53,7 @@ func (q *liveQueue) must(err error) {
 
 // open starts a runner, or a guest. Whatever the last one did not commit is gone.
 func (q *liveQueue) open() error {
+	q.stop()
 	at, err := Locate(q.path)
 	q.must(err)
 	q.must(at.MakeState())
@@ -62,6 +63,13 @@ func (q *liveQueue) open() error {
 	}
 	q.board = idsOf(q.Waiting())
 	return q.Attach()
+}
+
+// stop lets go of what the end of a runner's process would.
+func (q *liveQueue) stop() {
+	if q.File != nil && q.writes != nil {
+		q.writes.inotify.Close()
+	}
 }
 
 func idsOf(tasks []*Task) (ids []int64) {
@@ -192,7 +200,7 @@ func (q *liveQueue) copies() int {
 // checkLines fails unless each waiting task is on the line that it says.
 func (q *liveQueue) checkLines() {
 	q.t.Helper()
-	lines := strings.Split(decode([]byte(q.text())), "\n")
+	lines := strings.Split(decode([]byte(q.text()), nil), "\n")
 	for _, t := range q.Waiting() {
 		word := strings.Fields(t.Command)[0]
 		if t.Line > len(lines) || !strings.Contains(lines[t.Line-1], word) {

@@ -220,7 +220,7 @@ func readText(path string) (string, error) {
 	if _, err = data.ReadFrom(io.LimitReader(file, taskfile.MaxFileBytes+1)); data.Len() > taskfile.MaxFileBytes {
 		return "", tooLarge(path)
 	}
-	return decode(data.Bytes()), err
+	return decode(data.Bytes(), parserFor(isYAML(path))), err
 }
 
 func refuseScript(path string) error {

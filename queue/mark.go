@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"strings"
 
 	"gpuqueue/internal/task"
@@ -48,6 +49,11 @@ type entry struct {
 
 func (e *entry) spent() bool {
 	return e.left == 0 && (e.Kind == taskfile.TaskChunk || e.Kind == taskfile.WaitChunk)
+}
+
+// isNew reports whether none of the entry's marks has an id yet.
+func (e *entry) isNew() bool {
+	return !slices.ContainsFunc(e.marks, func(m mark) bool { return m.id != 0 })
 }
 
 // shapes reports whether the entries below cannot be read without this one.

@@ -19,8 +19,10 @@ type save struct {
 	revision int64  // that it carries, or 0
 	stamps   []int  // the lines on which such comments stood
 	extends  bool   // it has no comment, and is the last such save with lines added
-	grownAt  int    // if not 0, the lines from this one on came later, and may have been appended
 	entries  []*entry
+
+	lostStamp bool // zeros stand in place of the comment
+	oneWriter bool // it is certain that nothing has been appended to it
 
 	// What it is compared with.
 	seen    []mark // what its author had: missing from the save means deleted
@@ -36,8 +38,48 @@ func (s *save) endsInKnown() bool {
 	return e != nil && (slices.ContainsFunc(s.seen, same) || slices.ContainsFunc(s.maybe, same))
 }
 
+// match gives the save's marks the ids of those that they stand for.
+func (s *save) match() {
+	match(s.entries, s.seen)
+	match(s.entries, s.maybe)
+}
+
+// newEnd returns the entries of a matched save below the last one that was known
+// before. Only those can have been appended. Comments say nothing, since any
+// blank line matches any other.
+func (s *save) newEnd() []*entry {
+	for i, e := range slices.Backward(s.entries) {
+		if e.Kind != taskfile.PlainChunk && !e.isNew() {
+			return s.entries[i+1:]
+		}
+	}
+	return s.entries
+}
+
+// authored returns the entries of a matched save that its author is sure to have.
+// The others may have been appended, and must outlast that editor's next save.
+func (s *save) authored() []*entry {
+	if s.oneWriter || s.revision == 0 {
+		return s.entries
+	}
+	end := s.newEnd()
+	sure := slices.Clone(s.entries[:len(s.entries)-len(end)])
+	for _, e := range end {
+		if !e.isNew() {
+			sure = append(sure, e)
+		}
+	}
+	return sure
+}
+
 // findBasis finds the marks that a save may mean.
 func (d *document) findBasis(s *save, running map[int64]bool) error {
+	if s.lostStamp && !d.head.Keep {
+		// It may be of any revision, so it deletes nothing and repeats nothing.
+		started, err := d.startedAndGone(nil)
+		s.maybe = append(started, marksOf(d.entries)...)
+		return err
+	}
 	revision := s.revision
 	if s.extends {
 		revision = d.head.Bare.Revision
@@ -180,8 +222,7 @@ func (d *document) readSave(s *save) (err error) {
 
 // merge makes a parsed save the document, and returns the revision for which it now stands.
 func (d *document) merge(s *save) int64 {
-	match(s.entries, s.seen)
-	match(s.entries, s.maybe)
+	s.match()
 	d.notePassedOver(s.entries)
 	later, deleted := d.missingFrom(s)
 	d.unbindPrev(s.entries)
@@ -190,10 +231,7 @@ func (d *document) merge(s *save) int64 {
 		d.head.Revision++
 		revision = d.head.Revision
 	}
-	// New lines that may have been appended must outlast the editor's next save.
-	authored := slices.DeleteFunc(slices.Clone(s.entries), func(e *entry) bool {
-		return s.grownAt > 0 && e.line >= s.grownAt && !slices.ContainsFunc(e.marks, func(m mark) bool { return m.id != 0 })
-	})
+	authored := s.authored() // before the new entries get their ids
 	d.bury(deleted, !s.newList)
 	d.splice(0, s.entries, revision)
 	d.remember(revision, marksOf(authored))
@@ -309,7 +347,7 @@ func (d *document) addComments(text string) {
 func (d *document) noteKept(later []*entry, revision int64) {
 	for _, e := range later {
 		if e.Kind == taskfile.TaskChunk && e.marks[0].tail == revision {
-			d.note(0, false, "task %d stays, since it may have been appended after the editor read the file: %s", e.marks[0].id, e.tasks[0].Command)
+			d.note(0, false, "task %[1]d stays, since it may have been appended after the editor read the file; if it was meant to go, run `gpuqueue cancel %[1]d`: %[2]s", e.marks[0].id, e.tasks[0].Command)
 		}
 	}
 }

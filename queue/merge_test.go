@@ -37,6 +37,7 @@ func TestASecondSaveChangesWhatTheFirstAdded(t *testing.T) {
 	}
 	loaded := q.text()
 	q.saveInPlace(loaded + "typo\n")
+	q.absorb()
 	q.restart()
 	q.saveInPlace(loaded + "mended\n")
 	q.wants("a", "mended")
@@ -59,7 +60,7 @@ func TestALineAppendedToASaveOutlastsTheNext(t *testing.T) {
 	q.network = true
 	q.restart()
 	stamp := stampOf(q.text()) + "\n"
-	q.saveByRename(stamp + "b\n")
+	q.saveByRename(stamp + "b\na\n")
 	q.read()
 	q.append("appended\n")
 	q.settle()

@@ -74,6 +74,7 @@ func (m *liveModel) pick(label string, n int) int { return rapid.IntRange(0, n-1
 func (m *liveModel) chance(label string) bool     { return rapid.Bool().Draw(m.rt, label) }
 
 func (m *liveModel) play() {
+	defer m.stop()
 	defer m.closeWriters()
 	m.config.Keep = m.pick("keep", 4) == 3
 	first := ""
@@ -81,7 +82,7 @@ func (m *liveModel) play() {
 		first = []string{"", "defaults: {gpus: 1}\ntasks:\n"}[m.pick("frame", 2)]
 	}
 	for range m.pick("lines", 4) {
-		first += m.newEntry(false)
+		first += m.newEntry()
 	}
 	m.append(first)
 	m.must(m.open())
@@ -104,12 +105,9 @@ func (m *liveModel) play() {
 }
 
 // newEntry returns the text of a task that no other resembles.
-func (m *liveModel) newEntry(typed bool) string {
+func (m *liveModel) newEntry() string {
 	name := fmt.Sprintf("t%dx", len(m.fates))
 	m.fates[name] = &lineFate{}
-	if !typed && m.unseen { // it cannot be told from a part of that save
-		m.fates[name].stamps = []string{stampOf(m.text())}
-	}
 	forms := []string{"@\n", "@ \\\n  --more\n", "#gq name=@\n@\n", "{ @\n  # within @\n  true; }\n", "# about @\n@\n"}
 	if isYAML(m.path) {
 		forms = []string{"- @\n", "- run: @\n  gpus: 2\n", "- {run: @}\n", "- run: @\n  # within @\n  gpus: 2\n", "# about @\n- @\n"}
@@ -139,7 +137,7 @@ func (m *liveModel) pieceIn(at os.FileInfo) bool {
 
 func (m *liveModel) appendLine() {
 	if !m.holdsPiece() {
-		entry := m.newEntry(false)
+		entry := m.newEntry()
 		m.order = append(m.order, lineName.FindString(entry))
 		m.rt.Logf("append %q", entry)
 		m.append(entry)
@@ -157,11 +155,7 @@ func (m *liveModel) flush() {
 	if info, _ := w.file.Stat(); m.pieceIn(info) {
 		return
 	}
-	entry := m.newEntry(false)
-	if m.unseen {
-		data, _ := os.ReadFile(fmt.Sprint("/proc/self/fd/", w.file.Fd()))
-		m.fates[lineName.FindString(entry)].stamps = []string{stampOf(string(data))}
-	}
+	entry := m.newEntry()
 	cut := len(entry) - m.pick("cut", len(entry))
 	if cut < len(entry) && entry[cut-1] == '\n' && isYAML(m.path) {
 		cut++ // the lines so far would be a whole entry
@@ -252,7 +246,7 @@ func (m *liveModel) save(editor int, inPlace bool) {
 			buffer = slices.Delete(buffer, i, i+1)
 		}
 		if change%2 == 0 {
-			entry = m.newEntry(true)
+			entry = m.newEntry()
 			if about, task, _ := strings.Cut(entry, "\n"); strings.HasPrefix(about, "# ") {
 				entry = task
 			}

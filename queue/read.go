@@ -121,11 +121,20 @@ func (f *File) readMissing(now time.Time) {
 }
 
 func (f *File) readSources(now time.Time) error {
-	if err := f.adopt(now); errors.Is(err, errMissing) {
+	earlierWrites := f.writes.update()
+
+	f.problem = f.adopt(now)
+	missing := errors.Is(f.problem, errMissing)
+	if missing {
+		f.problem = nil
 		f.readMissing(now)
-	} else if f.problem, f.missingSince = err, (time.Time{}); err != nil {
+	} else {
+		f.missingSince = time.Time{}
+	}
+	if !missing && f.problem != nil {
 		return nil //nolint:nilerr // Hold reports it
 	}
+
 	// The newest is read first and the oldest is taken first. A writer's second
 	// line is then never seen without its first, which an older copy may hold.
 	var sights, saves []*sight
@@ -154,6 +163,9 @@ func (f *File) readSources(now time.Time) error {
 	}
 	if f.current != nil && f.problem == nil {
 		f.problem = f.current.broken
+	}
+	if !missing && f.problem == nil && f.current != nil && !f.current.holdsSave() {
+		f.writes.forget(earlierWrites)
 	}
 	f.scheduleCopies(now)
 	return nil
@@ -200,7 +212,7 @@ func (f *File) isSuperseded(v *sight) bool {
 	}
 	next := v.later[len(v.later)-1]
 	replaced := next.Name[:1] == usersCopy && slices.Index(f.head.Sources, next.source) == slices.Index(f.head.Sources, v.source)+1
-	return replaced || len(v.data) > 0 && v.inLaterSave(decode(v.data))
+	return replaced || len(v.data) > 0 && v.inLaterSave(decode(v.data, nil))
 }
 
 // take brings one sight into the document.

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"gpuqueue/internal/taskfile"
 )
 
 const (
@@ -57,7 +59,7 @@ func (h *head) carried(data []byte) int64 {
 		}
 		data = data[:min(len(data), last+100)] // the rest may be huge
 	}
-	return h.unstamp(decode(data)).revision
+	return h.unstamp(decode(data, nil)).revision
 }
 
 // skipStamps renumbers entries that were parsed from line 1 without the
@@ -77,7 +79,11 @@ func isUTF16(data []byte) bool {
 }
 
 // decode turns a file's bytes into text that is empty or ends in a newline.
-func decode(data []byte) string {
+// parse may be nil where the text is only searched.
+func decode(data []byte, parse taskfile.Parser) string { return withoutHoles(transcode(data), parse) }
+
+// transcode gives UTF-8 whose lines all end in a newline.
+func transcode(data []byte) string {
 	if isUTF16(data) {
 		// What `echo >>` has added to such a file has no zero bytes, and is not UTF-16.
 		end := len(data)

@@ -3,6 +3,7 @@ package queue
 import (
 	"bytes"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -30,12 +31,21 @@ func (f *File) ready(v *sight, stamped bool, now time.Time) bool {
 
 // takeSave merges a source that has been saved over, once it is still.
 func (f *File) takeSave(v *sight, now time.Time) error {
+	if err := f.takeOverwritten(v); err != nil {
+		return err
+	}
 	stamped := f.head.carried(v.data) != 0
+	oneWriter := f.hadOneWriter(v)
 	if !f.ready(v, stamped, now) {
+		if stamped && !oneWriter && !f.head.Keep {
+			v.unmerged = v.data
+		}
 		f.saving = true
 		f.readAgain(now.Add(pollSoon))
 		return nil
 	}
+	v.unmerged = nil
+
 	// An editor's save is whole. A list may be a program's output, which ends anywhere.
 	data := v.data
 	grown := v.saveSeen.Read < int64(len(data)) && !isUTF16(data)
@@ -53,7 +63,7 @@ func (f *File) takeSave(v *sight, now time.Time) error {
 			err = f.readSave(s)
 		}
 	}
-	if errors.As(err, new(*taskfile.SyntaxError)) || errors.As(err, new(*Refusal)) {
+	if isUnreadable(err) {
 		if v.source == f.current {
 			f.markBroken(v, err)
 		} else {
@@ -63,9 +73,7 @@ func (f *File) takeSave(v *sight, now time.Time) error {
 	} else if err != nil {
 		return err
 	}
-	if grown && v.saveSeen.Read < int64(len(data)) {
-		s.grownAt = 2 + bytes.Count(data[:max(0, v.saveSeen.Read-1)], []byte("\n"))
-	}
+	s.oneWriter = oneWriter
 	v.progress = progressOf(data)
 	if v.Revision = f.merge(s); s.revision == 0 {
 		f.head.Bare = v.progress
@@ -81,8 +89,69 @@ func (f *File) takeSave(v *sight, now time.Time) error {
 	return nil
 }
 
+// hadOneWriter reports whether it is certain that nothing was appended to a save.
+func (f *File) hadOneWriter(v *sight) bool {
+	if v.writers != noWriter || !f.writes.hasOneWriter() {
+		return false
+	}
+	// The log is about the path. Asking in this order shows that it was about this file.
+	atPath, err := os.Lstat(f.Path)
+	return err == nil && os.SameFile(atPath, v.info)
+}
+
+// takeOverwritten deals with a save that was still waiting to come to rest when
+// the next one overwrote it. What may have been appended to it meanwhile is now
+// in no file, and is added as if it had been read in time.
+func (f *File) takeOverwritten(v *sight) error {
+	data := v.unmerged
+	if bytes.HasPrefix(v.data, data) {
+		return nil
+	}
+	v.unmerged = nil
+
+	s, err := f.prepareSave(wholeLines(data))
+	if isUnreadable(err) || err == nil && s.revision == 0 {
+		return nil // it was half a save
+	}
+	if err != nil {
+		return err
+	}
+	s.match()
+
+	var text strings.Builder
+	for _, e := range s.newEnd() {
+		if e.isNew() && isWhole(e, data[len(wholeLines(data)):]) {
+			text.WriteString(e.Text)
+		}
+	}
+	if text.Len() == 0 {
+		return nil
+	}
+	a, err := f.readAddition(text.String(), nil)
+	if err != nil {
+		f.addUnreadable(text.String(), err)
+		return nil
+	}
+	f.add(a, s.revision, nil)
+	return nil
+}
+
+// isWhole reports whether an entry is complete, in text that ends in a piece of a line.
+func isWhole(e *entry, piece []byte) bool {
+	if e.Open == taskfile.Extensible && e.Fence == "" {
+		return len(piece) == 0 || startsNext(piece, e.Text)
+	}
+	return e.Open == taskfile.Closed
+}
+
+// isUnreadable reports whether an error is the text's, and not the store's.
+func isUnreadable(err error) bool {
+	return errors.As(err, new(*taskfile.SyntaxError)) || errors.As(err, new(*Refusal))
+}
+
 func (f *File) prepareSave(data []byte) (*save, error) {
-	s := f.head.unstamp(decode(data))
+	s := f.head.unstamp(decode(data, f.parse))
+	s.lostStamp = s.revision == 0 && f.head.Stamped && beginsWithHole(data)
 	if err := scriptRefusal(f.given, s.text); err != nil && !f.head.Split {
 		return nil, err
 	}

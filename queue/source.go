@@ -58,6 +58,7 @@ type source struct {
 	saved     bool      // it has been saved over, and the save is not yet merged
 	saveSeen  progress  // what the save held when it was first seen; the rest may be appended
 	savedAt   time.Time // and when
+	unmerged  []byte    // what it held when last seen, if lines may have been appended to it
 	heldSince time.Time // when it began to have whole lines that wait for more; zero if it has none
 	told      int64     // its size when the user was told of an unfinished line
 	broken    error     // its unread text does not parse
@@ -67,6 +68,9 @@ type source struct {
 func (s *source) unread() bool {
 	return s.saved || s.Revision == 0 || s.info != nil && s.info.Size() != s.Read
 }
+
+// holdsSave reports whether the source, when last seen, had text of a save that is not yet merged.
+func (s *source) holdsSave() bool { return s.info == nil || s.saved && s.info.Size() > 0 }
 
 // hasOtherName reports whether a replaced file lives on outside the copies. That
 // may be the user's doing, or NFS's, which renames a file that is removed while open.

@@ -24,6 +24,13 @@ func (v *sight) finished() bool {
 	return false
 }
 
+// mayFillHoles reports whether zeros may yet turn into text: the parts of a large
+// write from another host reach the server in any order.
+func (v *sight) mayFillHoles(now time.Time) bool {
+	patient := v.heldSince.IsZero() || now.Sub(v.heldSince) < savePatience
+	return v.writers == unknownWriters && v.still < stillFor && patient
+}
+
 // holdBack says how many lines at the end of parsed text must wait for what may
 // follow. piece is the start of the next line, if any has been written.
 func (v *sight) holdBack(entries []*entry, piece []byte) int {
@@ -50,7 +57,7 @@ func startsNext(piece []byte, above string) bool {
 
 // inLaterSave reports whether a later save has these lines. Taken after it, they would come twice.
 func (v *sight) inLaterSave(lines string) bool {
-	return slices.ContainsFunc(v.later, func(save *sight) bool { return strings.Contains("\n"+decode(save.data), "\n"+lines) })
+	return slices.ContainsFunc(v.later, func(save *sight) bool { return strings.Contains("\n"+decode(save.data, nil), "\n"+lines) })
 }
 
 func wholeLines(data []byte) []byte { return data[:bytes.LastIndexByte(data, '\n')+1] }
@@ -77,6 +84,9 @@ func (f *File) takeAppended(v *sight, now time.Time) error {
 	if !v.finished() {
 		data = wholeLines(data)
 	}
+	if hole := bytes.IndexByte(data, 0); hole >= 0 && v.mayFillHoles(now) {
+		data = wholeLines(data[:hole])
+	}
 	if len(data) == 0 {
 		f.awaitRest(v, v.data, now)
 		return nil
@@ -88,14 +98,14 @@ func (f *File) takeAppended(v *sight, now time.Time) error {
 			return err
 		}
 	}
-	a, err := f.readAddition(decode(data), started)
+	a, err := f.readAddition(decode(data, f.parse), started)
 	if err == nil {
 		if n := v.holdBack(a.entries, v.data[len(data):]); n > 0 {
 			if data = dropLines(data, n); len(data) > 0 {
-				a, err = f.readAddition(decode(data), started)
+				a, err = f.readAddition(decode(data, f.parse), started)
 			}
 		} else if fence := f.fenceFor(a.entries); fence != "" {
-			a, err = f.readAddition(decode(data)+fence, started)
+			a, err = f.readAddition(decode(data, f.parse)+fence, started)
 		}
 	}
 	switch {
@@ -108,7 +118,7 @@ func (f *File) takeAppended(v *sight, now time.Time) error {
 		f.markBroken(v, f.onDisk(err, v.Read))
 		return nil
 	case v.finished():
-		f.addUnreadable(decode(data), err)
+		f.addUnreadable(decode(data, f.parse), err)
 	default:
 		data = nil
 	}

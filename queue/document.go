@@ -32,6 +32,8 @@ type document struct {
 	pageMarks  int   // in the last page
 	edits      int64 // counts the changes that the file on disk should show
 	change     Change
+
+	startedElsewhere *markIndex // see indexStarted; nil when it must be made anew
 }
 
 type place struct {
@@ -322,7 +324,7 @@ func (d *document) bury(marks []mark, chosen bool) {
 		}
 	}
 	if len(gone) > 0 {
-		d.pending[numbered(numbered(gonePrefix, d.head.Revision+1)+"/", d.serial())] = d.appendMarks(nil, gone)
+		d.recordGone(gone)
 	}
 }
 

@@ -157,6 +157,14 @@ func (f *File) create() error {
 	return nil
 }
 
+// running returns the ids of the tasks that run now.
+func (f *File) running() map[int64]bool {
+	if f.config.Running == nil {
+		return nil
+	}
+	return f.config.Running()
+}
+
 // Waiting returns the tasks that have not been taken, in file order, invalid
 // ones included. A `wait` line is among them, with a negative ID.
 func (f *File) Waiting() []*Task {

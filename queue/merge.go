@@ -81,10 +81,14 @@ func (d *document) findBasis(s *save, running map[int64]bool) error {
 		return err
 	}
 	revision := s.revision
-	if s.extends {
+	if s.extends && !d.head.Keep {
 		revision = d.head.Bare.Revision
 	}
-	if s.newList = d.head.Keep || revision == 0; s.newList {
+	if err := d.checkAge(revision); err != nil {
+		return err
+	}
+	s.newList = d.head.Keep || revision == 0
+	if s.newList {
 		return d.findListBasis(s, running)
 	}
 	saved, err := d.savedIDs(revision)
@@ -133,43 +137,6 @@ func (d *document) findListBasis(s *save, running map[int64]bool) (err error) {
 		}
 	}
 	return err
-}
-
-// startedAndGone returns the started tasks that the text no longer has: all, or those among only.
-func (d *document) startedAndGone(only map[int64]bool) ([]mark, error) {
-	gone, err := d.goneSince(0)
-	if len(gone) == 0 {
-		return nil, err
-	}
-	counted := map[int64]bool{}
-	for _, e := range d.entries {
-		for i := range e.marks {
-			if e.marks[i].taken {
-				counted[e.marks[i].id] = true
-			}
-		}
-	}
-	var started []mark
-	for _, m := range gone {
-		// A task's first record says whether it started or was deleted.
-		if m.id > 0 && m.taken && !counted[m.id] && (only == nil || only[m.id]) {
-			started = append(started, d.revive(m))
-		}
-		counted[m.id] = true
-	}
-	return started, err
-}
-
-// goneSince returns the marks that have left since a revision, oldest first.
-func (d *document) goneSince(revision int64) ([]mark, error) {
-	var marks []mark
-	err := d.scan(gonePrefix, numbered(gonePrefix, revision+1), func(_ string, value []byte) error {
-		in := decoder{rest: string(value)}
-		marks = append(marks, in.marks()...)
-		return in.err
-	})
-	slices.SortStableFunc(marks, func(a, b mark) int { return int(max(a.id, -a.id) - max(b.id, -b.id)) })
-	return marks, err
 }
 
 // savedIDs returns the marks of the last save that carried a revision, or nil if none has.
@@ -238,6 +205,7 @@ func (d *document) merge(s *save) int64 {
 	d.line = 1 + strings.Count(s.text, "\n") + len(s.stamps)
 	d.head.Stamped, d.head.Stamps = s.revision != 0, s.stamps
 	d.change.Reordered = true
+	d.startedElsewhere = nil
 	d.readd(later, s)
 	d.noteKept(later, revision)
 	return revision

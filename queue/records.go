@@ -52,6 +52,9 @@ type head struct {
 	Kept    progress  `json:"kept"`  // what was read of a file that is never written
 	Sources []*source `json:"sources"`
 
+	Oldest    int64 `json:"oldest,omitempty"`     // the first revision whose saves can still be merged
+	NewlyGone int   `json:"newly_gone,omitempty"` // marks that have left since old ones were last forgotten
+
 	// How the last runner read the file.
 	Keep    bool `json:"keep,omitempty"`
 	Split   bool `json:"split,omitempty"`

@@ -48,6 +48,9 @@ func (f *File) NextRewrite() time.Time {
 // Draft starts a rewrite. The File stays usable while the draft is written.
 func (f *File) Draft(now time.Time) *Draft {
 	f.sweep()
+	if f.head.NewlyGone >= goneKept/10 && f.current != nil {
+		_ = f.forgetOldest(goneKept, f.current.Revision, f.running()) // nothing is forgotten, and a save reports the damage
+	}
 	f.head.Revision++
 	name := f.newName(ourCopy)
 	d := &Draft{

@@ -156,11 +156,7 @@ func (f *File) prepareSave(data []byte) (*save, error) {
 		return nil, err
 	}
 	s.extends = s.revision == 0 && f.head.Bare.Read > 0 && f.head.Bare.leads(data) && len(bytes.TrimSpace(data[f.head.Bare.Read:])) > 0
-	var running map[int64]bool
-	if f.config.Running != nil {
-		running = f.config.Running()
-	}
-	if err := f.findBasis(s, running); err != nil {
+	if err := f.findBasis(s, f.running()); err != nil {
 		return nil, err
 	}
 	return s, f.readSave(s)

@@ -91,27 +91,32 @@ func (f *File) takeAppended(v *sight, now time.Time) error {
 		f.awaitRest(v, v.data, now)
 		return nil
 	}
-	var started []mark // in a file that is never written, lines that were deleted after they ran
+	started := new(markIndex) // in a file that is never written, lines that were deleted after they ran
 	if f.head.Keep {
 		var err error
-		if started, err = f.startedAndGone(nil); err != nil {
+		if started, err = f.indexStarted(); err != nil {
 			return err
 		}
 	}
-	a, err := f.readAddition(decode(data, f.parse), started)
+	a, err := f.readAddition(decode(data, f.parse), started.withFacts)
 	if err == nil {
 		if n := v.holdBack(a.entries, v.data[len(data):]); n > 0 {
 			if data = dropLines(data, n); len(data) > 0 {
-				a, err = f.readAddition(decode(data, f.parse), started)
+				a, err = f.readAddition(decode(data, f.parse), started.withFacts)
 			}
 		} else if fence := f.fenceFor(a.entries); fence != "" {
-			a, err = f.readAddition(decode(data, f.parse)+fence, started)
+			a, err = f.readAddition(decode(data, f.parse)+fence, started.withFacts)
 		}
 	}
 	switch {
 	case len(data) == 0:
 	case err == nil:
-		if f.add(a, v.Revision, started); v.source == f.current {
+		again := started.like(a.entries)
+		f.add(a, v.Revision, again)
+		if len(again) > 0 {
+			f.startedElsewhere = nil // some of them are in the text again
+		}
+		if v.source == f.current {
 			f.stranded = stranding{}
 		}
 	case v.source == f.current:

@@ -1,0 +1,145 @@
+package queue
+
+import (
+	"fmt"
+	"slices"
+
+	"gpuqueue/internal/taskfile"
+)
+
+// This file keeps the marks that have left the text, by which a stale save or a
+// kept file is known to hold lines that have already run.
+
+// goneKept is how many tasks that have left are remembered, at about 35 bytes each.
+const goneKept = 100_000
+
+// recordGone remembers marks that the next revision will not have.
+func (d *document) recordGone(marks []mark) {
+	key := numbered(numbered(gonePrefix, d.head.Revision+1)+"/", d.serial())
+	d.pending[key] = d.appendMarks(nil, marks)
+	d.head.NewlyGone += len(marks)
+	d.startedElsewhere = nil
+}
+
+// goneSince returns the marks that have left since a revision, oldest first.
+func (d *document) goneSince(revision int64) ([]mark, error) {
+	var marks []mark
+	err := d.scan(gonePrefix, numbered(gonePrefix, revision+1), func(_ string, value []byte) error {
+		in := decoder{rest: string(value)}
+		marks = append(marks, in.marks()...)
+		return in.err
+	})
+	slices.SortStableFunc(marks, func(a, b mark) int { return int(max(a.id, -a.id) - max(b.id, -b.id)) })
+	return marks, err
+}
+
+// startedAndGone returns the started tasks that the text no longer has: all, or those among only.
+func (d *document) startedAndGone(only map[int64]bool) ([]mark, error) {
+	gone, err := d.goneSince(0)
+	if len(gone) == 0 {
+		return nil, err
+	}
+	counted := map[int64]bool{}
+	for _, e := range d.entries {
+		for i := range e.marks {
+			if e.marks[i].taken {
+				counted[e.marks[i].id] = true
+			}
+		}
+	}
+	var started []mark
+	for _, m := range gone {
+		// A task's first record says whether it started or was deleted.
+		if m.id > 0 && m.taken && !counted[m.id] && (only == nil || only[m.id]) {
+			started = append(started, d.revive(m))
+		}
+		counted[m.id] = true
+	}
+	return started, err
+}
+
+// A markIndex finds among many marks the few that bear on an append.
+type markIndex struct {
+	withFacts []mark
+	byCommand map[uint64][]mark // by their loose hash, which every match shares
+}
+
+// indexStarted returns startedAndGone as an index, and decodes it only after a change.
+func (d *document) indexStarted() (*markIndex, error) {
+	if d.startedElsewhere != nil {
+		return d.startedElsewhere, nil
+	}
+	started, err := d.startedAndGone(nil)
+	if err != nil {
+		return nil, err
+	}
+	index := &markIndex{byCommand: map[uint64][]mark{}}
+	for _, m := range started {
+		index.byCommand[m.loose] = append(index.byCommand[m.loose], m)
+		if m.notes != nil {
+			index.withFacts = append(index.withFacts, m)
+		}
+	}
+	d.startedElsewhere = index
+	return index, nil
+}
+
+// like returns the marks that entries may match.
+func (x *markIndex) like(entries []*entry) []mark {
+	var like []mark
+	found := map[uint64]bool{}
+	for _, e := range entries {
+		for _, m := range e.marks {
+			if same := x.byCommand[m.loose]; len(same) > 0 && !found[m.loose] {
+				found[m.loose] = true
+				like = append(like, same...)
+			}
+		}
+	}
+	return like
+}
+
+// forgetOldest drops the records of all but the last kept tasks that have left,
+// and notes which revisions can then no longer be merged. It spares the tasks that
+// run now, which a new list must not repeat, and all that a save of the revision
+// at the path needs. A kept file is never rewritten, so it never comes here.
+func (d *document) forgetOldest(kept int, atPath int64, running map[int64]bool) error {
+	var keys []string
+	records := map[string][]mark{}
+	err := d.scan(gonePrefix, gonePrefix, func(key string, value []byte) error {
+		in := decoder{rest: string(value)}
+		keys = append(keys, key)
+		records[key] = in.marks()
+		return in.err
+	})
+	if err != nil {
+		return err
+	}
+
+	newer := map[int64]bool{} // by id, since each stale save records its started lines again
+	for _, key := range slices.Backward(keys) {
+		marks := records[key]
+		leftAt := numberOf(key, gonePrefix)
+		runs := slices.ContainsFunc(marks, func(m mark) bool { return running[m.id] })
+		if len(newer) >= kept && leftAt <= atPath && !runs {
+			d.pending[key] = nil
+			d.head.Oldest = max(d.head.Oldest, leftAt)
+			continue
+		}
+		for _, m := range marks {
+			newer[m.id] = true
+		}
+	}
+	d.head.NewlyGone = 0
+	d.dirtyHead = true
+	return nil
+}
+
+// checkAge refuses a save of a revision whose started lines are no longer all known.
+func (d *document) checkAge(revision int64) error {
+	if revision == 0 || revision >= d.head.Oldest {
+		return nil
+	}
+	return &taskfile.SyntaxError{Line: 1, Cause: fmt.Sprintf(
+		"over %d tasks have left the queue since this text was loaded, so it is not known which of its lines have run; delete those and any revision comment, and the rest is a new list", goneKept)}
+}

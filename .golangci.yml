@@ -21,7 +21,7 @@ linters:
         leaves:
           files: ["**/gpustate/*.go", "**/proc/*.go", "**/internal/ledger/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/crash]
+          allow: [gpuqueue/internal/gpurule, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/crash]
           deny:
             - pkg: gpuqueue/
               desc: gpustate, proc and ledger import neither each other nor what is above them
@@ -35,7 +35,7 @@ linters:
         plan:
           files: ["**/internal/plan/*.go", "**/internal/reason/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/gpustate, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text]
+          allow: [gpuqueue/gpustate, gpuqueue/internal/gpurule, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the planner takes values, and knows nothing of who carries its decision out

@@ -11,6 +11,7 @@ import (
 
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/plan"
+	"gpuqueue/internal/reason"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
@@ -46,8 +47,8 @@ func Acquire(ctx context.Context, machine *gpustate.Machine, wish Wish) (Grant, 
 	defer machine.Wait(nil)
 	for conflicts := 0; ; {
 		survey := machine.Survey()
-		if problem := plan.Impossible(c, survey.GPUs, plan.Limits(wish.Limits)); problem != "" && survey.Problem == "" {
-			return Grant{}, &Shortage{Reason: problem}
+		if problem := plan.Impossible(c, survey.GPUs, plan.Limits(wish.Limits)); problem != nil && survey.Problem == "" {
+			return Grant{}, &Shortage{Reason: problem.String()}
 		}
 		decision := plan.Decision{Starts: []plan.Start{{Task: c}}}
 		if c.Need > 0 {
@@ -64,13 +65,13 @@ func Acquire(ctx context.Context, machine *gpustate.Machine, wish Wish) (Grant, 
 		} else if own := enclosing(survey, c.Need, wish.Limits); len(own) > 0 {
 			return Grant{}, &Shortage{Reason: "this would wait for the task that it runs in, which already holds GPU " + text.Ints(own) + "; run the command without gpuqueue there"}
 		} else if wish.Interval == 0 {
-			return Grant{}, &Shortage{Reason: decision.Reason}
+			return Grant{}, &Shortage{Reason: reason.Text(decision.Reason)}
 		} else {
 			if conflicts = 0; wish.Claim {
 				machine.Wait(decision.Place(since, true))
 			}
 			if wish.OnWait != nil {
-				wish.OnWait(decision.Reason)
+				wish.OnWait(reason.Text(decision.Reason))
 			}
 		}
 		select {

@@ -8,6 +8,7 @@ import (
 
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/plan"
+	"gpuqueue/internal/reason"
 	"gpuqueue/queue"
 )
 
@@ -83,7 +84,7 @@ func (e *engine) judge(t *task) string {
 	if t.def.Problem != "" {
 		return t.def.Problem
 	}
-	return plan.Impossible(&t.Candidate, e.memory.Cards, plan.Limits(e.memory.Limits))
+	return reason.Text(plan.Impossible(&t.Candidate, e.memory.Cards, plan.Limits(e.memory.Limits)))
 }
 
 // extend adds appended tasks to the board, unless dependencies call for a rebuild.

@@ -6,6 +6,7 @@ import (
 
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/plan"
+	"gpuqueue/internal/reason"
 	"gpuqueue/queue"
 )
 
@@ -115,7 +116,7 @@ func Plan(in Input) Decision {
 		Survey:     in.Survey,
 		Limits:     plan.Limits(in.Limits),
 		History:    (*plan.History)(in.History),
-		LightSlots: in.LightSlots,
+		LightLimit: in.LightSlots,
 		Since:      in.Since,
 		User:       in.User,
 		Foreground: in.Foreground,
@@ -129,7 +130,7 @@ func Plan(in Input) Decision {
 		}
 		return in.Waiting[slices.Index(waiting, c)]
 	}
-	decision := Decision{Reason: d.Reason, Wanted: d.Wanted, Reasons: d.Reasons}
+	decision := Decision{Reason: reason.Text(d.Reason), Wanted: d.Wanted, Reasons: reason.Texts(d.Reasons)}
 	if d.Next != nil {
 		decision.Next = original(d.Next)
 	}

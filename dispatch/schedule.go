@@ -9,6 +9,7 @@ import (
 
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/plan"
+	"gpuqueue/internal/reason"
 	"gpuqueue/internal/text"
 )
 
@@ -82,7 +83,7 @@ func (e *engine) input(now time.Time) plan.Input {
 		Now: now, Waiting: e.board.waiting, Light: e.board.light, Limits: plan.Limits(e.memory.Limits), History: &e.history,
 		Survey: gpustate.Survey{GPUs: e.memory.Cards}, Bumped: e.memory.Bumped,
 		// A list of ten thousand gpus=0 lines must not become as many processes.
-		LightSlots: max(16, runtime.NumCPU()),
+		LightLimit: max(16, runtime.NumCPU()),
 	}
 	for _, t := range e.board.running {
 		in.Running = append(in.Running, plan.Occupant{Candidate: &t.Candidate, Started: t.row.Started, UUIDs: t.row.UUIDs})
@@ -96,5 +97,5 @@ func (r *Runner) reasons() map[int64]string {
 	r.surveyed = false // this step's reading came before its starts
 	decision := r.decide(time.Now(), true)
 	r.replan = r.replan || len(decision.Starts) > 0 // this reading has found more than the last
-	return decision.Reasons
+	return reason.Texts(decision.Reasons)
 }

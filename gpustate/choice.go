@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gpuqueue/internal/gpurule"
 )
 
 // An identity is what a user or a container can call a GPU by.
@@ -15,14 +17,7 @@ type identity struct {
 
 // is reports whether entry, an index or the start of a UUID, names this GPU or its card.
 func (id identity) is(entry string) bool {
-	if n, err := strconv.Atoi(entry); err == nil {
-		return n == id.index
-	}
-	return startsWith(id.uuid, entry) || startsWith(id.card, entry)
-}
-
-func startsWith(uuid, entry string) bool {
-	return entry != "" && len(entry) <= len(uuid) && strings.EqualFold(uuid[:len(entry)], entry)
+	return gpurule.Names(entry, id.index, id.uuid, id.card)
 }
 
 // A choice is the GPUs that the user's settings allow.
@@ -78,14 +73,14 @@ func named(entry string, gpus []identity) []string {
 	for _, id := range gpus {
 		switch {
 		case !id.is(entry):
-		case err == nil || startsWith(id.card, entry):
+		case err == nil || gpurule.StartsWith(id.card, entry):
 			names = append(names, strconv.Itoa(id.index))
 		default:
 			names = append(names, id.uuid)
 		}
 	}
 	// A UUID that matches nothing may be that of a card that does not answer.
-	if names == nil && (startsWith(entry, "GPU-") || startsWith(entry, "MIG-")) &&
+	if names == nil && (gpurule.StartsWith(entry, "GPU-") || gpurule.StartsWith(entry, "MIG-")) &&
 		slices.ContainsFunc(gpus, func(id identity) bool { return id.card == "" }) {
 		return []string{entry}
 	}

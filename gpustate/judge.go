@@ -6,15 +6,16 @@ import (
 	"slices"
 	"time"
 
+	"gpuqueue/internal/gpurule"
 	"gpuqueue/internal/text"
 )
 
 const (
-	smallMemory  = 100 << 20        // less than this is no work
-	desktopShare = 2 << 30          // what graphics processes may hold for free
-	loadLasts    = 2 * time.Second  // load is an average, so it outlasts a task
-	memoryLasts  = 10 * time.Second // as do its memory and its dying processes
-	peakLasts    = time.Minute      // or Settle, if that is longer
+	smallMemory  = gpurule.SmallMemory // less than this is no work
+	desktopShare = 2 << 30             // what graphics processes may hold for free
+	loadLasts    = 2 * time.Second     // load is an average, so it outlasts a task
+	memoryLasts  = 10 * time.Second    // as do its memory and its dying processes
+	peakLasts    = time.Minute         // or Settle, if that is longer
 )
 
 // A reading is one GPU at one moment, as the driver tells it.
@@ -138,7 +139,7 @@ func (r rules) owns(p process) bool { return slices.Contains(r.accounts, p.uid) 
 
 // isWork allows small processes, except on a card that has room for only one.
 func (u reading) isWork(p process) bool {
-	return !p.Graphics && (p.Memory < 0 || p.Memory >= smallMemory || u.exclusive)
+	return gpurule.IsWork(p.Memory, p.Graphics, u.exclusive)
 }
 
 // work says what keeps a GPU with this use from being idle, or "".

@@ -1,10 +1,8 @@
 package plan
 
 import (
-	"hash/fnv"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"gpuqueue/gpustate"
@@ -16,6 +14,7 @@ type expectation struct {
 	basis basis
 }
 
+// A basis is what an expectation rests on.
 type basis uint8
 
 const (
@@ -31,8 +30,8 @@ func (e expectation) later(other expectation) expectation {
 	return expectation{max(e.in, other.in), min(e.basis, other.basis)}
 }
 
-// An ending reads from an expectation how long something will go on.
-type ending func(expectation) time.Duration
+// An endReader reads from an expectation how long something will go on.
+type endReader func(expectation) time.Duration
 
 // expectedEnd believes guesses.
 func expectedEnd(e expectation) time.Duration { return e.in }
@@ -56,11 +55,14 @@ func expect(c *Candidate, h *History) expectation {
 	return expectation{}
 }
 
-// expectEnd says how much longer a running task should take. One that is late
-// should be as late again. Half of a sweep's runs outlast their median, and a whole
-// further run expected of each would let the sweep pass a reservation for ever.
+// expectEnd says how much longer a running task should take.
+//
+// A task that is late is expected to need as much longer as it is late. Expecting a whole further
+// run would be too much: half of a sweep's runs outlast their median, so there would always seem
+// to be room for one more, and the sweep would pass a reservation for ever.
 func expectEnd(o Occupant, in *Input) expectation {
-	e, ran := expect(o.Candidate, in.History), max(in.Now.Sub(o.Started), 0)
+	e := expect(o.Candidate, in.History)
+	ran := max(in.Now.Sub(o.Started), 0)
 	if e.basis == certain || e.in > ran {
 		return expectation{max(e.in-ran, 0), e.basis}
 	}
@@ -77,7 +79,7 @@ func expectFree(g *gpustate.GPU, in *Input) expectation {
 			free = free.later(expectEnd(in.Running[own], in))
 		case !c.Until.IsZero():
 			free = free.later(expectation{max(c.Until.Sub(in.Now), 0), certain})
-		default:
+		default: // as long again as it has run
 			free = free.later(expectation{in.Now.Sub(c.Since), guessed})
 		}
 	}
@@ -87,66 +89,4 @@ func expectFree(g *gpustate.GPU, in *Input) expectation {
 // occupantOf finds the task in Running that a claim on g belongs to, or -1.
 func occupantOf(c gpustate.Claim, g *gpustate.GPU, in *Input) int {
 	return slices.IndexFunc(in.Running, func(o Occupant) bool { return c.Mine && o.ID == c.Task && slices.Contains(o.UUIDs, g.UUID) })
-}
-
-// KindOf groups tasks that should take about as long: those whose names and
-// commands differ only in numbers, as the runs of a sweep do.
-func KindOf(name, command string) uint64 {
-	h := fnv.New64a()
-	h.Write([]byte(strings.Map(func(r rune) rune {
-		if strings.ContainsRune("0123456789.- ", r) {
-			return -1
-		}
-		return r
-	}, name+"\n"+command)))
-	return h.Sum64()
-}
-
-// History remembers how long finished tasks took. The zero value is empty.
-type History struct {
-	kinds map[uint64]*sample
-	all   sample
-}
-
-// maxKinds bounds the memory of a runner that is up for months.
-const maxKinds = 10_000
-
-// A sample is the latest durations of some tasks.
-type sample struct {
-	recent  []time.Duration
-	typical time.Duration
-}
-
-const sampleSize = 32
-
-func (s *sample) add(took time.Duration) {
-	s.recent = append(s.recent[max(len(s.recent)+1-sampleSize, 0):], took)
-	sorted := slices.Clone(s.recent)
-	slices.Sort(sorted)
-	s.typical = sorted[len(sorted)/2]
-}
-
-// Add records a task that succeeded.
-func (h *History) Add(kind uint64, gpus int, took time.Duration) {
-	took = max(took, time.Millisecond)
-	key := kind + uint64(gpus)
-	if h.kinds[key] == nil {
-		if h.kinds == nil || len(h.kinds) == maxKinds {
-			h.kinds = map[uint64]*sample{}
-		}
-		h.kinds[key] = &sample{}
-	}
-	h.kinds[key].add(took)
-	h.all.add(took)
-}
-
-// typical is the median of the tasks most like this one, or 0 if none has finished.
-func (h *History) typical(kind uint64, gpus int) time.Duration {
-	if h == nil {
-		return 0
-	}
-	if s := h.kinds[kind+uint64(gpus)]; s != nil {
-		return s.typical
-	}
-	return h.all.typical
 }

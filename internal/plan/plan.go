@@ -1,11 +1,10 @@
-// Package plan decides which tasks start where.
 package plan
 
 import (
-	"slices"
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/reason"
 	"gpuqueue/internal/task"
 )
 
@@ -22,7 +21,7 @@ type Limits struct {
 // Options are what a task asks for.
 type Options = task.Options
 
-// A Candidate is a waiting task, as Plan sees it.
+// A Candidate is a waiting task.
 type Candidate struct {
 	ID int64
 	*Options
@@ -31,10 +30,10 @@ type Candidate struct {
 	Kind  uint64    // equal for tasks that should take about as long; see KindOf
 	Alone bool      // it ran out of memory while sharing
 	// Held marks a task that something other than GPUs keeps back, such as a
-	// dependency. Plan passes over it and gives it no reason.
+	// dependency. It is left out of the plan, and gets no reason.
 	Held bool
-	// Front is when Decision.Fronts listed it, and zero until then. Patience runs
-	// from here: from Since, a day-old queue would allow no guess at all.
+	// Front is when Decision.Fronts listed it, and zero until then. Patience runs from here.
+	// If it ran from Since, every task of a day-old queue would be overdue.
 	Front time.Time
 }
 
@@ -45,45 +44,45 @@ type Occupant struct {
 	UUIDs   []string
 }
 
-// Input is everything that Plan decides from.
+// Input is everything that a plan is made from.
 type Input struct {
 	Now     time.Time
-	Waiting []*Candidate // those that need GPUs, by priority, then file order
+	Waiting []*Candidate // those that need GPUs: bumped ones, then by priority, then in file order
 	Light   []*Candidate // those that need none, in the same order
 	Running []Occupant
 	Survey  gpustate.Survey // its claims include those of Running
 	Limits  Limits
 	History *History // may be nil
+	Bumped  []int64  // the ids of the tasks that `gpuqueue bump` has put first
 
-	LightSlots int       // how many tasks without a GPU may run at once
+	LightLimit int       // how many tasks without a GPU may run at once
 	Since      time.Time // the caller's own place in line, as in gpustate.Waiter
 	User       string    // the caller, as gpustate.Process names users
 	Foreground bool      // the caller is `gpuqueue run`
 	Seed       uint64    // for the random order
-	// Explain asks for every task's reason. Without it Plan stops as soon as nothing more can start.
+	// Explain asks for every task's reason. Without it planning stops as soon as nothing more can start.
 	Explain bool
-
-	Bumped []int64 // the ids of the tasks that `gpuqueue bump` has put first
 }
 
 // A Decision says which tasks start now and why others wait.
 type Decision struct {
 	Starts []Start
-	// Next is the first task that waits for GPUs, Reason says why, and Wanted
-	// lists the GPUs it could use, for the caller's place in line. A task that
-	// outside work blocks is Next only if none close behind it has better hopes.
-	// Post Wanted as it is: at the cap, its entries are marked for the user's own runners.
+
+	// Next is the first task that waits for GPUs, and Reason says why. A task that
+	// outside work blocks is Next only if all those close behind it are blocked too.
 	Next   *Candidate
-	Reason string
+	Reason reason.Reason
+	// Wanted lists the GPUs that Next could use, with marks. Place posts it as it is.
 	Wanted []string
+	// OverdueSince is the Front of Next, once that is overdue among others who compete.
+	// The caller's place in line must then be no younger, whatever else it has started.
+	OverdueSince time.Time
+
 	// Fronts lists the tasks that have just reached the front of the queue and
 	// must wait there. The caller sets their Front to Now.
 	Fronts []*Candidate
 	// Reasons has, under Explain, every task that is neither held nor started.
-	Reasons map[int64]string
-
-	// OverdueSince is the Front of Next, once that is overdue. The caller's place in line is then no younger.
-	OverdueSince time.Time
+	Reasons map[int64]reason.Reason
 }
 
 // A Start puts a task on GPUs.
@@ -102,138 +101,17 @@ func (d Decision) Place(since time.Time, foreground bool) *gpustate.Waiter {
 	return &gpustate.Waiter{Foreground: foreground, Since: since, Need: d.Next.Need, UUIDs: d.Wanted}
 }
 
-// OnMachine says which tasks start now and why the others wait. It does no I/O,
-// reads no clock and changes nothing that it is given.
+// OnMachine says which tasks start now on this machine's GPUs, and why the others wait.
 func OnMachine(in Input) Decision {
-	t := newTally(&in)
-	t.startLight(len(in.Light), "")
+	d := newDraft(&in)
+	d.startLight(unlimited, nil)
 	if in.Survey.Problem != "" {
-		t.refuseRest(in.Survey.Problem)
+		d.refuseAll(reason.DriverProblem{Problem: in.Survey.Problem})
 	} else if len(in.Waiting) > 0 {
-		p := newPlanner(t)
-		p.walk()
+		p := newPlanner(d)
+		p.offerGPUs()
 		p.explain()
-		p.markPlace()
+		p.takePlace()
 	}
-	return t.Decision
-}
-
-// lookahead bounds the search for a Next that outside work does not block,
-// so that a full machine costs the same however long the queue is.
-const lookahead = 32
-
-// walk offers the GPUs to each task in turn.
-func (p *planner) walk() {
-	hopeful, refused := false, 0
-	for _, c := range p.in.Waiting {
-		if c.Held || p.groupFull(c) {
-			continue
-		}
-		pool := p.poolFor(c)
-		if p.open && p.tryStart(c, pool) {
-			continue
-		}
-		if refused++; p.Next == nil || !hopeful && p.attainable(c, pool) {
-			p.Next, hopeful = c, p.attainable(c, pool)
-		}
-		if p.in.Limits.Patience == 0 {
-			return
-		}
-		if p.open {
-			p.reserve(c, pool)
-		} else if hopeful || refused >= lookahead {
-			return
-		}
-	}
-}
-
-// A tally is a Decision in the making, with the counts that hold on any backend.
-type tally struct {
-	Decision
-	in      *Input
-	groups  map[string]int // running tasks of each limited group
-	started map[*Candidate]bool
-}
-
-func newTally(in *Input) *tally {
-	t := &tally{in: in, groups: map[string]int{}, started: map[*Candidate]bool{}}
-	if in.Explain {
-		t.Reasons = make(map[int64]string, len(in.Waiting)+len(in.Light))
-	}
-	for _, o := range in.Running {
-		if o.GroupLimit > 0 {
-			t.groups[o.Group]++
-		}
-	}
-	return t
-}
-
-func (t *tally) groupFull(c *Candidate) bool {
-	return c.GroupLimit > 0 && t.groups[c.Group] >= c.GroupLimit
-}
-
-// overdue reports whether a task at the front has waited there beyond the user's patience.
-func (t *tally) overdue(c *Candidate) bool {
-	if c.Front.IsZero() {
-		if !slices.Contains(t.Fronts, c) {
-			t.Fronts = append(t.Fronts, c)
-		}
-		return false
-	}
-	return t.in.Now.Sub(c.Front) >= t.in.Limits.Patience
-}
-
-func (t *tally) bumped(c *Candidate) bool { return slices.Contains(t.in.Bumped, c.ID) }
-
-// urgentReservation returns the reservation that keeps guesses from passing c,
-// if c was bumped or has a higher priority than some task that waits.
-func (t *tally) urgentReservation(c *Candidate) (r reservation, urgent bool) {
-	bumped := t.bumped(c)
-	lowest := t.in.Waiting[len(t.in.Waiting)-1].Priority
-	return reservation{task: c, rule: passWithinLimits, lowerOnly: !bumped}, bumped || c.Priority > lowest
-}
-
-func (t *tally) add(s Start) {
-	t.Starts = append(t.Starts, s)
-	t.started[s.Task] = true
-	if s.Task.GroupLimit > 0 {
-		t.groups[s.Task.Group]++
-	}
-}
-
-// startLight starts up to most tasks that need no GPU; beyond says why no more.
-func (t *tally) startLight(most int, beyond string) {
-	if len(t.in.Light) == 0 {
-		return
-	}
-	free := t.in.LightSlots
-	for _, o := range t.in.Running {
-		if o.Need == 0 {
-			free--
-		}
-	}
-	if free <= most {
-		most, beyond = free, lightReason(t.in.LightSlots)
-	}
-	for _, c := range t.in.Light {
-		if most <= 0 {
-			break
-		}
-		if !c.Held && !t.groupFull(c) {
-			t.add(Start{Task: c})
-			most--
-		}
-	}
-	t.giveReasons(t.in.Light, func(*Candidate) string { return beyond })
-}
-
-// refuseRest gives every task that still waits for GPUs the same reason.
-func (t *tally) refuseRest(reason string) {
-	for _, c := range t.in.Waiting {
-		if !c.Held && !t.started[c] && !t.groupFull(c) {
-			t.Next, t.Reason = c, reason
-			break
-		}
-	}
-	t.giveReasons(t.in.Waiting, func(*Candidate) string { return reason })
+	return d.Decision
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/reason"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
 )
@@ -21,7 +22,7 @@ type scene struct {
 }
 
 func newScene(gpus int) *scene {
-	s := &scene{Input: Input{Now: time.Unix(1e9, 0), Limits: Limits{Patience: 24 * time.Hour}, History: &History{}, LightSlots: 2, User: "me"}}
+	s := &scene{Input: Input{Now: time.Unix(1e9, 0), Limits: Limits{Patience: 24 * time.Hour}, History: &History{}, LightLimit: 2, User: "me"}}
 	for i := range gpus {
 		s.Survey.GPUs = append(s.Survey.GPUs, gpustate.GPU{
 			Index: i, UUID: fmt.Sprintf("GPU-%02dab", i), Name: "NVIDIA H100 80GB HBM3", Total: 81559 * text.MiB, Usable: 81000 * text.MiB,
@@ -64,7 +65,10 @@ func (s *scene) put(start Start, at time.Time) {
 
 func (s *scene) occupy(i int, gib int64) {
 	g := s.gpu(i)
-	g.State, g.Reason, g.Outside, g.Used = gpustate.Occupied, "used by another user (pid 4242)", gib*text.GiB, gib*text.GiB
+	g.State = gpustate.Occupied
+	g.Reason = "used by another user (pid 4242)"
+	g.Outside = gib * text.GiB
+	g.Used = g.Outside
 	g.Processes = []gpustate.Process{{PID: 4242, User: "other", Memory: g.Used}}
 }
 
@@ -121,7 +125,7 @@ func checkPlans(t *testing.T, cases []planCase) {
 			if got := startsOf(d); got != c.starts {
 				t.Errorf("starts %q, want %q; reasons %v", got, c.starts, d.Reasons)
 			}
-			if got := d.Reasons[s.lastID]; !strings.Contains(got, c.reason) {
+			if got := reason.Text(d.Reasons[s.lastID]); !strings.Contains(got, c.reason) {
 				t.Errorf("reason %q, want %q", got, c.reason)
 			}
 		})
@@ -219,7 +223,9 @@ func TestPlanPlacement(t *testing.T) {
 		}, "1@1,3", ""},
 		{"one model", 3, func(s *scene) { s.gpu(0).Name = "NVIDIA L4"; s.wait(2, opts{}) }, "1@1,2", ""},
 		{"devices", 5, func(s *scene) {
-			s.gpu(0).Name, s.gpu(1).Name, s.gpu(2).Name = "NVIDIA A100", "NVIDIA A10", "NVIDIA GeForce RTX 4090"
+			for i, name := range []string{"NVIDIA A100", "NVIDIA A10", "NVIDIA GeForce RTX 4090"} {
+				s.gpu(i).Name = name
+			}
 			for _, word := range []string{"a10", "4090", "4", "gpu-03", "A10"} {
 				s.wait(1, pinned(word))
 			}
@@ -329,6 +335,14 @@ func TestPlanTurns(t *testing.T) {
 			s.line(waiter{Need: 1})
 			s.wait(1, opts{})
 		}, "", "left for other"},
+		{"as is a small process on a card in exclusive mode", 2, func(s *scene) {
+			s.Since = s.Now.Add(-time.Hour)
+			s.occupy(0, 0)
+			s.gpu(0).Exclusive = true
+			s.gpu(0).Processes[0].User = s.User
+			s.line(waiter{Need: 1})
+			s.wait(1, opts{})
+		}, "", "left for other"},
 		{"then longest waiting", 1, func(s *scene) { s.Since = s.Now.Add(-time.Hour); s.line(waiter{Need: 1}); s.wait(1, opts{}) }, "1@0", ""},
 		{"foreground first", 1, func(s *scene) {
 			s.Since = s.Now.Add(-time.Hour)
@@ -357,6 +371,27 @@ func TestPlanTurns(t *testing.T) {
 	})
 }
 
+func TestReasonCodes(t *testing.T) {
+	for code, build := range map[reason.Code]func(s *scene){
+		"gpus_busy":       func(s *scene) { s.occupy(0, 1); s.claim(1) },
+		"at_cap":          func(s *scene) { s.Limits.MaxPerUser = 1; s.run(0, opts{}, 0) },
+		"reserved":        func(s *scene) { s.run(0, opts{}, 0); s.wait(2, opts{}) },
+		"behind_in_line":  func(s *scene) { s.claim(0); s.line(gpustate.Waiter{Need: 1}) },
+		"behind_in_order": func(s *scene) { s.Limits.Patience = 0; s.claim(0); s.wait(2, opts{}) },
+		"leave_free":      func(s *scene) { s.Limits.LeaveFree = 1; s.claim(0) },
+		"array_limit":     func(s *scene) { s.run(0, opts{Group: "a", GroupLimit: 1}, 0) },
+		"driver_problem":  func(s *scene) { s.Survey.Problem = "no driver" },
+	} {
+		s := newScene(2)
+		s.Explain = true
+		build(s)
+		c := s.wait(1, opts{Group: "a", GroupLimit: 1})
+		if got := OnMachine(s.Input).Reasons[c.ID]; got == nil || got.Code() != code {
+			t.Errorf("want %s, got %#v", code, got)
+		}
+	}
+}
+
 func TestPlanWanted(t *testing.T) {
 	for name, c := range map[string]struct {
 		build func(s *scene)
@@ -379,7 +414,7 @@ func TestPlanWanted(t *testing.T) {
 		s := newScene(2)
 		c.build(s)
 		s.wait(1, opts{})
-		if d := OnMachine(s.Input); strings.Join(d.Wanted, " ") != c.want || d.Next == nil || d.Reason == "" {
+		if d := OnMachine(s.Input); strings.Join(d.Wanted, " ") != c.want || d.Next == nil || d.Reason == nil {
 			t.Errorf("%s: got %+v, want %q", name, d, c.want)
 		}
 	}
@@ -387,7 +422,9 @@ func TestPlanWanted(t *testing.T) {
 
 func TestImpossible(t *testing.T) {
 	s := newScene(5)
-	s.gpu(2).Total, s.gpu(3).Slice, s.gpu(4).State = 24*text.GiB, true, gpustate.Excluded
+	s.gpu(2).Total = 24 * text.GiB
+	s.gpu(3).Slice = true
+	s.gpu(4).State = gpustate.Excluded
 	for _, c := range []struct {
 		need   int
 		o      opts
@@ -408,12 +445,12 @@ func TestImpossible(t *testing.T) {
 		{1, sized(81), Limits{}, "has 79.6G"},
 		{3, sized(30), Limits{}, "on only 2"},
 	} {
-		if got := Impossible(s.task(c.need, c.o), s.Survey.GPUs, c.limits); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+		if got := reason.Text(Impossible(s.task(c.need, c.o), s.Survey.GPUs, c.limits)); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%d GPUs, %+v: got %q, want %q", c.need, c.o, got, c.want)
 		}
 	}
 	silent := []gpustate.GPU{{State: gpustate.Unavailable}}
-	if got := Impossible(s.task(1, opts{VRAM: 1 << 40, Devices: []string{"A100"}}), silent, Limits{}); got != "" {
+	if got := Impossible(s.task(1, opts{VRAM: 1 << 40, Devices: []string{"A100"}}), silent, Limits{}); got != nil {
 		t.Errorf("a card that may come back: %q", got)
 	}
 }
@@ -434,12 +471,12 @@ func TestPlanCluster(t *testing.T) {
 		{Room{Held: 3, Jobs: 9}, "3@0", ""}, // a job from elsewhere blocks the big task
 		{Room{Held: 0, Jobs: 9}, "2@0,0,0,0", "you hold 4"},
 	} {
-		if d := OnCluster(s.Input, c.room); startsOf(d) != c.starts || !strings.Contains(d.Reasons[3], c.reason) {
+		if d := OnCluster(s.Input, c.room); startsOf(d) != c.starts || !strings.Contains(reason.Text(d.Reasons[3]), c.reason) {
 			t.Errorf("%+v: got %q and %v", c.room, startsOf(d), d.Reasons)
 		}
 	}
 	s.Waiting = s.Waiting[:2]
-	if d := OnCluster(s.Input, Room{Held: 2, Jobs: 9}); !strings.Contains(d.Reasons[3], "held for task 2") || !slices.Equal(d.Fronts, s.Waiting[:1]) {
+	if d := OnCluster(s.Input, Room{Held: 2, Jobs: 9}); !strings.Contains(reason.Text(d.Reasons[3]), "held for task 2") || !slices.Equal(d.Fronts, s.Waiting[:1]) {
 		t.Errorf("got %+v", d)
 	}
 }

@@ -1,23 +1,25 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/reason"
 )
 
-// A reservation protects the start of a task, or of another waiter. A task
-// that would outlast it is bound by its budgets: the suitable GPUs that it can
-// spare, and what the cap and --leave-free can.
+// A reservation protects the start of a task of this queue, or of a waiter.
+//
+// It names no GPUs, since nobody knows which will be free first. Instead it opens two budgets,
+// which bind every task that may not pass it: how many of the suitable GPUs it can do without,
+// and how much of what the cap and --leave-free allow.
 type reservation struct {
-	task      *Candidate // or
-	waiter    *gpustate.Waiter
-	at        time.Duration // from now
+	task      *Candidate       // nil for a waiter's
+	waiter    *gpustate.Waiter // nil for a task's
+	at        time.Duration    // how long from now it should start
 	rule      passRule
 	lowerOnly bool // it binds only tasks of a lower priority than its own
-	budgets   budgets
+	budgets   budgetSet
 }
 
 // A passRule says which tasks may use what a reservation holds, until it is needed.
@@ -36,86 +38,71 @@ const (
 	passNever
 )
 
-const maxReservations = 31 // two budgets each, after the user's own two
-
-// admits reports whether c, which should take as long as e says, may pass.
-func (r *reservation) admits(c *Candidate, e expectation) bool {
+// letsPass reports whether c, which should take so long, may pass.
+func (r *reservation) letsPass(c *Candidate, takes expectation) bool {
 	if r.lowerOnly && c.Priority >= r.task.Priority {
 		return true
 	}
 	switch r.rule {
 	case passOnGuess:
-		return e.basis != unknown && e.in <= r.at
+		return takes.basis != unknown && takes.in <= r.at
 	case passWithTime, passWithinLimits:
-		return e.basis == certain && e.in <= r.at
+		return takes.basis == certain && takes.in <= r.at
 	}
 	return false
 }
 
-// ending says how the reservation's start is worked out.
-func (r *reservation) ending() ending {
+// endReader says what the reservation believes about the ends of running tasks.
+func (r *reservation) endReader() endReader {
 	if r.rule == passWithinLimits {
 		return limitedEnd
 	}
 	return expectedEnd
 }
 
-// attainable reports whether the GPU will be idle once its claims end.
-func (s *slot) attainable() bool { return s.State == gpustate.Quiet || s.State == gpustate.Settling }
-
-// attainable reports whether c could start once all claims have ended.
-func (p *planner) attainable(c *Candidate, pool *pool) bool {
-	return c.Need <= min(pool.attainable, p.reach)
-}
-
-// allowedAt says how many GPUs the cap and --leave-free should allow after a while.
-func (p *planner) allowedAt(at time.Duration, end ending) int {
-	capLeft, idleLeft := p.left[capBudget], p.left[idleBudget]
-	for i := range p.slots {
-		// Hand-started work, which may never end, keeps its place under the cap.
-		if s := &p.slots[i]; s.attainable() && end(s.free) <= at {
-			if s.mine {
-				capLeft++
-			}
-			if !s.idle {
-				idleLeft++
-			}
-		}
+func (r *reservation) holder() reason.Holder {
+	if r.waiter != nil {
+		return holderOf(r.waiter)
 	}
-	return min(capLeft, idleLeft)
+	return reason.Holder{Task: r.task.ID, NonePass: r.rule == passNever}
 }
 
-// reserve gives a task that cannot start its reservations, if it is the first to
-// wait for some of its GPUs. A task for one GPU takes the next that is free,
-// so it needs one only against sharing tasks, when it is overdue or urgent.
-func (p *planner) reserve(c *Candidate, pool *pool) {
-	if pool.fronted || !p.attainable(c, pool) {
+func holderOf(w *gpustate.Waiter) reason.Holder {
+	return reason.Holder{Waiter: true, User: w.User, Mine: w.Mine, Foreground: w.Foreground}
+}
+
+// reserveFor gives a task that cannot start its reservations, if it is at the front.
+// A task for one GPU takes the next that is free, so it needs one only when it is
+// overdue or urgent, to stop sharing tasks from keeping every GPU busy.
+func (p *planner) reserveFor(c *Candidate, pool *pool) {
+	if pool.hasFront || !p.attainable(c, pool) {
 		return
 	}
-	pool.fronted = true
+	pool.hasFront = true
 	gpus := p.bySoonest(pool.gpus, expectedEnd)
 
-	if slices.ContainsFunc(gpus, func(i int) bool { return !p.slots[i].covered }) {
-		r := reservation{task: c, rule: p.ruleFor(c)}
-		if c.Need > 1 || r.rule != passOnGuess {
+	if slices.ContainsFunc(gpus, func(i int) bool { return !p.gpus[i].reserved }) {
+		p.reachFront(c)
+		if c.Need > 1 || p.overdue(c) {
 			for _, i := range gpus {
-				p.slots[i].covered = true
+				p.gpus[i].reserved = true
 			}
-			p.hold(r, c.Need, gpus)
+			p.addReservation(reservation{task: c, rule: p.ruleForTask(c)}, c.Need, gpus)
 		}
 	}
 
+	// This is a second reservation, because tasks of equal priority are bound by the first only.
 	r, urgent := p.urgentReservation(c)
-	if urgent && slices.ContainsFunc(gpus, func(i int) bool { return !p.slots[i].urgent }) {
+	if urgent && slices.ContainsFunc(gpus, func(i int) bool { return !p.gpus[i].reservedUrgent }) {
 		for _, i := range gpus {
-			p.slots[i].urgent = true
+			p.gpus[i].reservedUrgent = true
 		}
-		p.hold(r, c.Need, gpus)
+		p.addReservation(r, c.Need, gpus)
 	}
 }
 
-// ruleFor says who may pass a task at the front, by how long it has waited there.
-func (p *planner) ruleFor(c *Candidate) passRule {
+// ruleForTask says who may pass a task at the front, by how long it has waited there.
+func (p *planner) ruleForTask(c *Candidate) passRule {
 	switch {
 	case !p.overdue(c):
 		return passOnGuess
@@ -125,81 +112,115 @@ func (p *planner) ruleFor(c *Candidate) passRule {
 	return passWithTime
 }
 
-// bySoonest returns the attainable GPUs among these, in the order they should become free.
-func (p *planner) bySoonest(gpus []int, end ending) []int {
-	gpus = slices.DeleteFunc(slices.Clone(gpus), func(i int) bool { return !p.slots[i].attainable() })
-	slices.SortStableFunc(gpus, func(a, b int) int { return cmp.Compare(end(p.slots[a].free), end(p.slots[b].free)) })
-	return gpus
+// addReservation reserves need of these attainable GPUs: it works out when, and opens the two budgets.
+func (p *planner) addReservation(r reservation, need int, gpus []int) {
+	gpuBudget := firstReservationBudget + budget(2*len(p.reservations))
+	limitBudget := gpuBudget + 1
+	if limitBudget >= maxBudgets {
+		return
+	}
+	r.budgets.add(gpuBudget)
+	r.budgets.add(limitBudget)
+
+	end := r.endReader()
+	gpus = p.bySoonest(gpus, end)
+	r.at = end(p.gpus[gpus[need-1]].free)
+	// The caller's limits apply to its own tasks and to its user's other waiters.
+	limited := r.waiter == nil || r.waiter.Mine && need <= p.allowedAt(forever, end)
+	if limited {
+		r.at = p.whenAllowed(need, r.at, end)
+	}
+
+	firm := p.isFirm(&r)
+	spareGPUs := -need
+	for _, i := range gpus {
+		g := &p.gpus[i]
+		freeInTime := g.free.in <= r.at
+		if firm || freeInTime {
+			g.draws.add(gpuBudget)
+		}
+		if g.idle || !firm && freeInTime {
+			spareGPUs++
+		}
+	}
+	p.budgets.set(gpuBudget, spareGPUs)
+
+	spareLimit := unlimited
+	if limited {
+		spareLimit = p.allowedAt(r.at, end) - need
+	}
+	if limited && firm {
+		spareLimit = min(spareLimit, p.spareLimitNow(need, gpus))
+	}
+	for i := range p.gpus {
+		if g := &p.gpus[i]; firm || g.free.in <= r.at {
+			g.draws.add(limitBudget)
+		}
+	}
+	p.budgets.set(limitBudget, spareLimit)
+
+	p.reservations = append(p.reservations, r)
 }
 
-// earliest finds the first time, from a given one on, when the limits should allow need GPUs.
-func (p *planner) earliest(need int, from time.Duration, end ending) time.Duration {
+// isFirm reports whether a reservation counts only on what is free now.
+//
+// Otherwise it counts on the GPUs that should be free by its start, and gives away the rest.
+// But guesses change as tasks run, so each new plan could give away a GPU that the last had kept.
+// That is borne only for a task of this queue that is neither overdue nor urgent.
+func (p *planner) isFirm(r *reservation) bool {
+	switch {
+	case r.rule == passWithinLimits || r.rule == passNever:
+		return true
+	case r.rule == passOnGuess && r.waiter == nil:
+		return false
+	}
+	return slices.ContainsFunc(p.gpus, func(g gpu) bool { return g.free.in <= r.at && g.free.basis != certain })
+}
+
+// spareLimitNow says how much the cap and --leave-free allow now, beyond need of these GPUs.
+func (p *planner) spareLimitNow(need int, gpus []int) int {
+	// A GPU that the user holds brings its room under the cap along when it becomes free.
+	notHeld := 0
+	for _, i := range gpus {
+		if !p.gpus[i].mine {
+			notHeld++
+		}
+	}
+	spare := p.budgets.left[capBudget] - min(need, notHeld)
+	if p.in.Limits.LeaveFree > 0 {
+		spare = min(spare, p.budgets.left[idleBudget]-need)
+	}
+	return spare
+}
+
+// allowedAt says how many GPUs the cap and --leave-free should allow after a while.
+func (p *planner) allowedAt(at time.Duration, end endReader) int {
+	underCap := p.budgets.left[capBudget]
+	idle := p.budgets.left[idleBudget]
+	for i := range p.gpus {
+		g := &p.gpus[i]
+		// Outside work may never end, so the user's own keeps its room under the cap.
+		if !g.attainable() || end(g.free) > at {
+			continue
+		}
+		if g.mine {
+			underCap++
+		}
+		if !g.idle {
+			idle++
+		}
+	}
+	return min(underCap, idle)
+}
+
+// whenAllowed finds the first time, from a given one on, when the limits should allow need GPUs.
+func (p *planner) whenAllowed(need int, from time.Duration, end endReader) time.Duration {
 	at := from
 	for _, i := range p.bySoonest(p.order, end) {
 		if p.allowedAt(at, end) >= need {
 			break
 		}
-		at = max(at, end(p.slots[i].free))
+		at = max(at, end(p.gpus[i].free))
 	}
 	return at
-}
-
-// certainBy reports whether time limits ensure that the GPUs expected by then will be free.
-func (p *planner) certainBy(at time.Duration) bool {
-	return !slices.ContainsFunc(p.slots, func(s slot) bool { return s.free.in <= at && s.free.basis != certain })
-}
-
-// hold records a reservation for need of the GPUs, and opens its budgets.
-func (p *planner) hold(r reservation, need int, gpus []int) {
-	if len(p.reservations) == maxReservations {
-		return
-	}
-	spareBudget := 2 + 2*len(p.reservations)
-	slackBudget := spareBudget + 1
-	r.budgets = 1<<spareBudget | 1<<slackBudget
-
-	end := r.ending()
-	gpus = p.bySoonest(gpus, end)
-	r.at = end(p.slots[gpus[need-1]].free)
-	// The caller's limits bind its own tasks and its user's other waiters.
-	slack := unlimited
-	if r.waiter == nil || r.waiter.Mine && need <= p.allowedAt(forever, end) {
-		r.at = p.earliest(need, r.at, end)
-		slack = p.allowedAt(r.at, end) - need
-	}
-
-	// Guesses change as tasks run, so each new one could give away a GPU that
-	// the last had kept. A firm reservation counts on idle GPUs alone.
-	firm := r.rule >= passWithinLimits || (r.rule == passWithTime || r.waiter != nil) && !p.certainBy(r.at)
-	if firm && slack != unlimited {
-		// A GPU that the user holds brings its room under the cap along.
-		notHeld := 0
-		for _, i := range gpus {
-			if !p.slots[i].mine {
-				notHeld++
-			}
-		}
-		slack = min(slack, p.left[capBudget]-min(need, notHeld))
-		if p.in.Limits.LeaveFree > 0 {
-			slack = min(slack, p.left[idleBudget]-need)
-		}
-	}
-	spare := -need
-	for _, i := range gpus {
-		s := &p.slots[i]
-		if firm || s.free.in <= r.at {
-			s.draws |= 1 << spareBudget
-		}
-		if s.idle || !firm && s.free.in <= r.at {
-			spare++
-		}
-	}
-	for i := range p.slots {
-		if s := &p.slots[i]; firm || s.free.in <= r.at {
-			s.draws |= 1 << slackBudget
-		}
-	}
-	p.setBudget(spareBudget, spare)
-	p.setBudget(slackBudget, slack)
-	p.reservations = append(p.reservations, r)
 }

@@ -2,7 +2,7 @@
 //
 //	go run ./internal/replay [-gpus 8] [-load 0.7] [-patience 24h] TRACE.csv
 //
-// docs/scheduling.md describes the method.
+// docs/performance.md describes the method.
 package main
 
 import (

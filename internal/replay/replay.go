@@ -69,7 +69,8 @@ func replay(jobs []job, gpus int, p policy) (outcome, error) {
 	if len(m.Waiting) > 0 {
 		return out, errors.New("a job needs more GPUs than the machine has; raise -gpus")
 	}
-	out.meanWait, out.span = time.Duration(waited/float64(len(jobs))), m.Now.Sub(epoch)
+	out.meanWait = time.Duration(waited / float64(len(jobs)))
+	out.span = m.Now.Sub(epoch)
 	out.busy = work / float64(gpus) / float64(max(out.span, 1))
 	return out, nil
 }

@@ -9,20 +9,15 @@ import (
 
 // TimeLeft estimates how long the running and waiting tasks will take; 0 if nothing is known.
 // It deals the tasks out in order to the GPUs that the user can expect, and ignores dependencies.
+// It counts in seconds, since a million long tasks would overflow a Duration.
 func TimeLeft(in Input) time.Duration {
-	usual := usualDuration(&in)
+	usual := usualSeconds(&in)
 	if usual == 0 {
 		return 0
 	}
-	// Seconds, since a million long tasks would overflow a Duration.
-	took := func(c *Candidate) float64 {
-		if e := expect(c, in.History); e.basis != unknown {
-			return e.in.Seconds()
-		}
-		return usual
-	}
 	count, size := capacity(&in)
-	gpus, light := make(lanes, count), make(lanes, min(max(in.LightSlots, 1), len(in.Light)+len(in.Running)+1))
+	gpus := make(lanes, count)
+	light := make(lanes, min(max(in.LightLimit, 1), len(in.Light)+len(in.Running)+1))
 	longest := 0.0
 	deal := func(c *Candidate, need int, seconds float64) {
 		longest = max(longest, seconds)
@@ -32,24 +27,33 @@ func TimeLeft(in Input) time.Duration {
 			gpus.add(need, seconds/float64(perCard(c, size, in.Limits)))
 		}
 	}
+
 	for _, o := range in.Running {
 		deal(o.Candidate, max(o.Need, len(o.UUIDs)), expectEnd(o, &in).in.Seconds())
 	}
 	for _, list := range [][]*Candidate{in.Waiting, in.Light} {
 		for _, c := range list {
-			deal(c, c.Need, took(c))
+			seconds := usual
+			if e := expect(c, in.History); e.basis != unknown {
+				seconds = e.in.Seconds()
+			}
+			deal(c, c.Need, seconds)
 		}
 	}
+
 	const century = 100 * 365 * 24 * 3600
-	return time.Duration(min(max(longest, slices.Max(gpus), slices.Max(light)), century) * float64(time.Second))
+	seconds := max(longest, slices.Max(gpus), slices.Max(light))
+	return time.Duration(min(seconds, century) * float64(time.Second))
 }
 
-// usualDuration is the mean in seconds of the expectations there are, for tasks without one.
-func usualDuration(in *Input) float64 {
-	sum, count := 0.0, 0
+// usualSeconds is the mean of the expectations there are. It stands in for tasks that have none.
+func usualSeconds(in *Input) float64 {
+	sum := 0.0
+	count := 0
 	note := func(c *Candidate) {
 		if e := expect(c, in.History); e.basis != unknown {
-			sum, count = sum+e.in.Seconds(), count+1
+			sum += e.in.Seconds()
+			count++
 		}
 	}
 	for _, o := range in.Running {
@@ -61,22 +65,32 @@ func usualDuration(in *Input) float64 {
 	return sum / float64(max(count, 1))
 }
 
+// maxLanes keeps an absurd cap from costing memory.
+const maxLanes = 4096
+
 // capacity says how many GPUs the queue can expect to use, and the largest one's memory.
 func capacity(in *Input) (count int, size int64) {
-	for _, g := range in.Survey.GPUs {
-		if g.State == gpustate.Quiet && (len(g.Claims) == 0 || g.Claims[0].Mine) {
-			count, size = count+1, max(size, g.Usable)
+	limit := min(in.Limits.MaxPerUser, maxLanes)
+	if len(in.Survey.GPUs) == 0 {
+		// On a cluster there is only the cap to go by, or else what runs now.
+		if limit > 0 {
+			return limit, 0
 		}
-	}
-	count -= in.Limits.LeaveFree
-	if limit := min(in.Limits.MaxPerUser, 4096); limit > 0 && (count > limit || len(in.Survey.GPUs) == 0) {
-		count = limit
-	}
-	if len(in.Survey.GPUs) == 0 && in.Limits.MaxPerUser == 0 {
-		count = 0
 		for _, o := range in.Running {
 			count += o.Need
 		}
+		return max(count, 1), 0
+	}
+
+	for _, g := range in.Survey.GPUs {
+		if g.State == gpustate.Quiet && (len(g.Claims) == 0 || g.Claims[0].Mine) {
+			count++
+			size = max(size, g.Usable)
+		}
+	}
+	count -= in.Limits.LeaveFree
+	if limit > 0 {
+		count = min(count, limit)
 	}
 	return max(count, 1), size
 }
@@ -96,7 +110,7 @@ func perCard(c *Candidate, size int64, limits Limits) int {
 	return fit
 }
 
-// lanes holds, in ascending order, when each GPU or slot will be free.
+// lanes holds, in ascending order, when each GPU, or each place for a light task, will be free.
 type lanes []float64
 
 // add puts a task on the first lanes to be free.

@@ -37,7 +37,9 @@ func drawScene(t *rapid.T) *scene {
 		g := s.gpu(i)
 		g.Exclusive, g.Slice = oneIn(t, 8), oneIn(t, 8)
 		if oneIn(t, 5) {
-			g.Name, g.Total, g.Usable = "NVIDIA L4", 23*text.GiB, 22*text.GiB
+			g.Name = "NVIDIA L4"
+			g.Total = 23 * text.GiB
+			g.Usable = 22 * text.GiB
 		}
 	}
 	return s
@@ -61,7 +63,7 @@ func (s *scene) drawTask(t *rapid.T) {
 	if oneIn(t, 5) {
 		o.Devices = []string{fmt.Sprint(between(t, 0, 3)), fmt.Sprint(between(t, 0, 3))}
 	}
-	if c := s.task(need, o); Impossible(c, s.Survey.GPUs, s.Limits) == "" {
+	if c := s.task(need, o); Impossible(c, s.Survey.GPUs, s.Limits) == nil {
 		s.Waiting = append(s.Waiting, c)
 	}
 }
@@ -111,7 +113,9 @@ func (s *scene) checkStart(t *rapid.T, start Start) {
 	if n < c.Need || n > max(c.Need, c.MaxGPUs) || len(slices.Compact(slices.Clone(start.GPUs))) != n || !slices.IsSorted(start.GPUs) {
 		t.Fatalf("task %d needs %d and got %v", c.ID, c.Need, start.GPUs)
 	}
-	held, idle, joins := s.held(), s.count((*gpustate.GPU).Idle), false
+	held := s.held()
+	idle := s.count((*gpustate.GPU).Idle)
+	joins := false
 	for _, i := range start.GPUs {
 		g := s.gpu(i)
 		if !g.Mine {
@@ -121,7 +125,8 @@ func (s *scene) checkStart(t *rapid.T, start Start) {
 			t.Fatalf("GPU %d does not suit task %d", i, c.ID)
 		}
 		if g.Idle() {
-			if idle--; idle < s.Limits.LeaveFree {
+			idle--
+			if idle < s.Limits.LeaveFree {
 				t.Fatalf("task %d leaves %d idle", c.ID, idle)
 			}
 			continue
@@ -129,7 +134,8 @@ func (s *scene) checkStart(t *rapid.T, start Start) {
 		joins = true
 		booked := c.VRAM + g.Outside
 		for _, other := range g.Claims {
-			if booked += other.VRAM; !other.Mine || !other.Shared {
+			booked += other.VRAM
+			if !other.Mine || !other.Shared {
 				t.Fatalf("task %d lands on %+v", c.ID, other)
 			}
 		}
@@ -158,7 +164,8 @@ func TestPlanKeepsItsRules(t *testing.T) {
 			for range between(t, 0, 4) {
 				s.drawTask(t)
 			}
-			if s.Survey.Waiters = nil; oneIn(t, 4) {
+			s.Survey.Waiters = nil
+			if oneIn(t, 4) {
 				s.line(gpustate.Waiter{Need: between(t, 1, 3), Holds: between(t, 0, 2), Mine: oneIn(t, 3)})
 			}
 			before, _ := json.Marshal(s.Input)
@@ -209,7 +216,8 @@ func TestPlanStarvesNoTask(t *testing.T) {
 			for i := 0; i < 10 && len(s.Waiting) < 15; i++ {
 				s.drawTask(t)
 			}
-			if s.apply(OnMachine(s.Input)); len(s.Waiting) == 0 || s.Waiting[0] != head {
+			s.apply(OnMachine(s.Input))
+			if len(s.Waiting) == 0 || s.Waiting[0] != head {
 				head, since = nil, s.Now
 				if len(s.Waiting) > 0 {
 					head = s.Waiting[0]
@@ -237,7 +245,9 @@ func TestPlanSomeoneInLineAlwaysGoes(t *testing.T) {
 		s.wait(1, opts{})
 		var went []gpustate.Waiter
 		for i, me := range line {
-			s.Since, s.Foreground, s.Survey.Waiters = me.Since, me.Foreground, slices.Delete(slices.Clone(line), i, i+1)
+			s.Since = me.Since
+			s.Foreground = me.Foreground
+			s.Survey.Waiters = slices.Delete(slices.Clone(line), i, i+1)
 			for j := range s.Survey.Waiters {
 				s.Survey.Waiters[j].Mine = s.Survey.Waiters[j].User == me.User
 			}
@@ -278,11 +288,13 @@ func TestPlanStarvesNoUser(t *testing.T) {
 					}
 				}
 			}
-			if s.Survey.Waiters = places[1-step%2]; s.Survey.Waiters != nil {
+			s.Survey.Waiters = places[1-step%2]
+			if s.Survey.Waiters != nil {
 				s.Survey.Waiters[0].Holds = other.held()
 			}
 			d := OnMachine(s.Input)
-			if s.apply(d); len(d.Starts) > 0 {
+			s.apply(d)
+			if len(d.Starts) > 0 {
 				s.Since = s.Now.Add(time.Duration(step % 2))
 			}
 			places[step%2] = []gpustate.Waiter{{User: s.User, Since: s.Since, Need: d.Next.Need, UUIDs: d.Wanted}}

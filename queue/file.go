@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -59,7 +58,7 @@ type File struct {
 func Open(at Location, store Store, config Config) (*File, error) {
 	f := &File{Location: at, config: config, document: document{
 		store: store, dir: config.Dir, guest: config.Guest, places: map[int64]place{},
-		pending: Checkpoint{}, dirtyPages: map[int64]bool{}, yaml: isYAML(at.given) || isYAML(at.Path),
+		pending: Checkpoint{}, dirtyPages: map[int64]bool{}, yaml: taskfile.IsYAML(at.given) || taskfile.IsYAML(at.Path),
 	}}
 	f.parse = parserFor(f.yaml)
 	if err := f.load(); err != nil {
@@ -84,11 +83,6 @@ func Open(at Location, store Store, config Config) (*File, error) {
 	}
 	f.change, f.written = Change{FirstNew: f.head.NextTask}, f.edits
 	return f, nil
-}
-
-func isYAML(path string) bool {
-	ext := strings.ToLower(filepath.Ext(path))
-	return ext == ".yaml" || ext == ".yml"
 }
 
 func parserFor(yaml bool) taskfile.Parser {

@@ -220,7 +220,7 @@ func readText(path string) (string, error) {
 	if _, err = data.ReadFrom(io.LimitReader(file, taskfile.MaxFileBytes+1)); data.Len() > taskfile.MaxFileBytes {
 		return "", tooLarge(path)
 	}
-	return decode(data.Bytes(), parserFor(isYAML(path))), err
+	return decode(data.Bytes(), parserFor(taskfile.IsYAML(path))), err
 }
 
 func refuseScript(path string) error {
@@ -232,7 +232,7 @@ func refuseScript(path string) error {
 }
 
 func scriptRefusal(path, text string) error {
-	if isYAML(path) || !taskfile.IsScript(filepath.Base(path), text) {
+	if taskfile.IsYAML(path) || !taskfile.IsScript(filepath.Base(path), text) {
 		return nil
 	}
 	return refuse("%[1]s is a script, written to run in order, while the lines of a task file run side by side.\n"+

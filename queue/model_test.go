@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
+
+	"gpuqueue/internal/taskfile"
 )
 
 // TestEachLineRunsOnce sets writers, editors, a runner and crashes on one file.
@@ -78,7 +80,7 @@ func (m *liveModel) play() {
 	defer m.closeWriters()
 	m.config.Keep = m.pick("keep", 4) == 3
 	first := ""
-	if isYAML(m.path) {
+	if taskfile.IsYAML(m.path) {
 		first = []string{"", "defaults: {gpus: 1}\ntasks:\n"}[m.pick("frame", 2)]
 	}
 	for range m.pick("lines", 4) {
@@ -109,7 +111,7 @@ func (m *liveModel) newEntry() string {
 	name := fmt.Sprintf("t%dx", len(m.fates))
 	m.fates[name] = &lineFate{}
 	forms := []string{"@\n", "@ \\\n  --more\n", "#gq name=@\n@\n", "{ @\n  # within @\n  true; }\n", "# about @\n@\n"}
-	if isYAML(m.path) {
+	if taskfile.IsYAML(m.path) {
 		forms = []string{"- @\n", "- run: @\n  gpus: 2\n", "- {run: @}\n", "- run: @\n  # within @\n  gpus: 2\n", "# about @\n- @\n"}
 	}
 	return strings.ReplaceAll(forms[m.pick("form", len(forms))], "@", name)
@@ -157,7 +159,7 @@ func (m *liveModel) flush() {
 	}
 	entry := m.newEntry()
 	cut := len(entry) - m.pick("cut", len(entry))
-	if cut < len(entry) && entry[cut-1] == '\n' && isYAML(m.path) {
+	if cut < len(entry) && entry[cut-1] == '\n' && taskfile.IsYAML(m.path) {
 		cut++ // the lines so far would be a whole entry
 	}
 	if m.network && m.unseen {

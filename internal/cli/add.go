@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/control"
+	"gpuqueue/internal/taskfile"
 	"gpuqueue/queue"
 )
 
@@ -88,11 +92,7 @@ in YAML.`,
 		if err != nil {
 			return err
 		}
-		command, err := queue.Add(client.File, args, typed)
-		if err != nil {
-			return err
-		}
-		return confirm(client, command)
+		return add(client, args, typed)
 	}
 	return c
 }
@@ -125,22 +125,93 @@ func withCaller(typed [][2]string) ([][2]string, error) {
 	return append(options, env...), nil
 }
 
-// confirm prints the id of the task just added. The task is queued whatever happens here.
-func confirm(client dispatch.Client, command string) error {
-	status, err := client.Status(dispatch.Selection{Match: command, Since: time.Minute}, dispatch.View{})
+// add appends a task and prints its id.
+//
+// The file gives no id, so the task is found by its command, among those that are new
+// since just before the append. Other `add` commands wait meanwhile. Asking first also
+// has the owner read an editor's save, of which the new line could else seem a part.
+func add(client dispatch.Client, args []string, options [][2]string) error {
+	entry, err := taskfile.NewEntry(client.File, args, options)
 	if err != nil {
-		tell("added to %s, but: %v", client.File, err)
+		return err
+	}
+
+	var before int64
+	lock, unknown := lockAdds(client.File)
+	if unknown == nil {
+		defer lock.Close()
+		before, unknown = lastID(client, entry.Command)
+	}
+
+	command, err := queue.Add(client.File, args, options)
+	if err != nil {
+		return err
+	}
+
+	// The task is queued, whatever happens from here on.
+	var added dispatch.TaskStatus
+	var status dispatch.Status
+	if unknown == nil {
+		added, status, unknown = awaitTask(client, command, before)
+		lock.Close() // before anything is printed, which may block
+	}
+	if unknown != nil {
+		tell("added to %s, but its id is not known: %v", client.File, unknown)
 		return nil
 	}
-	for _, t := range slices.Backward(status.Tasks) {
-		if t.Command != command {
-			continue
-		}
-		if fmt.Println(*t.ID); t.State == dispatch.Invalid {
-			return errors.New(t.Reason + "; the task stays in the file until you mend or cancel it")
-		}
-		break
+	fmt.Println(*added.ID)
+	if added.State == dispatch.Invalid {
+		return errors.New(added.Reason + "; the task stays in the file until you mend or cancel it")
 	}
 	tellIfIdle(status)
 	return nil
+}
+
+func lockAdds(file string) (io.Closer, error) {
+	at, err := control.Locate(file)
+	if err != nil {
+		return nil, err
+	}
+	if err := at.MakeStateForCommand(); err != nil {
+		return nil, err
+	}
+	return at.LockAdds()
+}
+
+// lastWith returns the newest task that has a command, or one without an ID.
+func lastWith(client dispatch.Client, command string) (dispatch.TaskStatus, dispatch.Status, error) {
+	status, err := client.Status(dispatch.Selection{Match: command, Since: time.Minute}, dispatch.View{})
+	for _, t := range slices.Backward(status.Tasks) {
+		if t.Command == command {
+			return t, status, err
+		}
+	}
+	return dispatch.TaskStatus{}, status, err
+}
+
+func lastID(client dispatch.Client, command string) (int64, error) {
+	t, _, err := lastWith(client, command)
+	if t.ID == nil {
+		return 0, err
+	}
+	return *t.ID, err
+}
+
+// readPatience is how long add waits for its line to be read, as it is not during a save or while the runner is stopped.
+const readPatience = 20 * time.Second
+
+// awaitTask waits for a task with this command whose id is above before.
+func awaitTask(client dispatch.Client, command string, before int64) (dispatch.TaskStatus, dispatch.Status, error) {
+	var pace poller
+	deadline := time.Now().Add(readPatience)
+	for {
+		t, status, err := lastWith(client, command)
+		if err != nil || t.ID != nil && *t.ID > before {
+			return t, status, err
+		}
+		if time.Now().After(deadline) {
+			return t, status, errors.New(cmp.Or(status.Paused, "the runner has not read it yet"))
+		}
+		time.Sleep(pace.next(status))
+	}
 }

@@ -193,7 +193,11 @@ func (t *transcript) String() string {
 
 func (u user) prepare(args ...string) *process {
 	if u.file != "" {
-		args = append(slices.Clone(args), "--file", u.file)
+		at := len(args)
+		if at > 0 && args[0] == "add" {
+			at = 1 // what follows the command is the task's
+		}
+		args = slices.Insert(slices.Clone(args), at, "--file", u.file)
 	}
 	p := &process{u: u, cmd: u.Command(u.program[0], slices.Concat(u.program[1:], args)...), ended: make(chan struct{})}
 	if u.uid != 0 {

@@ -19,12 +19,19 @@ linters:
     depguard:
       rules:
         leaves:
-          files: ["**/gpustate/*.go", "**/proc/*.go", "**/internal/ledger/*.go", "!$test"]
+          files: ["**/gpustate/*.go", "**/proc/*.go", "!$test"]
           list-mode: lax
           allow: [gpuqueue/internal/gpurule, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/crash]
           deny:
             - pkg: gpuqueue/
-              desc: gpustate, proc and ledger import neither each other nor what is above them
+              desc: gpustate and proc import neither each other nor what is above them
+        ledger:
+          files: ["**/internal/ledger/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/internal/task$]
+          deny:
+            - pkg: gpuqueue/
+              desc: the ledger stores tasks, and knows nothing of what is done with them
         dispatch:
           files: ["**/dispatch/*.go", "!$test"]
           list-mode: lax

@@ -16,6 +16,7 @@ import (
 	"gpuqueue/internal/control"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/plan"
+	tasks "gpuqueue/internal/task"
 	"gpuqueue/queue"
 )
 
@@ -169,12 +170,23 @@ func (e *engine) restoreTask(row *ledger.Task, def *queue.Task) *task {
 	return t
 }
 
+// storeDefinition puts into a row all that is needed to run its task again.
+func storeDefinition(row *ledger.Task, def *queue.Task) {
+	row.Spec, _ = tasks.MarshalWithoutSetup(def) // strings and numbers always encode
+	row.Setup = tasks.DetailsOf(def).Setup
+}
+
 func (e *engine) definitionOf(row *ledger.Task) (*queue.Task, error) {
 	def := new(queue.Task)
 	if err := json.Unmarshal(row.Spec, def); err != nil {
 		return nil, e.explain(fmt.Errorf("task %d: %w", row.ID, err))
 	}
-	def.ID, def.Line, def.Batch = row.ID, row.Line, row.Batch
+	def.ID = row.ID
+	def.Line = row.Line
+	def.Batch = row.Batch
+	if row.Setup != nil {
+		tasks.DetailsOf(def).Setup = row.Setup
+	}
 	return def, nil
 }
 

@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -198,9 +197,9 @@ func (e *engine) countFailure(state State, took time.Duration) {
 // rowOf returns a task's row, which it makes if the task is only in the file.
 func (e *engine) rowOf(t *task) *ledger.Task {
 	if t.row == nil {
-		spec, _ := json.Marshal(t.def) // strings and numbers always encode
-		t.row = &ledger.Task{ID: t.ID, Name: t.Name, Batch: t.def.Batch, Command: t.def.Command, Spec: spec,
+		t.row = &ledger.Task{ID: t.ID, Name: t.Name, Batch: t.def.Batch, Command: t.def.Command,
 			Details: ledger.Details{Line: t.def.Line, WantGPUs: t.Need}}
+		storeDefinition(t.row, t.def)
 		if t.stage != nil {
 			t.row.Below = t.stage.above
 		}

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -84,7 +83,7 @@ func (e *engine) revive(row *ledger.Task, def *queue.Task, command string) *task
 	if command != "" && command != row.Command {
 		def = def.WithCommand(command)
 		row.Name, row.Command = def.Name, def.Command
-		row.Spec, _ = json.Marshal(def) // strings and numbers always encode
+		storeDefinition(row, def)
 	}
 	t := e.restoreTask(row, def)
 	if row.Run == e.memory.Run {

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+
+	"gpuqueue/internal/task"
 )
 
 // A Batch is a set of changes that become durable together. The zero value is empty.
@@ -47,6 +49,9 @@ func (l *Ledger) Commit(b *Batch) error {
 	// and its prepared statements stay usable.
 	err := l.exec("BEGIN IMMEDIATE")
 	if err == nil {
+		err = l.migrate()
+	}
+	if err == nil {
 		err = l.write(b)
 	}
 	if err == nil {
@@ -56,6 +61,7 @@ func (l *Ledger) Commit(b *Batch) error {
 		_ = l.exec("ROLLBACK") // fails if SQLite has rolled back by itself
 		return classify(err)
 	}
+	l.format = version
 	*b = Batch{}
 	return nil
 }
@@ -66,15 +72,18 @@ func (l *Ledger) write(b *Batch) error {
 			return err
 		}
 	}
+	setups := map[*task.Setup]string{}
 	for _, id := range slices.Sorted(maps.Keys(b.tasks)) {
-		if err := l.writeTask(id, b.tasks[id]); err != nil {
+		if err := l.writeTask(id, b.tasks[id], setups); err != nil {
 			return err
 		}
 	}
 	for _, a := range b.attempts {
 		gpus, _ := json.Marshal(a.GPUs) // integers always encode
-		if err := l.exec("INSERT OR REPLACE INTO attempts VALUES (?,?,?,?,?,?,?)",
-			a.Task, a.Number, a.State, string(gpus), a.Count, nanos(a.Started), nanos(a.Ended)); err != nil {
+		facts, _ := json.Marshal(a.Facts)
+		err := l.exec("INSERT OR REPLACE INTO attempts VALUES (?,?,?,?,?,?,?,?)",
+			a.Task, a.Number, a.State, string(gpus), a.Count, nanos(a.Started), nanos(a.Ended), facts)
+		if err != nil {
 			return err
 		}
 	}
@@ -88,7 +97,7 @@ func (l *Ledger) writeRecord(key string, value []byte) error {
 	return l.exec("INSERT INTO records VALUES (?,?) ON CONFLICT DO UPDATE SET value = excluded.value", key, value)
 }
 
-func (l *Ledger) writeTask(id int64, t *Task) error {
+func (l *Ledger) writeTask(id int64, t *Task, setups map[*task.Setup]string) error {
 	if t == nil {
 		if err := l.exec("DELETE FROM attempts WHERE task = ?", id); err != nil {
 			return err
@@ -99,6 +108,10 @@ func (l *Ledger) writeTask(id int64, t *Task) error {
 	if err != nil {
 		return err
 	}
-	return l.exec("INSERT OR REPLACE INTO tasks VALUES (?,?,?,?,?,?,?,?,?,?,?)",
-		id, t.Run, t.State, t.Name, t.Batch, t.Command, nanos(t.Started), nanos(t.Ended), t.Cause, details, t.Spec)
+	setup, err := l.writeSetup(t.Setup, setups)
+	if err != nil {
+		return err
+	}
+	return l.exec("INSERT OR REPLACE INTO tasks VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
+		id, t.Run, t.State, t.Name, t.Batch, t.Command, nanos(t.Started), nanos(t.Ended), t.Cause, details, t.Spec, setup)
 }

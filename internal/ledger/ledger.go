@@ -15,27 +15,13 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-const version = 1
-
-const schema = `
-CREATE TABLE records (key TEXT PRIMARY KEY, value BLOB NOT NULL);
-CREATE TABLE tasks (
-	id INTEGER PRIMARY KEY, run INTEGER NOT NULL, state TEXT NOT NULL, name TEXT NOT NULL, batch INTEGER NOT NULL,
-	command TEXT NOT NULL, started INTEGER NOT NULL, ended INTEGER NOT NULL, cause INTEGER NOT NULL,
-	details BLOB NOT NULL, spec BLOB NOT NULL);
-CREATE INDEX tasks_by_state ON tasks (state, ended);
-CREATE INDEX tasks_by_name ON tasks (name, batch) WHERE name != '';
-CREATE TABLE attempts (
-	task INTEGER NOT NULL, number INTEGER NOT NULL, state TEXT NOT NULL, gpus TEXT NOT NULL, count INTEGER NOT NULL,
-	started INTEGER NOT NULL, ended INTEGER NOT NULL, PRIMARY KEY (task, number)) WITHOUT ROWID;
-`
-
 // ErrDamaged marks a ledger that SQLite cannot make sense of.
 var ErrDamaged = errors.New("the ledger is damaged")
 
 // A Ledger is an open database. It is not safe for use by several goroutines.
 type Ledger struct {
 	db         *sql.DB
+	format     int // on disk, which the first commit brings up to date
 	statements map[string]*sql.Stmt
 }
 
@@ -84,12 +70,11 @@ func open(path string, o Options, pragmas ...string) (*Ledger, error) {
 }
 
 func (l *Ledger) setUp(o Options) error {
-	var found int
-	if err := l.db.QueryRow("PRAGMA user_version").Scan(&found); err != nil {
+	if err := l.db.QueryRow("PRAGMA user_version").Scan(&l.format); err != nil {
 		return err
 	}
-	if found > version {
-		return fmt.Errorf("it has format %d and this gpuqueue reads format %d; use the newer gpuqueue that wrote it", found, version)
+	if l.format > version {
+		return fmt.Errorf("it has format %d and this gpuqueue reads format %d; use the newer gpuqueue that wrote it", l.format, version)
 	}
 	if o.Verify {
 		var verdict string
@@ -108,8 +93,8 @@ func (l *Ledger) setUp(o Options) error {
 	}
 	// A short log is soon written over in place, which syncs faster than one that grows.
 	_, err := l.db.Exec("PRAGMA journal_mode=" + journal + "; PRAGMA synchronous=FULL; PRAGMA wal_autocheckpoint=200; PRAGMA journal_size_limit=4194304")
-	if err == nil && found == 0 {
-		_, err = l.db.Exec(fmt.Sprintf("BEGIN; %s PRAGMA user_version=%d; COMMIT", schema, version))
+	if err == nil && l.format == 0 {
+		err = l.Commit(new(Batch)) // which makes the tables
 	}
 	return err
 }
@@ -139,11 +124,21 @@ func (l *Ledger) prepare(query string) (*sql.Stmt, error) {
 }
 
 func (l *Ledger) exec(query string, args ...any) error {
-	statement, err := l.prepare(query)
-	if err == nil {
-		_, err = statement.Exec(args...)
-	}
+	_, err := l.change(query, args...)
 	return err
+}
+
+// change runs a statement, and returns how many rows it changed.
+func (l *Ledger) change(query string, args ...any) (int64, error) {
+	statement, err := l.prepare(query)
+	if err != nil {
+		return 0, err
+	}
+	result, err := statement.Exec(args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
 }
 
 // each calls visit for every row of a query. visit must not use the ledger.

@@ -128,7 +128,7 @@ func TestEverydayQueriesUseAnIndex(t *testing.T) {
 		"PRIMARY KEY (rowid>? AND rowid<?)":    {States: ended, FromID: 1, ToID: 2},
 		"tasks_by_name (name=? AND batch=?)":   {States: ended, Name: "a", LastBatch: true},
 	} {
-		statement, args := q.statement()
+		statement, args := l.statement(q)
 		rows, plan := must(l.db.Query("EXPLAIN QUERY PLAN "+statement, args...)), ""
 		for rows.Next() {
 			var step string

@@ -50,14 +50,16 @@ func (q Query) where() (string, []any) {
 	return strings.Join(terms, " AND "), args
 }
 
-func (q Query) statement() (string, []any) {
+func (l *Ledger) statement(q Query) (string, []any) {
 	where, args := q.where()
-	spec, order := "NULL", "+id"
+	spec := "NULL, ''"
 	if q.WithSpec {
-		spec = "spec"
+		spec = "spec, " + l.column("setup", "''")
 	}
+	order := "+id"
 	if q.Latest > 0 {
-		order, args = "ended DESC LIMIT ?", append(args, q.Latest)
+		order = "ended DESC LIMIT ?"
+		args = append(args, q.Latest)
 	}
 	return "SELECT id, run, state, name, batch, command, started, ended, cause, details, " + spec + " FROM tasks WHERE " + where + " ORDER BY " + order, args
 }

@@ -1,10 +1,13 @@
 package ledger
 
 import (
+	"cmp"
 	"database/sql"
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"gpuqueue/internal/task"
 )
 
 // A Task is a task that has left the file: it runs, has ended, or waits for another attempt.
@@ -19,7 +22,10 @@ type Task struct {
 	Ended   time.Time
 	Cause   int64 // the task whose failure made this one skipped
 	Details
-	Spec []byte // all that is needed to run it again; loaded only on request
+
+	// What is needed to run it again, loaded only on request. A Spec of format 1 holds its set-up itself.
+	Spec  []byte
+	Setup *task.Setup
 }
 
 // Details are the parts of a task that no query selects by.
@@ -65,17 +71,30 @@ type Attempt struct {
 	Count   int
 	Started time.Time
 	Ended   time.Time
+	Facts
+}
+
+// Facts are what else is known of an attempt. One that ended under format 1 has none.
+type Facts struct {
+	Host       string   `json:"host,omitempty"`
+	Models     []string `json:"models,omitempty"` // of its GPUs, in their order
+	ExitCode   *int     `json:"exit_code,omitempty"`
+	ReasonCode string   `json:"reason_code,omitempty"` // the cause of its end
+	Reason     string   `json:"reason,omitempty"`
+	PeakVRAM   int64    `json:"peak_vram,omitempty"`
 }
 
 // Tasks returns the tasks that q selects, by id unless it asks for the latest.
 func (l *Ledger) Tasks(q Query) ([]*Task, error) {
 	var tasks []*Task
-	statement, args := q.statement()
+	var setupKeys []string
+	statement, args := l.statement(q)
 	err := l.each(statement, args, func(rows *sql.Rows) error {
 		var t Task
 		var started, ended int64
 		var details sql.RawBytes
-		err := rows.Scan(&t.ID, &t.Run, &t.State, &t.Name, &t.Batch, &t.Command, &started, &ended, &t.Cause, &details, &t.Spec)
+		var setupKey string
+		err := rows.Scan(&t.ID, &t.Run, &t.State, &t.Name, &t.Batch, &t.Command, &started, &ended, &t.Cause, &details, &t.Spec, &setupKey)
 		if err == nil {
 			err = json.Unmarshal(details, &t.Details)
 		}
@@ -84,9 +103,21 @@ func (l *Ledger) Tasks(q Query) ([]*Task, error) {
 		}
 		t.Started, t.Ended = fromNanos(started), fromNanos(ended)
 		tasks = append(tasks, &t)
+		setupKeys = append(setupKeys, setupKey)
 		return nil
 	})
-	return tasks, err
+	if err != nil {
+		return nil, err
+	}
+
+	setups := map[string]*task.Setup{}
+	for i, t := range tasks {
+		t.Setup, err = l.readSetup(setupKeys[i], setups)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return tasks, nil
 }
 
 // Names returns the names of up to a thousand tasks, for completion and suggestions.
@@ -102,15 +133,16 @@ func (l *Ledger) Names() ([]string, error) {
 // Attempts returns every finished attempt, by task and number.
 func (l *Ledger) Attempts() ([]Attempt, error) {
 	var attempts []Attempt
-	err := l.each("SELECT task, number, state, gpus, count, started, ended FROM attempts ORDER BY task, number", nil, func(rows *sql.Rows) error {
+	query := "SELECT task, number, state, gpus, count, started, ended, " + l.column("facts", "'{}'") + " FROM attempts ORDER BY task, number"
+	err := l.each(query, nil, func(rows *sql.Rows) error {
 		var a Attempt
 		var started, ended int64
-		var gpus sql.RawBytes
-		if err := rows.Scan(&a.Task, &a.Number, &a.State, &gpus, &a.Count, &started, &ended); err != nil {
+		var gpus, facts sql.RawBytes
+		if err := rows.Scan(&a.Task, &a.Number, &a.State, &gpus, &a.Count, &started, &ended, &facts); err != nil {
 			return err
 		}
 		a.Started, a.Ended = fromNanos(started), fromNanos(ended)
-		if err := json.Unmarshal(gpus, &a.GPUs); err != nil {
+		if err := cmp.Or(json.Unmarshal(gpus, &a.GPUs), json.Unmarshal(facts, &a.Facts)); err != nil {
 			return fmt.Errorf("%w (task %d: %w)", ErrDamaged, a.Task, err)
 		}
 		attempts = append(attempts, a)
@@ -119,8 +151,11 @@ func (l *Ledger) Attempts() ([]Attempt, error) {
 	return attempts, err
 }
 
-// Compact gives the room of deleted tasks back to the file system.
+// Compact gives the room of deleted tasks and their set-up back to the file system. It follows a commit.
 func (l *Ledger) Compact() error {
+	if err := l.exec(dropUnusedSetups); err != nil {
+		return classify(err)
+	}
 	// With WAL, the file shrinks only at a checkpoint.
 	_, err := l.db.Exec("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 	return classify(err)

@@ -91,6 +91,10 @@ linters:
               desc: only gpustate talks to the driver
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # Every reason has this method, and the interface documents it.
+      - path: internal/reason/
+        text: 'exported method \w+\.Code should have comment'
 
 formatters:
   enable: [gofmt]

@@ -88,5 +88,13 @@ func expectFree(g *gpustate.GPU, in *Input) expectation {
 
 // occupantOf finds the task in Running that a claim on g belongs to, or -1.
 func occupantOf(c gpustate.Claim, g *gpustate.GPU, in *Input) int {
-	return slices.IndexFunc(in.Running, func(o Occupant) bool { return c.Mine && o.ID == c.Task && slices.Contains(o.UUIDs, g.UUID) })
+	if !c.Mine {
+		return -1
+	}
+	for i := range in.Running {
+		if o := &in.Running[i]; o.ID == c.Task && slices.Contains(o.UUIDs, g.UUID) {
+			return i
+		}
+	}
+	return -1
 }

@@ -24,14 +24,19 @@ func (p *planner) explain() {
 		alone, noShare bool
 	}
 	known := map[likeness]reason.Reason{}
+	var last likeness // most tasks are like the one before, which spares the map
+	var lastReason reason.Reason
 	why := func(c *Candidate) reason.Reason {
 		like := likeness{p.pools.of(c), p.demandOf(c, binding), c.VRAM, c.Alone, c.NoShare}
-		found := known[like]
-		if found == nil {
-			found = p.reasonFor(c, like.pool, like.demand)
-			known[like] = found
+		if like == last {
+			return lastReason
 		}
-		return found
+		if known[like] == nil {
+			known[like] = p.reasonFor(c, like.pool, like.demand)
+		}
+		last = like
+		lastReason = known[like]
+		return lastReason
 	}
 
 	var behindNext reason.Reason

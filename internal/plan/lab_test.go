@@ -49,8 +49,8 @@ func (l *lab) addRunner(user string, limits Limits) *labRunner {
 	return r
 }
 
-func (l *lab) task(need int, o opts) *Candidate {
-	c := l.machine.task(need, o)
+func (l *lab) task(need int) *Candidate {
+	c := l.machine.task(need, opts{})
 	l.took[c.ID] = labStep * time.Duration(1+l.random.IntN(int(longestTask/labStep)))
 	return c
 }
@@ -61,7 +61,7 @@ func (l *lab) smallTasks() func() *Candidate {
 	shares := l.random.IntN(3) == 0
 	most := 1 + l.random.IntN(2)
 	return func() *Candidate {
-		c := l.task(1+l.random.IntN(most), opts{})
+		c := l.task(1 + l.random.IntN(most))
 		if shares {
 			c.VRAM = sized(30).VRAM
 		}
@@ -220,7 +220,7 @@ func TestPatienceBoundsTheWaitAmongColleagues(t *testing.T) {
 		}
 		l.warmUp()
 
-		big := l.task(need, opts{})
+		big := l.task(need)
 		owner.Waiting = slices.Insert(owner.Waiting, 0, big)
 		l.await(t, big, l.bound(limits.Patience), func(*labRunner, Start) {})
 	})
@@ -231,7 +231,7 @@ func TestPatienceBoundsTheWaitOfAUserWhoKeepsAGPU(t *testing.T) {
 		l.machine = newScene(l.gpus() + 1)
 		limits := Limits{Patience: 2 * time.Hour}
 		owner := l.addRunner("owner", limits)
-		endless := l.task(1, opts{})
+		endless := l.task(1)
 		l.took[endless.ID] = forever
 		owner.Waiting = []*Candidate{endless}
 		l.plan(owner)
@@ -241,7 +241,7 @@ func TestPatienceBoundsTheWaitOfAUserWhoKeepsAGPU(t *testing.T) {
 		}
 		l.warmUp()
 
-		big := l.task(2+l.random.IntN(l.gpus()-2), opts{})
+		big := l.task(2 + l.random.IntN(l.gpus()-2))
 		owner.Waiting = slices.Insert(owner.Waiting, 0, big)
 		l.await(t, big, l.bound(limits.Patience), func(*labRunner, Start) {})
 	})
@@ -252,18 +252,18 @@ func TestNobodyStandsBackForEver(t *testing.T) {
 		l.machine = newScene(l.gpus() + 1)
 		limits := Limits{Patience: 2 * time.Hour}
 		owner := l.addRunner("owner", limits)
-		endless := l.task(1, opts{})
+		endless := l.task(1)
 		l.took[endless.ID] = forever
 		owner.Waiting = []*Candidate{endless}
 		l.plan(owner)
 		l.addRunner("stubborn", Limits{Patience: 999 * time.Hour, MaxPerUser: 2 * l.random.IntN(2)}).stream = l.smallTasks()
 		l.warmUp()
-		owner.Waiting = []*Candidate{l.task(l.gpus()-1, opts{})}
+		owner.Waiting = []*Candidate{l.task(l.gpus() - 1)}
 		l.plan(owner)
 
 		polite := l.addRunner("polite", limits)
 		for range 5 {
-			small := l.task(1, opts{})
+			small := l.task(1)
 			polite.Waiting = []*Candidate{small}
 			l.await(t, small, l.bound(limits.Patience), func(*labRunner, Start) {})
 			l.warmUp()
@@ -282,7 +282,7 @@ func TestOnlyATimeThatFitsPassesAnUrgentTask(t *testing.T) {
 		}
 		l.warmUp()
 
-		urgent := l.task(1+l.random.IntN(l.gpus()), opts{})
+		urgent := l.task(1 + l.random.IntN(l.gpus()))
 		waitsIn := owner
 		switch l.random.IntN(3) {
 		case 0:

@@ -89,10 +89,11 @@ func (p *planner) offerGPUs() {
 		if p.in.Limits.Patience == 0 {
 			return
 		}
-		if p.roomLeft {
-			p.reserveFor(c, pool)
-		} else if nextAttainable || refused >= lookahead {
+		if !p.roomLeft && (nextAttainable || refused >= lookahead) {
 			return
+		}
+		if p.roomLeft && !pool.hasFront && p.attainable(c, pool) {
+			p.reserveFor(c, pool)
 		}
 	}
 }

@@ -71,13 +71,10 @@ func holderOf(w *gpustate.Waiter) reason.Holder {
 	return reason.Holder{Waiter: true, User: w.User, Mine: w.Mine, Foreground: w.Foreground}
 }
 
-// reserveFor gives a task that cannot start its reservations, if it is at the front.
+// reserveFor gives the first task that waits for a pool its reservations, unless earlier ones cover the same GPUs.
 // A task for one GPU takes the next that is free, so it needs one only when it is
 // overdue or urgent, to stop sharing tasks from keeping every GPU busy.
 func (p *planner) reserveFor(c *Candidate, pool *pool) {
-	if pool.hasFront || !p.attainable(c, pool) {
-		return
-	}
 	pool.hasFront = true
 	gpus := p.bySoonest(pool.gpus, expectedEnd)
 

@@ -76,21 +76,9 @@ func lastStart(t dispatch.TaskStatus) time.Time {
 	return time.Time{}
 }
 
-// openLog refuses what is no file, such as a pipe, on which a reader would hang.
-func openLog(path string) (*os.File, int64, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, 0, err
-	} else if !info.Mode().IsRegular() {
-		return nil, 0, failf("the task's output went to %s, which keeps nothing to print", path)
-	}
-	f, err := os.Open(path)
-	return f, info.Size(), err
-}
-
 // startOfLast returns the offset of a log's last n lines. It is 0 if n is, or if the log cannot be read.
 func startOfLast(path string, n int) int64 {
-	f, size, err := openLog(path)
+	f, size, err := text.OpenLog(path)
 	if err != nil {
 		return 0
 	}
@@ -113,7 +101,10 @@ func startOfLast(path string, n int) int64 {
 
 // copyLog prints a log from an offset, and returns how far it got.
 func copyLog(path string, offset int64) (int64, error) {
-	f, size, err := openLog(path)
+	f, size, err := text.OpenLog(path)
+	if errors.Is(err, text.ErrNoFile) {
+		return offset, failf("the task's output went to %s, which keeps nothing to print", path)
+	}
 	if err != nil {
 		return offset, err
 	}

@@ -1,8 +1,6 @@
 package text
 
 import (
-	"io"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -47,31 +45,4 @@ func Clip(s string, n int) string {
 		}
 	}
 	return s
-}
-
-// Tail returns the last n lines of a log as plain lines: colours are dropped
-// and a progress bar shows only its last state. It reads at most 64 KiB, and
-// gives nothing for a log that is not a readable file.
-func Tail(path string, n int) []string {
-	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() {
-		return nil
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer f.Close()
-	const window = 64 << 10
-	data, err := io.ReadAll(io.NewSectionReader(f, max(0, info.Size()-window), window))
-	if err != nil || len(data) == 0 {
-		return nil
-	}
-	lines := strings.Split(strings.TrimRight(string(data), "\r\n"), "\n")
-	lines = lines[max(0, len(lines)-n):]
-	for i, line := range lines {
-		line = strings.TrimRight(escapeCode.ReplaceAllString(line, ""), "\r")
-		lines[i] = Line(line[strings.LastIndexByte(line, '\r')+1:])
-	}
-	return lines
 }

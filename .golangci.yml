@@ -21,7 +21,7 @@ linters:
         leaves:
           files: ["**/gpustate/*.go", "**/proc/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/gpurule, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/crash]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/gpurule, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/crash]
           deny:
             - pkg: gpuqueue/
               desc: gpustate and proc import neither each other nor what is above them
@@ -35,7 +35,7 @@ linters:
         dispatch:
           files: ["**/dispatch/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/control, gpuqueue/internal/ledger, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/crash]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/control, gpuqueue/internal/ledger, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/crash]
           deny:
             - pkg: gpuqueue/internal
               desc: cli plugs Slurm, notifications and screens into dispatch, not the other way round
@@ -58,7 +58,7 @@ linters:
         taskfile:
           files: ["**/internal/taskfile/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/text]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the task language imports one way, from taskfile to task, sbatch and shell
@@ -72,7 +72,7 @@ linters:
         sbatch:
           files: ["**/internal/sbatch/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/shell, gpuqueue/internal/text]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/shell, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the task language imports one way, from taskfile to task, sbatch and shell

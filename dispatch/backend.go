@@ -43,7 +43,7 @@ type Room struct {
 	Reason string // why Jobs is 0
 }
 
-// A Job is one attempt at a task. An adopted one has only Token, Task, Attempt and GPUs.
+// A Job is one attempt at a task. An adopted one has only Token, Task, Attempt, GPUs and Options.
 type Job struct {
 	Token   string // unique to this attempt, and safe as a file name
 	Task    int64

@@ -21,6 +21,7 @@ type task struct {
 	problem string       // why it is invalid
 	unfit   bool         // the cards or the limits make it so
 	log     string       // taken in --log-dir for a start that has not happened yet
+	hitch   hitch
 
 	order  int // among waiting tasks of equal priority
 	bump   int // higher for a later `gpuqueue bump`
@@ -174,6 +175,7 @@ func (e *engine) placeFile(defs []*queue.Task, old map[int64]*task, now time.Tim
 		t := e.newTask(def, now)
 		if before := old[t.ID]; before != nil {
 			t.Since, t.Front, t.log = before.Since, before.Front, before.log
+			t.hitch = before.hitch
 		}
 		t.problem = e.judge(t)
 		b.place(t, last)
@@ -251,7 +253,7 @@ func (b *board) list(tasks []*task) {
 
 // refresh works out whether anything but GPUs keeps a task back.
 func (b *board) refresh(t *task) {
-	t.Held = t.stage != b.stages[0] && t.bump == 0 || slices.ContainsFunc(t.gates, t.stoppedAt)
+	t.Held = t.hitch.holds || t.stage != b.stages[0] && t.bump == 0 || slices.ContainsFunc(t.gates, t.stoppedAt)
 }
 
 // unlist takes a task out of Plan's sight, at the next tidy.

@@ -12,17 +12,23 @@ import (
 // unusedClaim is how long a task may hold GPUs without touching them before the user is told.
 const unusedClaim = 15 * time.Minute
 
+// planWithin is how old a reading may be when a plan is made from it. The rest of its life is for the commit.
+const planWithin = 50 * time.Millisecond
+
 // look reads the GPUs, at most once in a step: all of them, or those that a start could use.
 func (r *Runner) look(all bool) {
 	if r.machine == nil || r.surveyed {
 		return
 	}
 	problem := r.survey.Problem
-	if r.surveyed = true; all {
+	if all {
 		r.survey = r.machine.Survey()
 	} else {
 		r.survey = r.machine.Glance()
 	}
+	r.surveyed = true
+	r.lookedAt = time.Now()
+
 	if r.survey.Problem != "" {
 		if r.survey.Problem != problem {
 			r.log.Error().Msg(text.Line(r.survey.Problem))
@@ -40,6 +46,14 @@ func (r *Runner) look(all bool) {
 		r.memory.Cards, r.stale = cards, true
 		r.remember()
 	}
+}
+
+// lookAfresh is look for a plan. This step's reading may be from before a long parse.
+func (r *Runner) lookAfresh() {
+	if time.Since(r.lookedAt) > planWithin {
+		r.surveyed = false
+	}
+	r.look(false)
 }
 
 // cardsOf keeps of a survey what decides whether a task can ever run.

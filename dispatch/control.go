@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -99,15 +98,10 @@ func (e *engine) prune(s Selection, before time.Time) (result Result, err error)
 		return result, err
 	}
 	rows = slices.DeleteFunc(rows, e.board.awaited())
+	rows = removeLogs(rows, &result) // first, since on a full disk the commit needs their room
 	for _, row := range rows {
 		e.batch.Delete(row.ID)
 		result.Tasks = append(result.Tasks, TaskStatus{ID: &row.ID, State: State(row.State)})
-	}
-	// Logs go first: on a full disk the commit needs their room.
-	for _, row := range rows {
-		if row.OwnLog {
-			os.Remove(row.Log)
-		}
 	}
 	if err := e.commit(); err != nil || len(rows) == 0 {
 		return result, err

@@ -105,7 +105,7 @@ func (e *engine) describe(list []TaskStatus, s Selection, limit int, reasons fun
 		case t.running != nil:
 			status.Reason = cmp.Or(t.running.elsewhere, t.running.pending)
 		default:
-			status.Reason = cmp.Or(held.reason(t), general, planned[t.ID], "about to start")
+			status.Reason = cmp.Or(held.reason(t), general, t.hitch.why(), planned[t.ID], "about to start")
 		}
 		if status.State == Waiting {
 			status.Started = nil

@@ -39,6 +39,7 @@ type engine struct {
 	memory  memory
 	counts  map[State]int // of the tasks that ended in this run
 	board   board
+	hitches hitches
 	history plan.History
 	newest  int64 // the highest id in use
 

@@ -57,7 +57,7 @@ func (t *task) stopping() string {
 }
 
 func (t *task) job() Job {
-	return Job{Token: t.row.Token, Task: t.ID, Attempt: t.row.Attempts, GPUs: t.row.Count}
+	return Job{Token: t.row.Token, Task: t.ID, Attempt: t.row.Attempts, GPUs: t.row.Count, Options: *t.def.Options}
 }
 
 // collect takes in the backend's news.
@@ -121,6 +121,7 @@ func judgeEnd(row *ledger.Task, retries int, u Update, rebooted bool, outOfMemor
 // finish deals with the end of an attempt.
 func (e *engine) finish(t *task, u Update, now time.Time) {
 	row := t.row
+	u = asTimedOut(u, row, t.Time, cmp.Or(u.Ended, now))
 	rebooted := !row.Cluster && row.Host == e.host && row.Boot != e.boot
 	o := judgeEnd(row, t.Retries, u, rebooted, func() bool { return ranOutOfMemory(row) })
 	e.ended, e.replan = append(e.ended, row.Token), true
@@ -134,8 +135,12 @@ func (e *engine) finish(t *task, u Update, now time.Time) {
 		row.GPUs = u.GPUs
 	}
 	row.ExitCode = u.ExitCode
-	if e.closeAttempt(t, o.state, now); o.again {
+	e.closeAttempt(t, o.state, now)
+	if o.again {
 		e.requeue(t, o)
+		if o.state == Waiting && u.Reason != "" && !row.Cluster {
+			e.holdBack(t, u.Reason+"; trying again", now.Add(retryUnbegun))
+		}
 		return
 	}
 	took := now.Sub(row.Started)
@@ -241,7 +246,7 @@ var outOfMemoryMessages = []string{
 // ranOutOfMemory looks only at the end of the last attempt's output: TensorFlow prints such lines and carries on.
 func ranOutOfMemory(row *ledger.Task) bool {
 	for _, log := range []string{row.Log, row.ErrLog} {
-		for _, line := range slices.Backward(text.Tail(log, 200)) {
+		for _, line := range slices.Backward(tail(log, 200)) {
 			if strings.HasPrefix(line, attemptRule) {
 				break
 			}

@@ -4,14 +4,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/crash"
@@ -32,24 +28,21 @@ type launch struct {
 	before  *ledger.Task // its row before, nil if it had none
 }
 
+// A claimFault is a fault of the lock directory or of --lock-files. It stops all tasks that need a GPU, and no other.
+type claimFault struct{ error }
+
+func (f claimFault) Unwrap() error { return f.error }
+
 // start carries out a plan's starts, and commits them with whatever else is pending.
 // It reports whether a task got GPUs, and whether a rival took some first.
 func (r *Runner) start(starts []plan.Start, now time.Time) (served, beaten bool) {
-	var launches []launch
-	var failure error
-	if len(starts) > 0 {
-		failure = r.checkRoom()
-	}
-	for _, s := range starts {
-		if failure != nil {
-			break
-		}
-		l, err := r.prepare(s, now)
-		if beaten = errors.Is(err, gpustate.ErrConflict); beaten {
-			break // the rest of the plan counted on this start
-		} else if failure = err; l != nil {
-			launches = append(launches, *l)
-		}
+	launches, failure := r.prepareAll(starts, now)
+	if errors.Is(failure, gpustate.ErrConflict) {
+		beaten = true
+		failure = nil
+	} else if fault, ok := errors.AsType[claimFault](failure); ok {
+		r.cannotClaim(fault.Error(), now)
+		failure = nil
 	}
 	if len(launches) > 0 {
 		crash.At("start-claimed")
@@ -86,22 +79,35 @@ func (r *Runner) start(starts []plan.Start, now time.Time) (served, beaten bool)
 	return served, beaten
 }
 
-// checkRoom finds a full disk before a task does: its output would be lost.
-func (r *Runner) checkRoom() error {
-	var fs unix.Statfs_t
-	if unix.Statfs(r.at.State, &fs) == nil && fs.Blocks > 0 && fs.Bavail*uint64(fs.Bsize) < uint64(text.MiB) {
-		return fmt.Errorf("%s: %w", r.at.State, unix.ENOSPC)
+func (r *Runner) checkRoom() error { return checkRoom(r.at.State) }
+
+// prepareAll stops at the first start that cannot be made: the rest of the plan counted on it.
+func (r *Runner) prepareAll(starts []plan.Start, now time.Time) (launches []launch, err error) {
+	if len(starts) == 0 {
+		return nil, nil
 	}
-	return nil
+	if err := r.checkRoom(); err != nil {
+		return nil, err
+	}
+	for _, s := range starts {
+		t := r.board.tasks[s.Task.ID]
+		if t == nil {
+			continue // skipped, by the failure of an earlier start
+		}
+		l, err := r.prepare(t, s, now)
+		if err != nil || t.hitch.holds {
+			return launches, err
+		}
+		if l != nil {
+			launches = append(launches, *l)
+		}
+	}
+	return launches, nil
 }
 
 // prepare claims a task's GPUs and puts its start in the batch. It returns
-// nil, and no error, for a task that has failed already.
-func (r *Runner) prepare(s plan.Start, now time.Time) (*launch, error) {
-	t := r.board.tasks[s.Task.ID]
-	if t == nil {
-		return nil, nil // skipped, by the failure of an earlier start
-	}
+// nil, and no error, for a task that has failed already or must wait for the machine.
+func (r *Runner) prepare(t *task, s plan.Start, now time.Time) (*launch, error) {
 	l := &launch{task: t}
 	if t.row != nil {
 		before := *t.row
@@ -112,37 +118,66 @@ func (r *Runner) prepare(s plan.Start, now time.Time) (*launch, error) {
 		at = placementOf(s, r.survey, r.machine.HidesRealGPUs())
 		at.port = freePort(r.portInUse)
 	}
+
 	program, err := t.def.Prepare(queue.Launch{Dir: r.memory.dirOf(t.ID), GPUs: at.indices, Port: at.port, Append: r.config.Append, Cluster: r.machine == nil})
 	ownLog := program.Log == ""
-	if err == nil && ownLog {
-		program.Log, err = r.logFor(t)
+	if err == nil {
+		program.Log, err = r.checkPlaces(t, program)
 	}
-	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
-		return nil, err
-	} else if err != nil {
-		r.rowOf(t).Started, r.busy = now, true
+	if reason := machineFault(err); reason != "" {
+		r.holdBack(t, reason, now)
+		return nil, nil
+	}
+	r.clearHitch(t)
+	if err != nil {
+		r.rowOf(t).Started = now
+		r.busy = true
 		r.end(t, Failed, err.Error(), now)
 		r.countFailure(Failed, 0)
 		return nil, nil
 	}
+
 	token := fmt.Sprintf("%d-%s", t.ID, strings.ToLower(rand.Text()[:12]))
 	if err := r.reserve(token, s, at, now); err != nil {
 		return nil, err
 	}
 	row := r.rowOf(t)
-	row.Attempts++
-	row.State, row.Run, row.Started, row.Ended, row.Reason, row.ExitCode = string(Running), r.memory.Run, now, time.Time{}, "", nil
-	row.Token, row.Host, row.Boot, row.Cluster = token, r.host, r.boot, r.machine == nil
-	row.GPUs, row.UUIDs, row.Count, row.Port = at.indices, at.uuids, len(s.GPUs), at.port
-	row.Dir, row.Log, row.ErrLog, row.OwnLog = program.Dir, program.Log, program.ErrLog, ownLog
+	r.beginAttempt(row, token, at, now)
+	row.Count = len(s.GPUs)
+	row.Dir = program.Dir
+	row.Log = program.Log
+	row.ErrLog = program.ErrLog
+	row.OwnLog = ownLog
 	r.markRunning(t, s.Joins)
 
 	env := append(at.environment(t.NoMask, r.machine == nil), "GPUQUEUE_QUEUE="+r.tag,
 		"GPUQUEUE_TASK_ID="+strconv.FormatInt(t.ID, 10), "GPUQUEUE_ATTEMPT="+strconv.Itoa(row.Attempts))
 	program.Env = append(env, program.Env...)
-	l.job, l.visible = t.job(), at.visible
-	l.job.Options, l.job.Program, l.job.Environ, l.job.Grace = *t.def.Options, program, r.environ, r.config.Grace
+	l.visible = at.visible
+	l.job = t.job()
+	l.job.Program = program
+	l.job.Environ = r.environ
+	l.job.Grace = r.config.Grace
 	return l, nil
+}
+
+// beginAttempt makes a row that of a new attempt.
+func (r *Runner) beginAttempt(row *ledger.Task, token string, at placement, now time.Time) {
+	row.Attempts++
+	row.State = string(Running)
+	row.Run = r.memory.Run
+	row.Started = now
+	row.Ended = time.Time{}
+	row.Reason = ""
+	row.ExitCode = nil
+
+	row.Token = token
+	row.Host = r.host
+	row.Boot = r.boot
+	row.Cluster = r.machine == nil
+	row.GPUs = at.indices
+	row.UUIDs = at.uuids
+	row.Port = at.port
 }
 
 // reserve claims the GPUs and makes room for the result, on this machine.
@@ -152,13 +187,14 @@ func (r *Runner) reserve(token string, s plan.Start, at placement, now time.Time
 		return nil
 	}
 	if len(at.uuids) == 0 {
-		return here.reserve(token, nil, nil)
+		return here.reserve(token, nil)
 	}
 	hold, err := r.machine.Claim(claimFor(s, at, r.memory.Limits, now))
 	if err != nil {
-		return err
+		return claimFault{err}
 	}
-	if err = here.reserve(token, hold.Files, hold.Markers); err != nil {
+	r.canClaim()
+	if err = here.reserve(token, hold); err != nil {
 		hold.Release()
 	}
 	return err
@@ -210,33 +246,8 @@ func (r *Runner) announce(l launch) {
 	if len(t.def.Setup()) > 0 {
 		t.row.Dir = strings.ReplaceAll(t.def.WorkDir(r.memory.dirOf(t.ID)), "{id}", strconv.FormatInt(t.ID, 10))
 	}
-	t.row.Commit = gitCommit(t.row.Dir)
+	t.row.Commit = commitAt(t.row.Dir)
 	r.emit("start", t, "")
-}
-
-// logFor names a task's log. Several queues may share a --log-dir, so there the name is taken exclusively.
-func (r *Runner) logFor(t *task) (string, error) {
-	if t.row != nil && t.row.OwnLog {
-		return t.row.Log, nil
-	}
-	if t.log != "" {
-		return t.log, nil
-	}
-	if r.config.LogDir == "" {
-		return filepath.Join(r.at.State, "logs", fmt.Sprintf("%d.log", t.ID)), nil
-	}
-	if err := os.MkdirAll(r.config.LogDir, 0o777); err != nil {
-		return "", err
-	}
-	for n, name := 2, fmt.Sprintf("%d.log", t.ID); ; n, name = n+1, fmt.Sprintf("%d-%d.log", t.ID, n) {
-		f, err := os.OpenFile(filepath.Join(r.config.LogDir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-		if err == nil {
-			t.log = f.Name()
-			return t.log, f.Close()
-		} else if !errors.Is(err, os.ErrExist) {
-			return "", err
-		}
-	}
 }
 
 func (r *Runner) portInUse(port int) bool {
@@ -246,12 +257,4 @@ func (r *Runner) portInUse(port int) bool {
 		}
 	}
 	return false
-}
-
-// appendLine adds a line to a log that exists. The task can do without it.
-func appendLine(path, line string) {
-	if f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|unix.O_NONBLOCK, 0); err == nil {
-		fmt.Fprintf(f, "\n%s\n", line)
-		f.Close()
-	}
 }

@@ -3,9 +3,9 @@ package dispatch
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
+	"gpuqueue/gpustate"
 	"gpuqueue/proc"
 )
 
@@ -13,6 +13,10 @@ import (
 type local struct {
 	pool   *proc.Pool
 	unsent error // requests to stop that could not be made, for Close to report
+
+	// By token:
+	holds  map[string]*gpustate.Hold // of jobs that are reserved and not yet started
+	limits map[string]*timeLimit
 }
 
 var _ Backend = (*local)(nil)
@@ -34,13 +38,20 @@ func newLocal(dir string, warm bool, environ []string) (*local, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &local{pool: pool}, nil
+	return &local{pool: pool, holds: map[string]*gpustate.Hold{}, limits: map[string]*timeLimit{}}, nil
 }
 
 // reserve makes room for a job's result before its start is committed, and on
-// success takes over the claims. Forget undoes it.
-func (l *local) reserve(token string, claims []*os.File, markers []string) error {
-	return l.pool.Reserve(token, claims, markers)
+// success takes over the claim, which is nil without GPUs. Forget undoes it.
+func (l *local) reserve(token string, hold *gpustate.Hold) error {
+	if hold == nil {
+		return l.pool.Reserve(token, nil, nil)
+	}
+	if err := l.pool.Reserve(token, hold.Files, hold.Markers); err != nil {
+		return err
+	}
+	l.holds[token] = hold
+	return nil
 }
 
 // adoptRemote is Adopt for a job on another host.
@@ -52,7 +63,7 @@ func (l *local) sweep(keep map[string]bool) {
 }
 
 func (l *local) Start(job Job) {
-	l.pool.Start(proc.Spec{
+	spec := proc.Spec{
 		Token:  job.Token,
 		Script: job.Program.Script,
 		Argv:   job.Program.Argv,
@@ -62,12 +73,23 @@ func (l *local) Start(job Job) {
 		ErrLog: job.Program.ErrLog,
 		Limit:  job.Options.Time,
 		Grace:  job.Grace,
-	})
+	}
+	// However long the commit or the supervisor takes, the start rests on a young reading.
+	if hold := l.holds[job.Token]; hold != nil {
+		spec.Confirm = hold.Confirm
+		spec.ConfirmAfter = hold.Expires()
+		delete(l.holds, job.Token)
+	}
+	l.noteLimit(job)
+	l.pool.Start(spec)
 }
 
 func (l *local) Poll() []Update {
 	var updates []Update
 	for _, s := range l.pool.Poll() {
+		if s.Phase == proc.Running {
+			l.keepLimit(s.Token, s.Began)
+		}
 		updates = append(updates, Update{
 			Token: s.Token, Phase: jobPhases[s.Phase], Reason: s.Reason, ExitCode: s.ExitCode, Began: s.Began, Ended: s.Ended,
 		})
@@ -81,11 +103,23 @@ func (l *local) Stop(token string) {
 	}
 }
 
-func (l *local) Adopt(job Job)            { l.pool.Adopt(job.Token) }
-func (l *local) Forget(token string)      { l.pool.Forget(token) }
+func (l *local) Adopt(job Job) {
+	l.noteLimit(job)
+	l.pool.Adopt(job.Token)
+}
+
+func (l *local) Forget(token string) {
+	delete(l.holds, token)
+	l.dropLimit(token)
+	l.pool.Forget(token)
+}
+
 func (l *local) Changed() <-chan struct{} { return l.pool.Changed() }
 
 func (l *local) Close() error {
+	for token := range l.limits {
+		l.dropLimit(token)
+	}
 	l.pool.Close()
 	return l.unsent
 }

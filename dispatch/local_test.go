@@ -27,7 +27,7 @@ func TestLocalTellsAReservedJobsPhaseAtOnce(t *testing.T) {
 
 	runner := open()
 	for _, token := range []string{"left", "stopped", "forgotten"} {
-		if err := runner.reserve(token, nil, nil); err != nil {
+		if err := runner.reserve(token, nil); err != nil {
 			t.Fatal(err)
 		}
 	}

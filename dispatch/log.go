@@ -7,8 +7,10 @@ import (
 	"strconv"
 	"strings"
 
+	"gpuqueue/internal/aside"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/text"
+	"gpuqueue/queue"
 )
 
 // tell logs something about a line of the file, or about the whole of it.
@@ -42,7 +44,7 @@ func aboutLog(row *ledger.Task) string {
 		return ""
 	}
 	about := "; its log is " + text.Line(row.Log)
-	if last := text.Tail(cmp.Or(row.ErrLog, row.Log), 1); len(last) == 1 && strings.TrimSpace(last[0]) != "" && !strings.HasPrefix(last[0], attemptRule) {
+	if last := tail(cmp.Or(row.ErrLog, row.Log), 1); len(last) == 1 && strings.TrimSpace(last[0]) != "" && !strings.HasPrefix(last[0], attemptRule) {
 		about += ", and ends: " + text.Clip(text.Line(last[0]), 200)
 	}
 	return about
@@ -118,10 +120,11 @@ func (r *Runner) sayOnce(message string) {
 // warn logs the warnings of new tasks, a batch in each step so that no start waits for a long list.
 func (r *Runner) warn() {
 	n := min(len(r.unwarned), 200)
-	for _, t := range r.unwarned[:n] {
+	missing := r.missingPrograms(r.unwarned[:n])
+	for i, t := range r.unwarned[:n] {
 		warnings := t.def.Warnings
-		if missing := t.def.Missing(r.memory.dirOf(t.ID)); missing != "" && r.machine != nil {
-			warnings = append(slices.Clone(warnings), missing)
+		if i < len(missing) && missing[i] != "" {
+			warnings = append(slices.Clone(warnings), missing[i])
 		}
 		for _, warning := range warnings {
 			if r.first(warning) {
@@ -131,4 +134,26 @@ func (r *Runner) warn() {
 	}
 	clear(r.unwarned[:n])
 	r.unwarned = r.unwarned[n:]
+}
+
+// missingPrograms returns a warning or "" for each task, or nothing while a directory or PATH hangs.
+func (r *Runner) missingPrograms(tasks []*task) []string {
+	if len(tasks) == 0 || r.machine == nil {
+		return nil
+	}
+	// The search may outlast this call, so it gets copies.
+	defs := make([]queue.Task, len(tasks))
+	dirs := make([]string, len(tasks))
+	for i, t := range tasks {
+		defs[i] = *t.def
+		dirs[i] = r.memory.dirOf(t.ID)
+	}
+	warnings, _ := aside.Do("the search for programs", func() ([]string, error) {
+		warnings := make([]string, len(defs))
+		for i := range defs {
+			warnings[i] = defs[i].Missing(dirs[i])
+		}
+		return warnings, nil
+	})
+	return warnings
 }

@@ -25,6 +25,8 @@ type Runner struct {
 	machine   *gpustate.Machine // nil for a cluster
 	survey    gpustate.Survey
 	surveyed  bool // in this step
+	lookedAt  time.Time
+	claiming  claiming
 	decision  plan.Decision
 	since     time.Time        // when it began to wait, or last got a GPU
 	place     *gpustate.Waiter // nil while it is not in line
@@ -121,7 +123,7 @@ func (r *Runner) drained() bool {
 	if saving, incomplete := r.file.Unsettled(); saving || incomplete || r.unwritable != nil || r.replan || r.stale {
 		return false
 	}
-	return !r.board.ready() || r.autoPause != "" || r.file.Hold() != nil
+	return !r.board.ready() && len(r.hitches.tasks) == 0 || r.autoPause != "" || r.file.Hold() != nil
 }
 
 // windUp brings the file up to date, and reports whether the queue is still drained after that.

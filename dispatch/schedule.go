@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -16,6 +17,8 @@ import (
 // schedule starts what can start, and keeps the runner's place in line.
 func (r *Runner) schedule(now time.Time) {
 	r.replan, r.decision = false, plan.Decision{}
+	r.retryHitched(now)
+	defer r.wakeToRetry(now)
 	saving, _ := r.file.Unsettled()
 	if !saving && r.paused() == "" && r.board.ready() {
 		r.decision = r.decide(now, false)
@@ -43,6 +46,41 @@ func (r *Runner) schedule(now time.Time) {
 	r.standInLine(r.decision.Place(r.since, false))
 }
 
+// claiming is how the last claim went.
+type claiming struct {
+	fault   string
+	retryAt time.Time // until then, the fault is the reason of every task that needs a GPU
+}
+
+func (r *Runner) cannotClaim(fault string, now time.Time) {
+	if fault != r.claiming.fault {
+		r.log.Error().Msg(text.Line(fault))
+		r.emit("paused", nil, fault)
+	}
+	r.claiming = claiming{fault: fault, retryAt: now.Add(retryEvery)}
+	r.replan = true // for the tasks that need no GPU
+}
+
+func (r *Runner) canClaim() {
+	if r.claiming.fault != "" {
+		r.log.Info().Msg("GPUs can be claimed again")
+	}
+	r.claiming = claiming{}
+}
+
+// wakeToRetry has the runner plan again when a start that the machine could not carry is due for another try.
+func (r *Runner) wakeToRetry(now time.Time) {
+	wake := func(at time.Time) {
+		if at.After(now) && (r.retryAt.IsZero() || at.Before(r.retryAt)) {
+			r.retryAt = at
+		}
+	}
+	wake(r.claiming.retryAt)
+	if len(r.hitches.tasks) > 0 {
+		wake(r.hitches.retryAt)
+	}
+}
+
 // standInLine posts or renews the runner's place. nil gives it up.
 func (r *Runner) standInLine(place *gpustate.Waiter) {
 	if r.place = place; r.machine != nil {
@@ -57,8 +95,11 @@ func (r *Runner) decide(now time.Time, explain bool) plan.Decision {
 	if cluster, ok := r.backend.(Cluster); ok {
 		return plan.OnCluster(in, plan.Room(cluster.Room()))
 	}
-	r.look(false)
+	r.lookAfresh()
 	in.Survey = r.withOwnClaims(r.survey)
+	if now.Before(r.claiming.retryAt) {
+		in.Survey.Problem = cmp.Or(in.Survey.Problem, r.claiming.fault)
+	}
 	return plan.OnMachine(in)
 }
 

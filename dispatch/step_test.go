@@ -124,6 +124,7 @@ func TestNothingStartsOrLeavesTheFileWhileCommitsFail(t *testing.T) {
 func TestAStartThatKeepsFailingIsReportedOnceAndLeavesTheLine(t *testing.T) {
 	d := newDesk(t, 1).simulate().start()
 	check(t, os.Rename(d.state("results"), d.state("aside")))
+	check(t, os.WriteFile(d.state("results"), nil, 0o600))
 	d.add("true", "true")
 	d.hurry()
 	d.hurry()
@@ -132,7 +133,7 @@ func TestAStartThatKeepsFailingIsReportedOnceAndLeavesTheLine(t *testing.T) {
 	if d.r.place != nil {
 		t.Error("it keeps a place in line")
 	}
-	check(t, os.Rename(d.state("aside"), d.state("results")))
+	check(t, os.Remove(d.state("results"))) // the runner makes it again
 	d.hurry()
 	d.until("both are done", func() bool { return d.states() == "done done" })
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"gpuqueue/internal/aside"
 	"gpuqueue/internal/text"
 )
 
@@ -35,15 +36,23 @@ type Request struct {
 type Hold struct {
 	Files   []*os.File // locked; each one's Name is its path
 	Markers []string   // the gpuR lock files that it created
+
+	// What Confirm needs. These do not change.
+	machine *Machine
+	bases   []basis
+	paths   []string
 }
 
 // Release ends the claim.
 func (h *Hold) Release() {
 	// Markers go first: once the claim has gone, they may be the next task's.
 	for _, path := range h.Markers {
-		if slices.ContainsFunc(h.Files, func(f *os.File) bool { return standsFor(path, f.Name()) }) {
-			_ = os.Remove(path) // one that stays is swept later
-		}
+		files := h.Files
+		_ = aside.Run(path, func() { // one that stays is swept later
+			if slices.ContainsFunc(files, func(f *os.File) bool { return standsFor(path, f.Name()) }) {
+				_ = os.Remove(path)
+			}
+		})
 	}
 	for _, f := range h.Files {
 		withdraw(f)
@@ -123,7 +132,7 @@ func (m *Machine) Claim(r Request) (*Hold, error) {
 			return nil, err
 		}
 		if err = m.contest(r, h); err == nil {
-			return m.confirm(r, h)
+			return m.complete(r, h)
 		}
 		h.Release()
 		if !errors.Is(err, ErrConflict) || try == 5 {
@@ -210,11 +219,11 @@ func overCap(r Request, claims []claim, working map[string]bool, token string) b
 	return r.MaxPerUser > 0 && adds && len(surely) > r.MaxPerUser
 }
 
-// confirm adds the markers and stamps of a claim that has won.
-func (m *Machine) confirm(r Request, h *Hold) (*Hold, error) {
+// complete adds the markers and stamps of a claim that has won.
+func (m *Machine) complete(r Request, h *Hold) (*Hold, error) {
 	for i, uuid := range r.UUIDs {
 		path := markerPath(m.config.LockFiles, m.latest[uuid].Index)
-		created, err := m.dir.mark(path, h.Files[i].Name())
+		created, err := m.dir.markAside(path, h.Files[i].Name())
 		if err != nil {
 			h.Release()
 			return nil, err
@@ -226,5 +235,6 @@ func (m *Machine) confirm(r Request, h *Hold) (*Hold, error) {
 	for i, uuid := range r.UUIDs {
 		m.dir.stamp(uuid, h.Files[i])
 	}
+	h.rests(m, r.UUIDs)
 	return h, nil
 }

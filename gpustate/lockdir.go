@@ -72,6 +72,9 @@ func (d *lockDir) unusable(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
+	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
+		return fmt.Errorf("no file descriptor to spare for the lock directory (%w); see ulimit -n", err)
+	}
 	return fmt.Errorf("lock directory %s: %w; it must be a directory of mode 1777 with room for files, or have all users set another --lock-dir", d.path, err)
 }
 
@@ -212,7 +215,7 @@ func (d *lockDir) sweep(name string, p *posting) {
 	}
 	record, understood := readRecord(p.content)
 	if understood || len(p.content) == 0 && time.Since(p.modified) > time.Minute {
-		d.markerBlocks(record.Marker)
+		d.sweepMarker(record.Marker)
 		_ = os.Remove(d.join(name)) // a dead file that stays does no harm
 	}
 }

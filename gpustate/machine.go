@@ -40,9 +40,10 @@ type Machine struct {
 	dir        *lockDir
 	line       line
 	containers containers
-	history    map[string]history // by UUID, as are the next two
+	history    map[string]history // by UUID, as are the next three
 	latest     map[string]GPU
-	working    map[string]bool // where this user had a process at work
+	readAt     map[string]time.Time // when the reading behind latest arrived
+	working    map[string]bool      // where this user had a process at work
 	rest       *time.Timer
 }
 
@@ -145,7 +146,7 @@ func (m *Machine) Close() {
 		m.dir.sweepStamps(b)
 	}
 	for _, g := range m.latest {
-		m.dir.markerBlocks(markerPath(m.config.LockFiles, g.Index))
+		m.dir.sweepMarker(markerPath(m.config.LockFiles, g.Index))
 	}
 }
 

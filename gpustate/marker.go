@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gpuqueue/internal/aside"
 	"gpuqueue/internal/text"
 )
 
@@ -118,17 +119,44 @@ func (d *lockDir) mark(path, claimPath string) (created bool, err error) {
 	return false, nil
 }
 
+// markAside is mark for the caller's goroutine. A marker that is made late stands for a dead claim, and is swept.
+func (d *lockDir) markAside(path, claimPath string) (created bool, err error) {
+	if path == "" {
+		return false, nil
+	}
+	return aside.Do(path, func() (bool, error) { return d.mark(path, claimPath) })
+}
+
+// sweepMarker removes a marker if it stands for a dead claim of this user's.
+func (d *lockDir) sweepMarker(path string) {
+	if path != "" {
+		_ = aside.Run(path, func() { d.markerBlocks(path) }) // the next look at its GPU tries again
+	}
+}
+
 // reservedByFile says which marker keeps tasks off a card, or "". It puts back
 // the marker of this queue's claim, which the first of two sharers takes away when it ends.
 func (m *Machine) reservedByFile(index int, claims []claim) string {
 	path := markerPath(m.config.LockFiles, index)
-	if m.dir.markerBlocks(path) {
-		return "reserved by " + text.Line(path)
+	if path == "" {
+		return ""
 	}
-	for _, c := range claims {
-		if path != "" && c.Mine && c.Queue == m.config.Queue && unix.Access(path, unix.F_OK) != nil {
-			_, _ = m.dir.mark(path, m.dir.join(c.name)) // the next look tries again
+	blocks, err := aside.Do(path, func() (bool, error) {
+		if m.dir.markerBlocks(path) {
+			return true, nil
 		}
+		for _, c := range claims {
+			if c.Mine && c.Queue == m.config.Queue && unix.Access(path, unix.F_OK) != nil {
+				_, _ = m.dir.mark(path, m.dir.join(c.name)) // the next look tries again
+			}
+		}
+		return false, nil
+	})
+	switch {
+	case err != nil:
+		return "out of reach while " + text.Line(err.Error())
+	case blocks:
+		return "reserved by " + text.Line(path)
 	}
 	return ""
 }

@@ -63,14 +63,14 @@ type look struct {
 	board
 	now       time.Time
 	byUUID    bool   // CUDA's count may differ from nvidia-smi's
+	problem   string // as in Survey
 	blocked   string // why no GPU can be used
 	grants    []grant
 	grantsErr error
 }
 
-func (m *Machine) assemble(b board, dirErr error, patience time.Duration) Survey {
+func (m *Machine) newLook(b board, dirErr error, patience time.Duration) look {
 	m.rest.Reset(restAfter)
-	var s Survey
 	l := look{board: b}
 	if m.config.AvoidContainers {
 		l.grants, l.grantsErr = m.containers.read(m.signal, patience)
@@ -78,14 +78,30 @@ func (m *Machine) assemble(b board, dirErr error, patience time.Duration) Survey
 	l.now = time.Now()
 	l.byUUID = slices.ContainsFunc(m.sensor.slots, func(c *slot) bool { return c.fault != "" || c.mig })
 	if err := m.sensor.problem; err != nil {
-		s.Problem, l.blocked = err.Error(), "out of reach without the driver"
+		l.problem, l.blocked = err.Error(), "out of reach without the driver"
 	} else if dirErr != nil {
-		s.Problem, l.blocked = dirErr.Error(), "out of reach without the lock directory"
+		l.problem, l.blocked = dirErr.Error(), "out of reach without the lock directory"
 	}
-	m.latest, m.working = map[string]GPU{}, map[string]bool{}
+	return l
+}
+
+// assemble judges every GPU, and keeps what it finds for later looks and for Claim.
+func (m *Machine) assemble(b board, dirErr error, patience time.Duration) Survey {
+	l := m.newLook(b, dirErr, patience)
+	s := Survey{Problem: l.problem}
+	m.latest = map[string]GPU{}
+	m.readAt = map[string]time.Time{}
+	m.working = map[string]bool{}
 	for i, c := range m.sensor.slots {
 		for _, r := range c.readings() {
-			s.GPUs = append(s.GPUs, m.describe(l, identity{i, r.uuid, c.uuid}, c, r))
+			g, h, working := m.describe(l, identity{i, r.uuid, c.uuid}, c, r)
+			s.GPUs = append(s.GPUs, g)
+			m.history[g.UUID] = h
+			m.latest[g.UUID] = g
+			m.readAt[g.UUID] = c.at
+			if working {
+				m.working[g.UUID] = true
+			}
 		}
 	}
 	for i := range s.GPUs {
@@ -103,7 +119,7 @@ func (m *Machine) assemble(b board, dirErr error, patience time.Duration) Survey
 }
 
 // describe judges one GPU, and then applies what outranks the idle rule.
-func (m *Machine) describe(l look, id identity, c *slot, r reading) GPU {
+func (m *Machine) describe(l look, id identity, c *slot, r reading) (g GPU, h history, working bool) {
 	if c.fault != "" {
 		// Or work that has long ended would count toward the cap while the card is away.
 		r.processes = slices.DeleteFunc(slices.Clone(r.processes), func(p process) bool { return !exists(p.PID) })
@@ -112,8 +128,7 @@ func (m *Machine) describe(l look, id identity, c *slot, r reading) GPU {
 	if c.current && (r.inUse || len(r.processes) > 0) {
 		e.endings = m.dir.endings(l.board, r.uuid)
 	}
-	g, h, working := m.rules.judge(e, m.history[r.uuid])
-	m.history[r.uuid] = h
+	g, h, working = m.rules.judge(e, m.history[r.uuid])
 	g.Index, g.Visible = id.index, strconv.Itoa(id.index)
 	if l.byUUID {
 		g.Visible = g.UUID
@@ -131,11 +146,7 @@ func (m *Machine) describe(l look, id identity, c *slot, r reading) GPU {
 	overrule(Unavailable, c.fault)
 	overrule(Unavailable, l.blocked)
 	overrule(Excluded, m.choice.excludes(id))
-	m.latest[g.UUID] = g
-	if working {
-		m.working[g.UUID] = true
-	}
-	return g
+	return g, h, working
 }
 
 // holds counts the GPUs that a user has claimed or works on.

@@ -1,6 +1,8 @@
 package proc
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -25,6 +27,7 @@ type link struct {
 	socket  *os.File  // fd, on the poller
 	attempt *attempt  // nil while it is idle
 	trouble string    // why it gave the attempt back
+	unbegun bool      // it has certainly not begun the attempt, whatever the record says
 	since   time.Time // when it last became idle
 	lingers bool      // it stays for a task's leftovers, and exits when their claims end
 }
@@ -60,16 +63,27 @@ func (p *Pool) launch(a *attempt) {
 	if n := len(p.idle); n > 0 {
 		l, p.idle = p.idle[n-1], p.idle[:n-1]
 	} else if l, err = p.connect(); err != nil {
-		p.retry(a, err.Error())
+		p.retry(a, shortage(err))
 		return
 	}
 	if err := sendOrder(l.fd, a.spec, a.record); err != nil {
 		l.hangUp()
-		p.retry(a, "reach a supervisor: "+err.Error())
+		p.retry(a, "reach a supervisor: "+shortage(err))
 		return
 	}
 	l.attempt, a.handed = a, true
+	p.nudgeLater(l, a)
 	p.tidyLater()
+}
+
+// nudgeLater wakes a supervisor that is slow to begin: somebody may have stopped it while it was idle.
+func (p *Pool) nudgeLater(l *link, a *attempt) {
+	a.nudge = p.later(retryDelay, a, func(a *attempt) {
+		if l.attempt == a && a.last.Phase != Running {
+			_ = unix.Kill(l.pid, unix.SIGCONT) // it is this process's child, so the id is still its own
+			p.nudgeLater(l, a)
+		}
+	})
 }
 
 // retry launches an attempt again that has certainly not begun. It never gives
@@ -101,7 +115,13 @@ func (p *Pool) listen(l *link) {
 		if err != nil {
 			break
 		}
-		if r, err := decodeRecord(buf[:n]); err == nil {
+		var r record
+		if json.Unmarshal(buf[:n], &r) != nil {
+			continue
+		}
+		if r.Asks {
+			p.confirm(l)
+		} else {
 			p.heard(l, r)
 		}
 	}
@@ -111,14 +131,22 @@ func (p *Pool) listen(l *link) {
 	defer p.mu.Unlock()
 	l.socket.Close()
 	p.idle = slices.DeleteFunc(p.idle, func(other *link) bool { return other == l })
-	if l.trouble == "" {
-		l.trouble = fmt.Sprintf("its supervisor exited with status %d before it began", code)
-	}
-	if p.tracks(l.attempt) {
-		p.orphaned(l.attempt, l.trouble)
+	a := l.attempt
+	l.attempt = nil
+	if p.tracks(a) {
+		p.orphaned(a, l.unbegun, cmp.Or(l.trouble, diedEarly(code)))
 	} else if l.lingers {
 		p.notify()
 	}
+}
+
+// diedEarly explains the exit of a supervisor that had not begun.
+func diedEarly(code int) string {
+	reason := fmt.Sprintf("its supervisor exited with status %d before it began", code)
+	if code == 2 || code == 128+int(unix.SIGABRT) { // how Go ends when it cannot make a thread
+		reason += ", as it does with no process to spare (see ulimit -u)"
+	}
+	return reason
 }
 
 func (p *Pool) heard(l *link, r record) {
@@ -126,9 +154,11 @@ func (p *Pool) heard(l *link, r record) {
 	defer p.mu.Unlock()
 	if r.Phase == Pending {
 		l.trouble = r.Reason
+		l.unbegun = true
 		return
 	}
 	if p.tracks(l.attempt) {
+		l.attempt.nudge.Stop()
 		p.report(l.attempt, r.Status)
 	}
 	if !r.Phase.final() {
@@ -145,9 +175,12 @@ func (p *Pool) heard(l *link, r record) {
 }
 
 // orphaned takes up an attempt whose supervisor has died.
-func (p *Pool) orphaned(a *attempt, reason string) {
+func (p *Pool) orphaned(a *attempt, unbegun bool, reason string) {
 	r, err := readRecord(a.record)
-	if err == nil && r.Phase == Pending {
+	if unbegun && r.Phase != Pending {
+		_ = writeRecord(a.record, record{Status: Status{Phase: Pending}}) // the next supervisor marks it anyway
+	}
+	if unbegun || err == nil && r.Phase == Pending {
 		p.retry(a, reason)
 		return
 	}

@@ -22,6 +22,7 @@ import (
 type order struct {
 	Spec           // without Script
 	script, record *os.File
+	beginBy        time.Duration // see Spec.beginBy
 }
 
 const maxClaims = 251 // a message carries 253 descriptors
@@ -39,8 +40,8 @@ func (s Spec) check() error {
 }
 
 func sendOrder(socket int, s Spec, record *os.File) error {
-	fields := make([]string, 0, 8+len(s.Claims))
-	for _, n := range []int64{int64(s.Limit), int64(s.Grace), int64(len(s.Markers)), int64(len(s.Argv))} {
+	fields := make([]string, 0, 9+len(s.Claims))
+	for _, n := range []int64{int64(s.beginBy()), int64(s.Limit), int64(s.Grace), int64(len(s.Markers)), int64(len(s.Argv))} {
 		fields = append(fields, strconv.FormatInt(n, 10))
 	}
 	fields = append(fields, record.Name(), s.Dir, s.Log, s.ErrLog)
@@ -94,6 +95,7 @@ func receiveOrder(socket int) (order, error) {
 	fields := strings.Split(string(data), "\x00")
 	next := func() string { field := fields[0]; fields = fields[1:]; return field }
 	number := func() int64 { n, _ := strconv.ParseInt(next(), 10, 64); return n }
+	o.beginBy = time.Duration(number())
 	o.Limit, o.Grace = time.Duration(number()), time.Duration(number())
 	markers, args := number(), number()
 	o.record = os.NewFile(uintptr(fds[1]), next())

@@ -40,6 +40,8 @@ type attempt struct {
 	last   Status
 	handed bool // a supervisor or a task may be using the claims
 	tries  int
+	leeway time.Duration // how long its last confirmation lasted
+	nudge  *time.Timer   // runs until a supervisor has begun it
 
 	remote   bool // it runs on another host
 	stopping bool // it is remote, and Stop has been called
@@ -84,6 +86,9 @@ func (p *Pool) reserve(token string, claims []*os.File, markers []string) error 
 		return fmt.Errorf("the token %q is not a plain file name", token)
 	}
 	record, err := p.folder.create(token)
+	if errors.Is(err, fs.ErrNotExist) && os.Mkdir(p.folder.dir, 0o700) == nil {
+		record, err = p.folder.create(token)
+	}
 	if err != nil {
 		return err
 	}
@@ -165,8 +170,8 @@ func (p *Pool) follow(a *attempt) {
 }
 
 // later takes an attempt up again after a pause, unless it has ended by then.
-func (p *Pool) later(pause time.Duration, a *attempt, next func(*attempt)) {
-	time.AfterFunc(pause, func() {
+func (p *Pool) later(pause time.Duration, a *attempt, next func(*attempt)) *time.Timer {
+	return time.AfterFunc(pause, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.tracks(a) {

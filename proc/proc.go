@@ -10,10 +10,15 @@
 //
 //  1. Reserve creates the record and takes an OFD write lock on it.
 //  2. Start sends the open record and the claims to a supervisor.
-//  3. The supervisor marks the record as begun, gives up if a stop was
-//     requested, and starts bash, which inherits the record and the claims.
+//  3. The supervisor opens the logs, marks the record as begun, gives up if a
+//     stop was requested, has the start confirmed if it is late, and starts
+//     bash, which inherits the record and the claims.
 //  4. When the task has ended, it writes the result, ends the claims, unlocks
 //     the record and tells the Pool, in that order.
+//
+// What the machine lacks fails no task: the supervisor takes its mark back.
+// Without a process or a descriptor to spare the attempt stays Pending, and the
+// Pool tries again. Without room for its log, or if its places hang, it is Unbegun.
 //
 // The lock is thus held from before the start until the result is in or the
 // last process concerned has died. The lock, not a process id, says who lives:
@@ -68,6 +73,12 @@ type Spec struct {
 	Claims []*os.File
 	// Markers are the absolute paths of further files to remove at the end, unless their content has changed.
 	Markers []string
+
+	// Confirm, if set, is asked whenever the attempt is about to begin later than
+	// ConfirmAfter, on a goroutine of the Pool's. If it says no, or the Pool has
+	// gone, the attempt is Unbegun.
+	Confirm      func() bool
+	ConfirmAfter time.Time
 }
 
 // A Status says where an attempt stands.

@@ -21,6 +21,7 @@ type record struct {
 	Supervisor identity      `json:"supervisor,omitzero"`
 	Grace      time.Duration `json:"grace,omitempty"`
 	Lingers    bool          `json:"lingers,omitempty"` // the supervisor stays, for leftovers or to save the result
+	Asks       bool          `json:"asks,omitempty"`    // only in a message: the supervisor is late, and waits to be confirmed
 
 	stopped bool // the byte at stopOffset is set
 }

@@ -56,7 +56,7 @@ func requestStop(f *os.File, environ []string) error {
 		return err
 	}
 	// A supervisor that is caught writing the record has yet to read the request, or has finished.
-	if r, _ = readRecord(f); r.Phase != Running || r.Supervisor.signal(wakeSignal) {
+	if r, _ = readRecord(f); r.Phase != Running || r.Supervisor.signal(wakeSignal, unix.SIGCONT) {
 		return nil
 	}
 	pid, err := spawn(environ, -1, f.Name())

@@ -12,11 +12,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gpuqueue/internal/aside"
 	"gpuqueue/internal/crash"
 )
 
 // supervisorName is a supervisor's argv[0]. With a record's path after it, it only stops that task's orphans.
 const supervisorName = "gpuqueue-supervisor"
+
+// supervisorThreads covers what can block at once: the wait for children, a read of the record, the claims' upkeep and the timers.
+const supervisorThreads = 4
 
 // Main makes this process a supervisor if a Pool started it as one, and then
 // never returns. A program that uses a Pool calls it first thing in main.
@@ -31,6 +35,7 @@ func Main(using func(pids []int) (using, known bool)) {
 	debug.SetGCPercent(50)
 	unignoreSignals()
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT)
+	aside.KeepThreads(supervisorThreads) // now, while dying for lack of them costs no task
 	if len(os.Args) > 1 {
 		closeInherited()
 		stopOrphans(os.Args[1])

@@ -103,7 +103,7 @@ becomes the GPUs' indices. One argument in quotes is read as a shell command.`,
 		}
 		defer done()
 		ctx, stop := interrupted()
-		grant, err := s.acquire(ctx, machine, dispatch.Wish{Options: options.read, Claim: true, Interval: s.Interval, Environ: environ()})
+		grant, err := s.claim(ctx, machine, dispatch.Wish{Options: options.read, Claim: true, Interval: s.Interval, Environ: environ()})
 		if stop(); errors.Is(err, context.Canceled) {
 			return exit{status: 130}
 		} else if err != nil {
@@ -121,6 +121,23 @@ becomes the GPUs' indices. One argument in quotes is read as a shell command.`,
 	return c
 }
 
+// claim waits for GPUs and names them. A slow card or terminal can make their
+// reading old; they are then read once more, and if one was taken the wait goes on.
+func (s *settings) claim(ctx context.Context, machine *gpustate.Machine, wish dispatch.Wish) (dispatch.Grant, error) {
+	for {
+		grant, err := s.acquire(ctx, machine, wish)
+		if err != nil {
+			return grant, err
+		}
+		tellBeforeStart("CUDA_VISIBLE_DEVICES=%s", grant.Visible)
+		if grant.Hold == nil || time.Now().Before(grant.Hold.Expires()) || grant.Hold.Confirm() {
+			return grant, nil
+		}
+		grant.Hold.Release()
+		tellBeforeStart("GPU %s was taken before the start; waiting again", text.Ints(grant.GPUs))
+	}
+}
+
 // runWith runs a command in the foreground on the GPUs granted, and exits as it does.
 func (s *settings) runWith(grant dispatch.Grant, args []string, options *queue.Options) error {
 	id := strconv.Itoa(os.Getpid())
@@ -134,7 +151,12 @@ func (s *settings) runWith(grant dispatch.Grant, args []string, options *queue.O
 	for i := range args {
 		args[i] = strings.ReplaceAll(args[i], "{gpu}", text.Ints(grant.GPUs))
 	}
-	tellBeforeStart("CUDA_VISIBLE_DEVICES=%s", grant.Visible)
+	if options.Time > 0 {
+		notice := time.AfterFunc(options.Time, func() {
+			tell("the time limit of %s is up; stopping the command, by force after %s", text.Limit(options.Time), text.Limit(s.Grace))
+		})
+		defer notice.Stop()
+	}
 	status, err := proc.Run(args, spec)
 	if err != nil {
 		return exit{status, err.Error()}

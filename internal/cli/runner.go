@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"mvdan.cc/sh/v3/shell"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/aside"
 	"gpuqueue/internal/metrics"
 	"gpuqueue/internal/notify"
 	"gpuqueue/internal/slurm"
@@ -45,6 +47,7 @@ func (s *settings) runQueue() error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(40)
 	}
+	keepThreads()
 	// In `gpuqueue 2>&1 | tee log`, tee may end first. Ignoring the signal instead would pass that on to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
@@ -84,6 +87,14 @@ func (s *settings) runQueue() error {
 		return exit{status: 1}
 	}
 	return err
+}
+
+// keepThreads lets the runner outlive a task that uses up the user's processes.
+// Go would use a thread for each core, which one loop has no need of.
+func keepThreads() {
+	const cores, blockingCalls = 4, 12 // one for each of 8 cards, and a few for files
+	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), cores))
+	aside.KeepThreads(cores + blockingCalls)
 }
 
 // vet finds the faults of settings that are read late. A bad --append would else fail task after task.

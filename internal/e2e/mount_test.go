@@ -25,7 +25,7 @@ func (u user) onSmallDisk() user {
 func (u user) fillDisk() (free func()) {
 	u.t.Helper()
 	filler := u.path("disk/filler")
-	if err := os.WriteFile(filler, make([]byte, 8<<20), 0o644); !errors.Is(err, unix.ENOSPC) {
+	if err := os.WriteFile(filler, make([]byte, 9<<20), 0o644); !errors.Is(err, unix.ENOSPC) {
 		u.t.Fatalf("the disk did not fill: %v", err)
 	}
 	return func() { u.must(os.Remove(filler)) }
@@ -43,16 +43,22 @@ func (u user) useUpInodes() (free func()) {
 
 // onBindfs moves the task file to a file system that, like NFS, has no RENAME_EXCHANGE and cannot show who has a file open.
 func (u user) onBindfs() user {
+	u.mountBindfs("nfs")
+	return u.onFile("nfs/tasks.txt")
+}
+
+// mountBindfs shows the directory "export" under another name, and returns the mount's server.
+func (u user) mountBindfs(name string) *process {
 	if _, err := exec.LookPath("bindfs"); err != nil || os.Geteuid() != 0 {
 		u.t.Skip("a file system like NFS needs bindfs and root")
 	}
-	under, dir := u.path("export"), u.path("nfs")
+	under, dir := u.path("export"), u.path(name)
 	u.must(errors.Join(os.Mkdir(under, 0o755), os.Mkdir(dir, 0o755)))
 	u.write("export/mounted", "yes")
 	server := &process{u: u, cmd: exec.Command("bindfs", "-f", under, dir), ended: make(chan struct{})}
 	server.cmd.Stderr, server.cmd.SysProcAttr = &server.stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	server.start()
-	u.Until("bindfs to mount", func() bool { return server.over() || u.read("nfs/mounted") != "" })
+	u.Until("bindfs to mount", func() bool { return server.over() || u.read(name+"/mounted") != "" })
 	if server.over() {
 		u.t.Skipf("bindfs cannot mount here: %s", &server.stderr)
 	}
@@ -60,5 +66,5 @@ func (u user) onBindfs() user {
 		u.must(unix.Unmount(dir, unix.MNT_DETACH))
 		server.kill()
 	})
-	return u.onFile("nfs/tasks.txt")
+	return server
 }

@@ -183,8 +183,8 @@ func (s *reading) readWords() error {
 	if s.Spec.Script == shell.Unknown {
 		return errUnknownDirectory
 	}
-	s.changed = watchScript(s.Spec.Script)
-	if s.content, err = readScript(s.Spec.Script); err != nil {
+	s.content, s.changed, err = loadScript(s.Spec.Script)
+	if err != nil {
 		return err
 	}
 	s.Spec.Interpreter = interpreterOf(s.content)

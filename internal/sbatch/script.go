@@ -9,23 +9,34 @@ import (
 	"strings"
 	"syscall"
 
+	"gpuqueue/internal/aside"
 	"gpuqueue/internal/text"
 )
 
 // maxScript is Slurm's default limit.
 const maxScript = 4 << 20
 
-// watchScript returns a function that reports whether the file at path has been written since now.
-func watchScript(path string) func() bool {
-	before, _ := os.Stat(path) // nil for a script that is yet to be created
+// loadScript returns what readScript does, and a function that reports whether
+// the script is worth reading again. Neither waits for a mount that hangs.
+func loadScript(path string) (script string, changed func() bool, err error) {
+	stat := func() (os.FileInfo, error) { return os.Stat(path) }
+	before, err := aside.Do(path, stat) // nil for a script that is yet to be created
+	if !errors.Is(err, aside.ErrSilent) {
+		script, err = aside.Do(path, func() (string, error) { return readScript(path) })
+	}
+	if passed := aside.Passed(err); passed != nil {
+		return "", passed, fmt.Errorf("%w; the batch script is read when it does", err)
+	}
+
 	changeTime := func(info os.FileInfo) syscall.Timespec { return info.Sys().(*syscall.Stat_t).Ctim }
-	return func() bool {
-		now, err := os.Stat(path)
+	changed = func() bool {
+		now, err := aside.Do(path, stat)
 		if err != nil || now.Size() == 0 {
 			return false
 		}
 		return before == nil || changeTime(now) != changeTime(before) || now.Size() != before.Size()
 	}
+	return script, changed, err
 }
 
 // readScript returns the text of a batch script, or why Slurm would refuse it.

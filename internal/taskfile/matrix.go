@@ -16,6 +16,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"gpuqueue/internal/aside"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
@@ -199,7 +200,9 @@ func (f *yamlFile) listFiles(c *Chunk, pattern, dir string) (names []string, err
 		if dir, err = task.ResolvePath(f.Dir, dir); err != nil {
 			return nil, err
 		}
-		if names, err = globFiles(pattern, dir); err != nil {
+		place, _ := task.ResolvePath(dir, pattern) // only a pattern that starts with ~NAME can fail
+		names, err = aside.Do(place, func() ([]string, error) { return globFiles(pattern, dir) })
+		if err != nil {
 			return nil, err
 		}
 		var lines []byte

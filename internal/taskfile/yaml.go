@@ -10,6 +10,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"gpuqueue/internal/aside"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
@@ -163,7 +164,7 @@ func (f *yamlFile) fill(c *Chunk, e *yamlEntry) {
 		c.Tasks, e.err = f.tasks(c, e)
 	}
 	if e.err != nil {
-		t := &task.Task{Command: e.run, Options: task.NewOptions(), Problem: e.err.Error()}
+		t := &task.Task{Command: e.run, Options: task.NewOptions(), Problem: e.err.Error(), Mended: aside.Passed(e.err)}
 		if t.Command == "" || len(t.Command) > shell.MaxBytes {
 			t.Command = text.Clip(strings.TrimSpace(c.Text), 200)
 		}

@@ -1,0 +1,73 @@
+package dispatch
+
+import (
+	"time"
+
+	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/text"
+)
+
+// A supervisor keeps its task's time limit. In case it is dead or stopped, the
+// local backend asks for the task's end a little after the limit, as cancel
+// does. Nothing more is stored: a task that was stopped after its limit, and that nobody cancelled, ran out of time.
+
+const (
+	// overtime is how long after the limit the backend steps in.
+	overtime = 2 * time.Second
+	// stopAgain spaces its requests. Each may need a process, and there may be none to spare.
+	stopAgain = 30 * time.Second
+)
+
+// A timeLimit is that of a job on this host.
+type timeLimit struct {
+	length time.Duration
+	over   chan struct{} // closed when the job needs watching no more; nil until it has begun
+}
+
+func (l *local) noteLimit(job Job) {
+	if job.Options.Time > 0 && l.limits[job.Token] == nil {
+		l.limits[job.Token] = &timeLimit{length: job.Options.Time}
+	}
+}
+
+// keepLimit watches over a job that has begun.
+func (l *local) keepLimit(token string, began time.Time) {
+	limit := l.limits[token]
+	if limit == nil || limit.over != nil || began.IsZero() {
+		return
+	}
+	limit.over = make(chan struct{})
+
+	pause := time.Until(began.Add(limit.length + overtime))
+	if pause <= 0 {
+		_ = l.pool.Stop(token) // at once, since a command is about to exit
+		pause = stopAgain
+	}
+	go func() {
+		for ; ; pause = stopAgain {
+			select {
+			case <-limit.over:
+				return
+			case <-time.After(pause):
+				_ = l.pool.Stop(token) // the next round tries again
+			}
+		}
+	}()
+}
+
+func (l *local) dropLimit(token string) {
+	if limit := l.limits[token]; limit != nil && limit.over != nil {
+		close(limit.over)
+	}
+	delete(l.limits, token)
+}
+
+// asTimedOut tells a stop for the time limit from a cancel.
+func asTimedOut(u Update, row *ledger.Task, limit time.Duration, now time.Time) Update {
+	stopped := u.Phase == JobCancelled && !row.Cancelled && !row.Cluster
+	if stopped && limit > 0 && !u.Began.IsZero() && now.Sub(u.Began) >= limit {
+		u.Phase = JobFailed
+		u.Reason = "timed out: it reached its time limit of " + text.Limit(limit)
+	}
+	return u
+}

@@ -1,0 +1,92 @@
+package gpustate
+
+import (
+	"slices"
+	"time"
+)
+
+// readingLasts is how long after its arrival a reading may carry a start.
+const readingLasts = 250 * time.Millisecond
+
+// A basis is what a claim's GPU looked like when it was chosen.
+type basis struct {
+	GPU
+	read time.Time
+}
+
+// Expires is when the readings on which the claim was made become too old to start a task on.
+func (h *Hold) Expires() time.Time {
+	if len(h.bases) == 0 {
+		return time.Time{}
+	}
+	oldest := slices.MinFunc(h.bases, func(a, b basis) int { return a.read.Compare(b.read) })
+	return oldest.read.Add(readingLasts)
+}
+
+// Confirm reads the claim's GPUs once more, and reports whether they are still
+// as free as when they were claimed. It waits for a slow card without holding up
+// the Machine, and may be called from any goroutine, whoever has the files by then.
+func (h *Hold) Confirm() bool {
+	if len(h.bases) == 0 {
+		return true
+	}
+	for asked := time.Now(); time.Since(asked) < answerWithin; time.Sleep(10 * time.Millisecond) {
+		if free, known := h.machine.reread(h, asked); known {
+			return free
+		}
+	}
+	return false
+}
+
+// reread judges the GPUs of a hold, once each has a reading that arrived after it was asked for.
+func (m *Machine) reread(h *Hold, asked time.Time) (free, known bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return false, true
+	}
+	unread := func(c *slot) bool {
+		return c.at.Before(asked) && slices.ContainsFunc(h.bases, func(b basis) bool { return m.sensor.slots[b.Index] == c })
+	}
+	m.sensor.read(glanceWait, false, unread)
+	if slices.ContainsFunc(m.sensor.slots, unread) {
+		return false, false
+	}
+
+	// Under the claim, a process of this user's or of nobody's would pass for the task, which has not begun.
+	b, err := m.dir.scan()
+	b.claims = slices.DeleteFunc(b.claims, func(c claim) bool { return slices.Contains(h.paths, m.dir.join(c.name)) })
+	l := m.newLook(b, err, glanceWait)
+	for _, before := range h.bases {
+		c := m.sensor.slots[before.Index]
+		i := slices.IndexFunc(c.gpus, func(r reading) bool { return r.uuid == before.UUID })
+		if i < 0 {
+			return false, true
+		}
+		fresh := *c
+		fresh.current = true // another look may have collected the answer
+		now, _, _ := m.describe(l, identity{before.Index, before.UUID, c.uuid}, &fresh, c.gpus[i])
+		if !asFree(before.GPU, now) {
+			return false, true
+		}
+	}
+	return true, true
+}
+
+// asFree reports whether a GPU suits a task as well as it did. One that had
+// outside work was chosen for the room beside that work.
+func asFree(before, now GPU) bool {
+	if now.State == Quiet {
+		return true
+	}
+	return before.State != Quiet && now.State <= Occupied && now.Outside < before.Outside+smallMemory
+}
+
+// rests notes what a claim that has won was made on.
+func (h *Hold) rests(m *Machine, uuids []string) {
+	h.machine = m
+	for i, uuid := range uuids {
+		h.bases = append(h.bases, basis{m.latest[uuid], m.readAt[uuid]})
+		h.paths = append(h.paths, h.Files[i].Name())
+	}
+}

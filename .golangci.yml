@@ -65,7 +65,7 @@ linters:
         task:
           files: ["**/internal/task/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/sbatch, gpuqueue/internal/shell, gpuqueue/internal/text]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/sbatch, gpuqueue/internal/shell, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the task language imports one way, from taskfile to task, sbatch and shell

@@ -112,7 +112,7 @@ func textOf(entries []*entry) string {
 // restore gives the loaded entries their meaning again.
 func (d *document) restore() error {
 	marks, text := marksOf(d.entries), textOf(d.entries)
-	parsed, err := d.read(text, 1, marks)
+	parsed, err := d.reread(text, marks)
 	if err != nil {
 		return err
 	}

@@ -175,7 +175,7 @@ func (d *document) remember(revision int64, marks []mark) {
 
 // readSave parses a save, with line numbers as they are on disk.
 func (d *document) readSave(s *save) (err error) {
-	s.entries, err = d.read(s.text, 1, s.seen, s.maybe)
+	s.entries, err = d.reread(s.text, s.seen, s.maybe)
 	skipStamps(s.entries, s.stamps)
 	if syntax := (*taskfile.SyntaxError)(nil); errors.As(err, &syntax) {
 		for _, stamp := range s.stamps {

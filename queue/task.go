@@ -22,8 +22,8 @@ type Task struct {
 
 	Problem  string   // why the task can never run: the cause and the next step
 	Warnings []string // what may not work as the user hopes
-	// Mended is set where the Problem may lie in a batch script. It reports whether
-	// that script has changed since, in which case the file is worth opening again.
+	// Mended is set where the Problem may lie in a batch script, or in a mount that hangs. It
+	// reports whether that has changed since, in which case the file is worth opening again.
 	Mended func() bool
 
 	private // the set-up and the like; see task.DetailsOf

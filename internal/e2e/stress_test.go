@@ -210,9 +210,10 @@ func TestAnArrayWhoseScriptHangsAtARestartRunsNothingTwice(t *testing.T) {
 	runner.kill()
 
 	freeze()
-	u.start().says("adopted")
-	u.do("status")
+	runner = u.start()
+	time.Sleep(2 * time.Second) // longer than the wait for a script that was only appended
 	thaw()
+	runner.says("adopted")
 	for _, name := range []string{"a1", "a2", "a3"} {
 		u.Started(name)
 		u.Finish(name)

@@ -51,6 +51,8 @@ type ScriptError struct {
 	Changed func() bool // whether the script has changed since
 }
 
+func (e *ScriptError) Unwrap() error { return e.error }
+
 // A reading turns one sbatch line into a Submission.
 type reading struct {
 	*Line

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"gpuqueue/internal/aside"
 	"gpuqueue/internal/sbatch"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
@@ -32,6 +33,7 @@ func (r *Reader) readSbatch(t *Task) []*Task {
 		t.Problem = err.Error()
 		if fault, ok := errors.AsType[*sbatch.ScriptError](err); ok {
 			t.Mended = fault.Changed
+			t.Unread = errors.Is(err, aside.ErrSilent)
 		}
 		return []*Task{t}
 	}

@@ -21,8 +21,10 @@ type save struct {
 	extends  bool   // it has no comment, and is the last such save with lines added
 	entries  []*entry
 
-	lostStamp bool // zeros stand in place of the comment
-	oneWriter bool // it is certain that nothing has been appended to it
+	lostStamp bool     // zeros stand in place of the comment
+	oneWriter bool     // it is certain that nothing has been appended to it
+	endTaken  bool     // its last lines are in the document already, as appended ones
+	end       []*entry // once matched: the entries that may have been appended
 
 	// What it is compared with.
 	seen    []mark // what its author had: missing from the save means deleted
@@ -41,11 +43,16 @@ func (s *save) endsInKnown() bool {
 // match gives the save's marks the ids of those that they stand for.
 func (s *save) match() {
 	match(s.entries, s.seen)
+	s.end = s.newEnd()
+
 	match(s.entries, s.maybe)
+	if !s.endTaken {
+		s.end = s.newEnd() // a line that an earlier reading found is the editor's if it comes again
+	}
 }
 
-// newEnd returns the entries of a matched save below the last one that was known
-// before. Only those can have been appended. Comments say nothing, since any
+// newEnd returns the entries below the last one that has been matched so
+// far. Only those can have been appended. Comments say nothing, since any
 // blank line matches any other.
 func (s *save) newEnd() []*entry {
 	for i, e := range slices.Backward(s.entries) {
@@ -62,10 +69,9 @@ func (s *save) authored() []*entry {
 	if s.oneWriter || s.revision == 0 {
 		return s.entries
 	}
-	end := s.newEnd()
-	sure := slices.Clone(s.entries[:len(s.entries)-len(end)])
-	for _, e := range end {
-		if !e.isNew() {
+	sure := slices.Clone(s.entries[:len(s.entries)-len(s.end)])
+	for _, e := range s.end {
+		if e.Kind == taskfile.PlainChunk && !e.isNew() {
 			sure = append(sure, e)
 		}
 	}

@@ -37,14 +37,15 @@ func (f *File) takeSave(v *sight, now time.Time) error {
 	stamped := f.head.carried(v.data) != 0
 	oneWriter := f.hadOneWriter(v)
 	if !f.ready(v, stamped, now) {
-		if stamped && !oneWriter && !f.head.Keep {
-			v.unmerged = v.data
-		}
 		f.saving = true
 		f.readAgain(now.Add(pollSoon))
-		return nil
+		if !stamped || oneWriter || f.head.Keep {
+			return nil
+		}
+		return f.takeEarly(v, now)
 	}
 	v.unmerged = nil
+	v.takenUpTo = 0
 
 	// An editor's save is whole. A list may be a program's output, which ends anywhere.
 	data := v.data
@@ -74,6 +75,8 @@ func (f *File) takeSave(v *sight, now time.Time) error {
 		return err
 	}
 	s.oneWriter = oneWriter
+	s.endTaken = v.EndTaken
+	v.EndTaken = false
 	v.progress = progressOf(data)
 	if v.Revision = f.merge(s); s.revision == 0 {
 		f.head.Bare = v.progress
@@ -97,51 +100,6 @@ func (f *File) hadOneWriter(v *sight) bool {
 	// The log is about the path. Asking in this order shows that it was about this file.
 	atPath, err := os.Lstat(f.Path)
 	return err == nil && os.SameFile(atPath, v.info)
-}
-
-// takeOverwritten deals with a save that was still waiting to come to rest when
-// the next one overwrote it. What may have been appended to it meanwhile is now
-// in no file, and is added as if it had been read in time.
-func (f *File) takeOverwritten(v *sight) error {
-	data := v.unmerged
-	if bytes.HasPrefix(v.data, data) {
-		return nil
-	}
-	v.unmerged = nil
-
-	s, err := f.prepareSave(wholeLines(data))
-	if isUnreadable(err) || err == nil && s.revision == 0 {
-		return nil // it was half a save
-	}
-	if err != nil {
-		return err
-	}
-	s.match()
-
-	var text strings.Builder
-	for _, e := range s.newEnd() {
-		if e.isNew() && isWhole(e, data[len(wholeLines(data)):]) {
-			text.WriteString(e.Text)
-		}
-	}
-	if text.Len() == 0 {
-		return nil
-	}
-	a, err := f.readAddition(text.String(), nil)
-	if err != nil {
-		f.addUnreadable(text.String(), err)
-		return nil
-	}
-	f.add(a, s.revision, nil)
-	return nil
-}
-
-// isWhole reports whether an entry is complete, in text that ends in a piece of a line.
-func isWhole(e *entry, piece []byte) bool {
-	if e.Open == taskfile.Extensible && e.Fence == "" {
-		return len(piece) == 0 || startsNext(piece, e.Text)
-	}
-	return e.Open == taskfile.Closed
 }
 
 // isUnreadable reports whether an error is the text's, and not the store's.

@@ -46,9 +46,10 @@ func (p progress) leadsFile(file *os.File) (bool, error) {
 type source struct {
 	Name string `json:"name"` // of its link among the copies
 	progress
-	Retired  int64 `json:"retired,omitempty"`  // when it left the path, in Unix milliseconds
-	Reserved bool  `json:"reserved,omitempty"` // see reserve
-	Parked   bool  `json:"parked,omitempty"`   // the user gave it another name and began a new list
+	Retired  int64 `json:"retired,omitempty"`   // when it left the path, in Unix milliseconds
+	Reserved bool  `json:"reserved,omitempty"`  // see reserve
+	Parked   bool  `json:"parked,omitempty"`    // the user gave it another name and began a new list
+	EndTaken bool  `json:"end_taken,omitempty"` // lines at the end of its save were taken before the merge
 
 	link      os.FileInfo // which file it is
 	info      os.FileInfo // as last seen
@@ -59,6 +60,7 @@ type source struct {
 	saveSeen  progress  // what the save held when it was first seen; the rest may be appended
 	savedAt   time.Time // and when
 	unmerged  []byte    // what it held when last seen, if lines may have been appended to it
+	takenUpTo int       // how much of that takeEarly has dealt with
 	heldSince time.Time // when it began to have whole lines that wait for more; zero if it has none
 	told      int64     // its size when the user was told of an unfinished line
 	broken    error     // its unread text does not parse

@@ -90,3 +90,28 @@ func TestAnAppendThatWasSeenSurvivesASaveThatIsNotYetStill(t *testing.T) {
 		})
 	}
 }
+
+func TestAppendsThatKeepASaveFromRestingAreCommitted(t *testing.T) {
+	for name, merged := range map[string]bool{"before it is merged": false, "after": true} {
+		t.Run(name, func(t *testing.T) {
+			q := newQueue(t, "q.txt", "a\nb\n")
+			q.network = true
+			q.restart()
+			buffer := strings.Replace(q.text(), "a\n", "", 1)
+			q.saveInPlace(buffer)
+			for range 3 {
+				q.append("again\n")
+				q.read()
+				q.pass(stillFor * 2 / 3)
+			}
+			q.must(q.commit())
+
+			q.must(q.open())
+			if merged {
+				q.absorb()
+			}
+			q.saveInPlace(buffer + "typed\n")
+			q.wants("b", "typed", "again", "again", "again")
+		})
+	}
+}

@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/text"
 )
 
 // A gate is one word of an `after` option: a name, an id or a range of ids.
@@ -34,18 +33,7 @@ func (t *task) stoppedAt(g *gate) bool {
 var unsuccessful = []State{Failed, Lost, Cancelled, Skipped}
 
 // parseIDs reads "12" or "12-40".
-func parseIDs(ref string) (from, to int64, ok bool) {
-	first, last, isRange := strings.Cut(ref, "-")
-	if !isRange {
-		last = first
-	}
-	from, err1 := strconv.ParseInt(first, 10, 64)
-	to, err2 := strconv.ParseInt(last, 10, 64)
-	if err1 != nil || err2 != nil || from < 1 || to < from {
-		return 0, 0, false
-	}
-	return from, to, true
-}
+func parseIDs(ref string) (from, to int64, ok bool) { return text.ParseRange(ref) }
 
 // awaited returns a test of whether some unfinished task's `after` names an ended one.
 func (b *board) awaited() func(*ledger.Task) bool {

@@ -58,7 +58,11 @@ type Note struct {
 	Line    int // 0 if it concerns no line
 	Text    string
 	Warning bool
+
+	noteSource // see taskfile.SetupOf
 }
+
+type noteSource = taskfile.NoteSource
 
 func (d *document) note(line int, warning bool, format string, args ...any) {
 	d.change.Notes = append(d.change.Notes, Note{Line: line, Text: fmt.Sprintf(format, args...), Warning: warning})
@@ -290,7 +294,8 @@ func (d *document) noteContext(e *entry) {
 		return
 	}
 	if !d.yaml && e.Open == taskfile.Closed {
-		d.note(e.line, false, "set-up for the tasks below: %s", strings.TrimSpace(e.Text))
+		code := strings.TrimSpace(e.Text)
+		d.change.Notes = append(d.change.Notes, Note{Line: e.line, Text: "set-up for the tasks below: " + code, noteSource: taskfile.SetupSource(code)})
 	}
 	for _, warning := range e.Warnings {
 		d.note(e.line, true, "%s", warning)

@@ -102,7 +102,7 @@ func storedWithoutWording(t *testing.T, task Task) string {
 }
 
 // addedFields are those of a stored task that the first release neither writes nor reads.
-var addedFields = []string{}
+var addedFields = []string{"params"}
 
 func sameStoredTask(t *testing.T, released, now string) bool {
 	var old, current map[string]any

@@ -20,6 +20,8 @@ func filled[T any](t *testing.T) *T {
 			v.SetInt(int64(1 + field.Index[0]))
 		case v.CanUint():
 			v.SetUint(7)
+		case v.Kind() == reflect.Bool:
+			v.SetBool(true)
 		case v.Kind() == reflect.String:
 			v.SetString(field.Name)
 		case v.Kind() == reflect.Pointer:

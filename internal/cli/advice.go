@@ -4,16 +4,17 @@ import (
 	"strings"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/shell"
 )
 
 // commandLine is what to type to run a command on the queue that this one is about.
 func (s *settings) commandLine(args ...string) string {
 	words := []string{"gpuqueue"}
 	for _, arg := range args {
-		words = append(words, shellWord(arg))
+		words = append(words, shell.Word(arg))
 	}
 	if s.File != "" {
-		words = append(words, "--file", shellWord(s.File))
+		words = append(words, "--file", shell.Word(s.File))
 	}
 	return strings.Join(words, " ")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/taskfile"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
@@ -131,7 +132,7 @@ func (r *reading) String() string {
 	notes, statuses := r.notes, r.statuses
 	addSetUp := func(upTo int) {
 		for ; len(notes) > 0 && notes[0].Line <= upTo; notes = notes[1:] {
-			if _, code, ok := strings.Cut(notes[0].Text, ": "); ok && !notes[0].Warning {
+			if code := taskfile.SetupOf(notes[0]); code != "" {
 				rows = append(rows, row{cells: []string{strconv.Itoa(notes[0].Line), "set-up", "", code}})
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/shell"
 	"gpuqueue/queue"
 )
 
@@ -82,7 +83,7 @@ func runnerCommand(file string) string {
 	if usual, _ := defaultFile(); file == usual {
 		return "gpuqueue"
 	}
-	return "gpuqueue --file " + shellWord(file)
+	return "gpuqueue --file " + shell.Word(file)
 }
 
 // tellIfIdle speaks up if what was just queued is not going to start.

@@ -63,7 +63,8 @@ func killsAtLogout(set map[string]string, user string) bool {
 	case set["KillOnlyUsers"] != "":
 		return listed("KillOnlyUsers")
 	}
-	return slices.Contains([]string{"yes", "true", "on", "1"}, strings.ToLower(set["KillUserProcesses"]))
+	kills, _ := text.ParseYesNo(set["KillUserProcesses"]) // unset means no
+	return kills
 }
 
 // userUnits is where `systemctl --user enable` leaves its links.

@@ -6,18 +6,18 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"mvdan.cc/sh/v3/syntax"
 
 	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/shell"
+	"gpuqueue/internal/task"
+	"gpuqueue/internal/taskfile"
 	"gpuqueue/internal/text"
 	"gpuqueue/internal/tui"
 	"gpuqueue/proc"
@@ -88,12 +88,8 @@ becomes the GPUs' indices. One argument in quotes is read as a shell command.`,
 	}
 	options := takeOptions(c, "gpus", "vram", "share", "device", "time", "dir", "env", "mask")
 	s.give(c, placingFlags, gpuFlags, []string{"grace"})
-	c.RunE = func(_ *cobra.Command, typed []string) error {
-		args, err := foregroundCommand(typed, options.read)
-		if err != nil {
-			return err
-		}
-		task, err := choosingTask(typed, options)
+	c.RunE = func(_ *cobra.Command, args []string) error {
+		f, err := readForeground(args, options.typed)
 		if err != nil {
 			return err
 		}
@@ -102,21 +98,23 @@ becomes the GPUs' indices. One argument in quotes is read as a shell command.`,
 			return err
 		}
 		defer done()
+
+		wanted := queue.Options(*f.task.Options)
 		ctx, stop := interrupted()
-		grant, err := s.claim(ctx, machine, dispatch.Wish{Options: options.read, Claim: true, Interval: s.Interval, Environ: environ()})
-		if stop(); errors.Is(err, context.Canceled) {
+		grant, err := s.claim(ctx, machine, dispatch.Wish{Options: &wanted, Claim: true, Interval: s.Interval, Environ: environ()})
+		stop()
+		if errors.Is(err, context.Canceled) {
 			return exit{status: 130}
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		if task != nil {
-			program, err := task.Prepare(queue.Launch{GPUs: grant.GPUs})
-			if err != nil {
-				return err
-			}
-			args, options.read.Env = []string{"bash", "-c", program.Script}, program.Env
+
+		program, err := f.prepare(grant.GPUs)
+		if err != nil {
+			return err
 		}
-		return s.runWith(grant, args, options.read)
+		return s.runWith(grant, program, wanted.Time)
 	}
 	return c
 }
@@ -139,25 +137,22 @@ func (s *settings) claim(ctx context.Context, machine *gpustate.Machine, wish di
 }
 
 // runWith runs a command in the foreground on the GPUs granted, and exits as it does.
-func (s *settings) runWith(grant dispatch.Grant, args []string, options *queue.Options) error {
+func (s *settings) runWith(grant dispatch.Grant, program task.Program, limit time.Duration) error {
 	id := strconv.Itoa(os.Getpid())
 	spec := proc.Spec{
-		Dir: options.Dir, Limit: options.Time, Grace: s.Grace,
-		Env: slices.Concat(grant.Environ, options.Env, []string{"GPUQUEUE_QUEUE=" + tui.ForegroundTag, "GPUQUEUE_TASK_ID=" + id}),
+		Dir: program.Dir, Limit: limit, Grace: s.Grace,
+		Env: slices.Concat(grant.Environ, program.Env, []string{"GPUQUEUE_QUEUE=" + tui.ForegroundTag, "GPUQUEUE_TASK_ID=" + id}),
 	}
 	if grant.Hold != nil {
 		spec.Claims, spec.Markers = grant.Hold.Files, grant.Hold.Markers
 	}
-	for i := range args {
-		args[i] = strings.ReplaceAll(args[i], "{gpu}", text.Ints(grant.GPUs))
-	}
-	if options.Time > 0 {
-		notice := time.AfterFunc(options.Time, func() {
-			tell("the time limit of %s is up; stopping the command, by force after %s", text.Limit(options.Time), text.Limit(s.Grace))
+	if limit > 0 {
+		notice := time.AfterFunc(limit, func() {
+			tell("the time limit of %s is up; stopping the command, by force after %s", text.Limit(limit), text.Limit(s.Grace))
 		})
 		defer notice.Stop()
 	}
-	status, err := proc.Run(args, spec)
+	status, err := proc.Run(bashArgv(program.Script), spec)
 	if err != nil {
 		return exit{status, err.Error()}
 	} else if status != 0 {
@@ -166,116 +161,91 @@ func (s *settings) runWith(grant dispatch.Grant, args []string, options *queue.O
 	return nil
 }
 
-// choosesGPUs matches the commands that may name or count GPUs themselves.
-var choosesGPUs = regexp.MustCompile(`CUDA_VISIBLE_DEVICES|torchrun|torch\.distributed|accelerate|deepspeed`)
+// A foreground is the command of `run`, read as `add` would queue it.
+type foreground struct {
+	args    []string
+	options [][2]string
+	task    *task.Task
+}
 
-// choosingTask reads such a command as a line of a task file, so that here too it
-// gets as many GPUs as it names and cannot escape them. For others it returns nil.
-func choosingTask(args []string, options *taskOptions) (*queue.Task, error) {
-	if !slices.ContainsFunc(slices.Concat(args, options.read.Env), choosesGPUs.MatchString) {
-		return nil, nil
+// readForeground also finds the mistakes that would else show after a long wait.
+func readForeground(args []string, options [][2]string) (*foreground, error) {
+	f := &foreground{args: args, options: options}
+	if _, err := exec.LookPath(args[0]); err == nil && len(args) == 1 {
+		f.args = []string{shell.Word(args[0])} // a program, whatever its name would mean to bash
 	}
-	dir, err := os.MkdirTemp("", "gpuqueue-run-")
+	var err error
+	f.task, err = f.read(f.args)
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(dir)
-	file := filepath.Join(dir, "command")
-	if _, err := queue.Add(file, args, options.typed); err != nil {
-		return nil, err
+	dir, err := task.ResolvePath(".", f.task.Dir)
+	if err != nil {
+		return nil, fmt.Errorf("--dir: %w", err)
 	}
-	tasks, _, err := queue.Check(file, queue.Config{})
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return nil, fmt.Errorf("--dir: %s is not a directory", f.task.Dir)
+	}
+	// A shell command may have an answer to a missing program, as in `a || b`.
+	if len(args) > 1 || !strings.ContainsAny(args[0], " \t\n|&;<>$") {
+		if err := f.findProgram(dir); err != nil {
+			return nil, err
+		}
+	}
+	return f, nil
+}
+
+func (f *foreground) read(args []string) (*task.Task, error) {
+	tasks, err := taskfile.ReadCommand(args, f.options, taskfile.Config{Dir: "."})
 	if err != nil {
 		return nil, err
 	}
-	task := tasks[0]
-	task.ID, options.read.GPUs = int64(os.Getpid()), task.GPUs
-	return task, nil
+	if len(tasks) > 1 {
+		return nil, fmt.Errorf("the command makes %d tasks; queue it with `gpuqueue add`", len(tasks))
+	}
+	tasks[0].ID = int64(os.Getpid())
+	return tasks[0], nil
 }
 
-// foregroundCommand reads args as add does, and finds now the mistakes that would else show after a long wait.
-func foregroundCommand(args []string, options *queue.Options) (_ []string, err error) {
-	if options.Dir != "" {
-		if options.Dir, err = parsePath(options.Dir); err != nil {
-			return nil, fmt.Errorf("--dir: %w", err)
-		} else if info, err := os.Stat(options.Dir); err != nil || !info.IsDir() {
-			return nil, fmt.Errorf("--dir: %s is not a directory", options.Dir)
+// findProgram fails as a shell would: with 127 for a program that is missing, and 126 for one that cannot run.
+func (f *foreground) findProgram(dir string) error {
+	if task.Missing(f.task, ".") == "" {
+		return nil
+	}
+	name := task.FirstProgram(f.task)
+	if strings.Contains(name, "/") {
+		path, _ := task.ResolvePath(dir, name) // it fails only for ~, which FirstProgram leaves out
+		if _, err := exec.LookPath(path); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return exit{126, fmt.Sprintf("%s: %v", name, errors.Unwrap(err))}
 		}
 	}
-	program := args[0]
-	if name, _, assigns := strings.Cut(program, "="); len(args) > 1 && assigns && syntax.ValidName(name) {
-		return append([]string{"env"}, args...), nil
-	} else if strings.Contains(program, "/") && !filepath.IsAbs(program) && options.Dir != "" {
-		program = options.Dir + "/" + program
-	}
-	switch _, err := exec.LookPath(program); {
-	case err == nil || errors.Is(err, exec.ErrDot):
-		return args, nil
-	case len(args) == 1 && strings.ContainsAny(args[0], " \t\n|&;<>$"):
-		return []string{"bash", "-c", args[0]}, nil
-	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist):
-		return nil, exit{127, args[0] + ": command not found"}
-	default:
-		return nil, exit{126, fmt.Sprintf("%s: %v", args[0], errors.Unwrap(err))}
-	}
+	return exit{127, name + ": command not found"}
 }
 
-func pickCommand(s *settings) *cobra.Command {
-	var wait, relax, orCPU bool
-	c := &cobra.Command{
-		Use:   "pick",
-		Short: "Print the indices of idle GPUs",
-		Long: `Print idle GPUs as CUDA_VISIBLE_DEVICES wants them, such as 0,3. The exit status
-is 1 if there are too few. They are not claimed: "gpuqueue run" does that.`,
-		Example: "  CUDA_VISIBLE_DEVICES=$(gpuqueue pick --gpus 2 --wait) python train.py",
-		Args:    atMost(0),
+// prepare returns what runs on the GPUs granted. The arguments have passed through the
+// user's shell already, so {gpu} counts anywhere in them, and not only outside quotes.
+func (f *foreground) prepare(gpus []int) (task.Program, error) {
+	args := slices.Clone(f.args)
+	for i := range args {
+		args[i] = strings.ReplaceAll(args[i], "{gpu}", text.Ints(gpus))
 	}
-	options := takeOptions(c, "gpus", "vram", "device")
-	c.Flags().BoolVar(&wait, "wait", false, "wait until there are enough")
-	c.Flags().BoolVar(&relax, "relax", false, "if too few are idle, accept load and memory up to 0.5, then 0.9")
-	c.Flags().BoolVar(&orCPU, "or-cpu", false, "if there are too few, or no driver, print an empty line and succeed")
-	s.give(c, placingFlags, gpuFlags)
-	c.RunE = func(*cobra.Command, []string) error {
-		visible, err := s.pick(dispatch.Wish{Options: options.read}, wait, relax)
-		var shortage *dispatch.Shortage
-		switch {
-		case errors.Is(err, context.Canceled):
-			return exit{status: 130}
-		case err != nil && orCPU:
-			tell("no GPU: %v", err)
-		case errors.As(err, &shortage):
-			return failf("%s", shortage.Reason)
-		case err != nil:
-			return err
-		}
-		return emit(visible + "\n")
+	t, err := f.read(args)
+	if err != nil {
+		return task.Program{}, err
 	}
-	return c
+	return task.Prepare(t, task.Launch{Dir: ".", GPUs: gpus})
 }
 
-func (s *settings) pick(wish dispatch.Wish, wait, relax bool) (string, error) {
-	ctx, stop := interrupted()
-	defer stop()
-	thresholds := []float64{0}
-	if relax {
-		thresholds = append(thresholds, 0.5, 0.9)
+// bashArgv returns the arguments with which bash runs a script and leaves standard input to it.
+// Linux takes at most 128 KiB in one argument, so a longer script goes in parts, which bash joins.
+func bashArgv(script string) []string {
+	const most = 100 << 10
+	if len(script) <= most {
+		return []string{"bash", "-c", script}
 	}
-	var last error
-	for i, threshold := range thresholds {
-		m := &s.Machine
-		m.MaxLoad, m.MaxMemory, m.IgnoreProcesses = max(m.MaxLoad, threshold), max(m.MaxMemory, threshold), m.IgnoreProcesses || i > 0
-		if wait && i == len(thresholds)-1 {
-			wish.Interval = s.Interval
-		}
-		machine, done, err := s.openMachine()
-		if err != nil {
-			return "", err
-		}
-		grant, err := s.acquire(ctx, machine, wish)
-		done()
-		if last = err; !errors.As(err, new(*dispatch.Shortage)) {
-			return grant.Visible, err
-		}
+	argv := []string{"bash", "-c", `printf -v __gq_script %s "$@"; set --; eval "$__gq_script"`, "bash"}
+	for part := range slices.Chunk([]byte(script), most) {
+		argv = append(argv, string(part))
 	}
-	return "", last
+	return argv
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -165,14 +166,11 @@ func (s *settings) resolve() (err error) {
 func setFlag(f *pflag.Flag, values []string, place string) error {
 	for _, v := range values {
 		if f.Value.Type() == "bool" {
-			switch v = strings.ToLower(v); v {
-			case "true", "yes", "on", "1":
-				v = "true"
-			case "false", "no", "off", "0":
-				v = "false"
-			default:
+			yes, err := text.ParseYesNo(v)
+			if err != nil {
 				return fmt.Errorf("%s: %s: %s", place, f.Name, quoting(v, "give true or false"))
 			}
+			v = strconv.FormatBool(yes)
 		}
 		if err := f.Value.Set(v); err != nil {
 			return fmt.Errorf("%s: %s: %s", place, f.Name, quoting(v, err.Error()))

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
 )
 
@@ -88,7 +89,7 @@ func noCommand(c *cobra.Command, args []string) error {
 	case synonyms[word] != "":
 		hint = fmt.Sprintf("; did you mean %q?", synonyms[word])
 	case err == nil && !info.IsDir() || strings.ContainsAny(word, "./"):
-		hint = "; to run a task file, use: gpuqueue --file " + shellWord(word)
+		hint = "; to run a task file, use: gpuqueue --file " + shell.Word(word)
 	case len(args) > 1 && text.Suggest(word, names) == "":
 		hint = "; to queue a command, put `gpuqueue add --` before it"
 	}

@@ -1,15 +1,14 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
+	"os/user"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"mvdan.cc/sh/v3/syntax"
 
 	"gpuqueue/internal/text"
 )
@@ -106,11 +105,12 @@ func path(to *string, kind string) *value[string] { return newValue(to, kind, ""
 func parsePath(s string) (string, error) {
 	if s == "" {
 		return "", fmt.Errorf("give a path")
-	} else if s != "~" && !strings.HasPrefix(s, "~/") {
-		return s, nil
 	}
-	home, err := os.UserHomeDir()
-	return filepath.Join(home, s[1:]), err
+	expanded, err := text.ExpandTilde(s)
+	if errors.As(err, new(user.UnknownUserError)) {
+		return s, nil // as in a shell, ~old.txt is a file's name
+	}
+	return expanded, err
 }
 
 // parseTaskFile is parsePath with {host} as the short host name, so that one setting gives each machine its own queue.
@@ -125,10 +125,4 @@ func parseTaskFile(s string) (string, error) {
 func withHost(s, host string) string {
 	short, _, _ := strings.Cut(host, ".")
 	return strings.ReplaceAll(s, "{host}", short)
-}
-
-// shellWord quotes s for a command that the user may paste.
-func shellWord(s string) string {
-	quoted, _ := syntax.Quote(s, syntax.LangBash) // only a NUL is refused, which no argument holds
-	return quoted
 }

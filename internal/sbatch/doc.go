@@ -5,5 +5,6 @@
 // and a [Job] is what a task keeps in order to run the script later: under a
 // real Slurm, or on this machine with stand-ins for srun and SLURM_ variables.
 //
-// The Slurm backend reads its own arguments for sbatch with the same [ParseFlags].
+// The Slurm backend reads its own arguments for sbatch, and the resources that
+// squeue prints, with the same code: see [FindFlag], [CutGres] and [CountGPUs].
 package sbatch

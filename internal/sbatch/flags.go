@@ -12,14 +12,14 @@ import (
 	"gpuqueue/internal/text"
 )
 
-// An Flag is one option of sbatch, under its long name.
-type Flag struct {
+// An flag is one option of sbatch, under its long name.
+type flag struct {
 	name, value string
 	valued      bool
 	from, to    int // the words that it was read from
 }
 
-func (f Flag) String() string {
+func (f flag) String() string {
 	if f.valued {
 		return "--" + f.name + "=" + f.value
 	}
@@ -49,39 +49,84 @@ var (
 	}
 )
 
-// ParseFlags reads options as getopt_long does, and returns how many words they took.
-func ParseFlags(words []string) (flags []Flag, n int, err error) {
-	for ; n < len(words) && len(words[n]) > 1 && words[n][0] == '-'; n++ {
-		word := words[n]
-		if word == "--" {
+// parseFlags reads options as getopt_long does, and returns how many words they took.
+func parseFlags(words []string) (flags []flag, n int, err error) {
+	for n < len(words) && isFlag(words[n]) {
+		if words[n] == "--" {
 			return flags, n + 1, nil
 		}
-		f := Flag{from: n}
-		if word[1] == '-' {
-			f.name, f.value, f.valued = strings.Cut(word[2:], "=")
-			if f.name, err = longName(f.name); err != nil {
-				return nil, 0, err
-			}
+		more, err := flagsAt(words, n)
+		if err != nil {
+			return nil, 0, err
 		}
-		for rest := word[1:]; word[1] != '-'; flags = append(flags, f) {
-			if f.name, rest = shortNames[rest[0]], rest[1:]; f.name == "" {
-				return nil, 0, fmt.Errorf("sbatch has no option %s", showUnknown(word))
-			}
-			if rest == "" || slices.Contains(valuedNames, f.name) {
-				f.value, f.valued = rest, rest != ""
-				break
-			}
-		}
-		if !f.valued && slices.Contains(valuedNames, f.name) {
-			if n++; n == len(words) {
-				return nil, 0, fmt.Errorf("%s has no value; give one", word)
-			}
-			f.value, f.valued = words[n], true
-		}
-		f.to = n
-		flags = append(flags, f)
+		flags = append(flags, more...)
+		n = flags[len(flags)-1].to + 1
 	}
 	return flags, n, nil
+}
+
+// scanFlags is parseFlags for words that a real sbatch will judge. It passes over
+// what it cannot read, such as the options of a site's plug-ins and their values.
+func scanFlags(words []string) (flags []flag) {
+	for n := 0; n < len(words); n++ {
+		if !isFlag(words[n]) {
+			continue
+		}
+		if more, err := flagsAt(words, n); err == nil {
+			flags = append(flags, more...)
+			n = flags[len(flags)-1].to
+		}
+	}
+	return flags
+}
+
+// FindFlag returns the first option in args that has one of the long names, as --NAME, or "".
+func FindFlag(args []string, names ...string) string {
+	for _, f := range scanFlags(args) {
+		if slices.Contains(names, f.name) {
+			return "--" + f.name
+		}
+	}
+	return ""
+}
+
+func isFlag(word string) bool { return len(word) > 1 && word[0] == '-' }
+
+// flagsAt reads the options in words[n], of which -vG3 has two. The last may take the next word as its value.
+func flagsAt(words []string, n int) (flags []flag, err error) {
+	word := words[n]
+	if long, ok := strings.CutPrefix(word, "--"); ok {
+		typed, value, valued := strings.Cut(long, "=")
+		name, err := longName(typed)
+		if err != nil {
+			return nil, err
+		}
+		flags = append(flags, flag{name: name, value: value, valued: valued, from: n, to: n})
+	} else {
+		for i := 1; i < len(word); i++ {
+			name := shortNames[word[i]]
+			if name == "" {
+				return nil, fmt.Errorf("sbatch has no option %s", showUnknown(word))
+			}
+			if rest := word[i+1:]; rest != "" && slices.Contains(valuedNames, name) {
+				flags = append(flags, flag{name: name, value: rest, valued: true, from: n, to: n})
+				break
+			}
+			flags = append(flags, flag{name: name, from: n, to: n})
+		}
+	}
+
+	last := &flags[len(flags)-1]
+	if last.valued || !slices.Contains(valuedNames, last.name) {
+		return flags, nil
+	}
+	if n+1 == len(words) {
+		return nil, fmt.Errorf("%s has no value; give one", word)
+	}
+	last.value = words[n+1]
+	last.valued = true
+	last.to = n + 1
+	return flags, nil
 }
 
 // longName undoes an abbreviation. It lets unknown names pass, since a site's plug-ins add their own.
@@ -89,7 +134,7 @@ func longName(name string) (string, error) {
 	if alias := aliases[name]; alias != "" {
 		return alias, nil
 	}
-	if strings.Contains(name, shell.Unknown) {
+	if !shell.IsKnown(name) {
 		return "", notForeseen("--" + name)
 	}
 	var matches []string
@@ -173,9 +218,9 @@ func parseArray(s string) (indices []int, limit int, err error) {
 	return slices.Compact(indices), limit, nil
 }
 
-// onlyFlags is ParseFlags for words that must all be options.
-func onlyFlags(words []string) ([]Flag, error) {
-	flags, n, err := ParseFlags(words)
+// onlyFlags is parseFlags for words that must all be options.
+func onlyFlags(words []string) ([]flag, error) {
+	flags, n, err := parseFlags(words)
 	if err == nil && n < len(words) {
 		err = fmt.Errorf("%s is not an option of sbatch", showUnknown(words[n]))
 	}

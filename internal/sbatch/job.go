@@ -80,7 +80,7 @@ func (j *Job) Logs(l Launch) (output, errors string) {
 func (j *Job) Function(l Launch) string {
 	s := j.Spec
 	// Like Slurm, run a copy: a shell reads its script as it goes, and the user may be editing it.
-	read := "cat " + shell.SingleQuote(s.Script)
+	read := "cat " + shell.Quote(s.Script)
 	if s.Script == "" {
 		read = `printf '%s' "${1#*=}"`
 		if l.Append != "" {
@@ -88,7 +88,7 @@ func (j *Job) Function(l Launch) string {
 		}
 	}
 	var lines []string
-	run := shell.SingleQuote(s.Interpreter...) + ` "$__gq_tmp/slurm_script"`
+	run := shell.Quote(s.Interpreter...) + ` "$__gq_tmp/slurm_script"`
 	if l.Cluster {
 		// With exec, what --signal=B:USR1 sends reaches the script.
 		lines, run = []string{"__gq_tmp=${GPUQUEUE_JOB_DIR:?}"}, "exec "+run
@@ -97,17 +97,17 @@ func (j *Job) Function(l Launch) string {
 	}
 	lines = append(lines, read+` >"$__gq_tmp/slurm_script" || exit`)
 	if !l.Cluster && s.isShell() {
-		lines = append(lines, "LC_ALL=C sed -i -E "+shell.SingleQuote(ownDevices)+` "$__gq_tmp/slurm_script" || exit`)
+		lines = append(lines, "LC_ALL=C sed -i -E "+shell.Quote(ownDevices)+` "$__gq_tmp/slurm_script" || exit`)
 	}
 	if s.Script == "" {
 		lines = append(lines, "shift")
 	}
 	if s.Input != "" {
-		run += ` <` + shell.SingleQuote(j.path(l, s.Input))
+		run += ` <` + shell.Quote(j.path(l, s.Input))
 	}
 	lines = append(lines,
-		`export SLURM_SUBMIT_DIR="$PWD" `+withTaskID(l, shell.SingleQuote(slices.Concat(j.arrayVariables(l), s.Exports)...)),
-		"cd "+withTaskID(l, shell.SingleQuote(s.Dir))+" || exit",
+		`export SLURM_SUBMIT_DIR="$PWD" `+withTaskID(l, shell.Quote(slices.Concat(j.arrayVariables(l), s.Exports)...)),
+		"cd "+withTaskID(l, shell.Quote(s.Dir))+" || exit",
 		run+` "$@"`)
 	body := "(\n" + strings.Join(lines, "\n") + "\n)"
 	if l.Cluster {
@@ -130,9 +130,9 @@ func (j *Job) pretend(l Launch) []string {
 		`__gq_tmp=$(mktemp -d) || exit`,
 		`trap 'rm -rf "$__gq_tmp"' EXIT`,
 		`trap : TERM`, // the script is told too, and may still need its commands
-		`printf '#!%s\n%s' "$BASH" ` + shell.SingleQuote(batchTools) + ` >"$__gq_tmp/srun" && chmod +x "$__gq_tmp/srun" || exit`,
+		`printf '#!%s\n%s' "$BASH" ` + shell.Quote(batchTools) + ` >"$__gq_tmp/srun" && chmod +x "$__gq_tmp/srun" || exit`,
 		`for __gq_tool in scontrol scancel gpuqueue-devices; do ln -s srun "$__gq_tmp/$__gq_tool" || exit; done`,
-		`export PATH="$__gq_tmp:$PATH" GPUQUEUE_OWN_DEVICES="` + l.Assigned + `" ` + shell.SingleQuote(append(vars, j.Spec.Pretend...)...),
+		`export PATH="$__gq_tmp:$PATH" GPUQUEUE_OWN_DEVICES="` + l.Assigned + `" ` + shell.Quote(append(vars, j.Spec.Pretend...)...),
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 
 // An Line is a statement that ends in one call of sbatch.
 type Line struct {
-	source  string
+	code    *shell.Code
 	before  []*syntax.Stmt // cd, assignments and the like
 	call    *syntax.CallExpr
 	words   []*syntax.Word // after "sbatch"
@@ -28,19 +28,19 @@ func FindCall(source string) (*Line, error) {
 	if !strings.Contains(source, "sbatch") {
 		return nil, nil
 	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(source), "")
+	code, err := shell.Parse(source)
 	if err != nil {
 		return nil, nil //nolint:nilerr // bad syntax is the parser's to report
 	}
-	calls, problem := findSbatchCalls(file)
+	calls, problem := findSbatchCalls(&syntax.File{Stmts: code.Stmts})
 	switch {
 	case problem != nil || len(calls) == 0:
 		return nil, problem
 	case len(calls) > 1:
 		return nil, errors.New("one task calls sbatch several times; give each call a line of its own, and order them with #gq after=prev")
 	}
-	l := &Line{source: source, call: calls[0], words: sbatchWords(calls[0])}
-	stmts := l.flatten(file.Stmts)
+	l := &Line{code: code, call: calls[0], words: sbatchWords(calls[0])}
+	stmts := l.flatten(code.Stmts)
 	at := slices.IndexFunc(stmts, func(s *syntax.Stmt) bool { return s.Cmd == l.call && !s.Negated })
 	if at < 0 {
 		return nil, errors.New("sbatch is inside a pipe, a condition or another command, where its options cannot be read; give it a line of its own")
@@ -145,7 +145,7 @@ func (l *Line) flatten(stmts []*syntax.Stmt) (flat []*syntax.Stmt) {
 
 func (l *Line) text(node syntax.Node) string {
 	if s, ok := node.(*syntax.Stmt); ok && s.Semicolon.IsValid() {
-		return l.source[s.Pos().Offset():s.Semicolon.Offset()]
+		return l.code.Text[s.Pos().Offset():s.Semicolon.Offset()]
 	}
-	return l.source[node.Pos().Offset():node.End().Offset()]
+	return l.code.Text[node.Pos().Offset():node.End().Offset()]
 }

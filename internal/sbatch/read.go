@@ -57,12 +57,12 @@ func (e *ScriptError) Unwrap() error { return e.error }
 type reading struct {
 	*Line
 	Submission
-	shell   *shell.Foresight
+	shell   *shell.Scope
 	cluster bool
 
 	fields  []string // the words, expanded
 	origins []int    // which word each field came from
-	flags   []Flag
+	flags   []flag
 	content string      // of the script
 	changed func() bool // whether the script has, since it was read
 }
@@ -70,7 +70,7 @@ type reading struct {
 // Read expands the line in the shell that the set-up leaves, and reads the script that it names.
 // Command is the task's text, which may have a loop's values in front of the line.
 // With cluster set, a real Slurm will run the job.
-func (l *Line) Read(command string, own Settings, sh *shell.Foresight, cluster bool) (*Submission, error) {
+func (l *Line) Read(command string, own Settings, sh *shell.Scope, cluster bool) (*Submission, error) {
 	s := &reading{Line: l, Submission: Submission{Settings: own, Spec: &Spec{}}, shell: sh, cluster: cluster}
 	err := s.read(command)
 	if err != nil && s.changed != nil {
@@ -119,11 +119,11 @@ func (s *reading) request() (request, error) {
 	if late {
 		s.warn("#SBATCH lines below the first command of " + s.Spec.Script + " are ignored, as by Slurm")
 	}
-	var inherited []Flag
-	s.shell.Assign(s.call.Assigns)
+	var inherited []flag
+	s.shell.FollowAssigns(s.call.Assigns)
 	for _, v := range inputVariables {
-		if value := s.shell.Vars[v[0]]; value != "" {
-			inherited = append(inherited, Flag{name: v[1], value: value, valued: true})
+		if value, _ := s.shell.Value(v[0]); value != "" {
+			inherited = append(inherited, flag{name: v[1], value: value, valued: true})
 		}
 	}
 	q := request{}.overrule(directives...).overrule(inherited...).overrule(s.flags...)
@@ -141,14 +141,14 @@ func (s *reading) warn(message string) { s.Warnings = append(s.Warnings, message
 
 // readWords reads the flags and the script. The script's arguments stay as typed, for bash to expand.
 func (s *reading) readWords() error {
-	s.shell.Follow(s.before...)
+	s.shell.Follow(s.code, s.before...)
 	for i, word := range s.words {
-		for _, field := range s.shell.Fields(word) {
+		for _, field := range s.shell.PartialFields(word) {
 			s.fields = append(s.fields, field)
 			s.origins = append(s.origins, i)
 		}
 	}
-	flags, n, err := ParseFlags(s.fields)
+	flags, n, err := parseFlags(s.fields)
 	if err != nil {
 		return err
 	}
@@ -159,7 +159,7 @@ func (s *reading) readWords() error {
 	for _, a := range s.call.Assigns {
 		s.Spec.Before += s.text(a) + " "
 	}
-	if i := slices.IndexFunc(flags, func(f Flag) bool { return f.name == "wrap" }); i >= 0 {
+	if i := slices.IndexFunc(flags, func(f flag) bool { return f.name == "wrap" }); i >= 0 {
 		if n < len(s.fields) {
 			return fmt.Errorf("--wrap takes one word, and %s follows it; quote the whole command", showUnknown(s.fields[n]))
 		}
@@ -172,11 +172,11 @@ func (s *reading) readWords() error {
 		return cmp.Or(err, errors.New("sbatch is given no script; name one, or use --wrap"))
 	case s.fields[n] == ":":
 		return errHeterogeneous
-	case strings.Contains(s.fields[n], shell.Unknown):
+	case !shell.IsKnown(s.fields[n]):
 		return notForeseen(s.text(s.words[s.origins[n]]))
 	}
 	for i := n + 1; i < len(s.fields) && s.origins[i] == s.origins[n]; i++ {
-		s.Spec.Args += " " + shell.SingleQuote(s.fields[i])
+		s.Spec.Args += " " + shell.Quote(s.fields[i])
 	}
 	for _, word := range s.words[s.origins[n]+1:] {
 		s.Spec.Args += " " + s.text(word)
@@ -195,10 +195,10 @@ func (s *reading) readWords() error {
 
 var errUnknownDirectory = errors.New("the directory that sbatch runs in is not known until the task runs; cd to a literal path")
 
-func (s *reading) readWrap(wrap Flag) {
+func (s *reading) readWrap(wrap flag) {
 	s.Spec.Interpreter = []string{"/bin/sh"}
-	s.Spec.Args = " " + shell.SingleQuote("="+wrap.value)
-	if strings.Contains(wrap.value, shell.Unknown) {
+	s.Spec.Args = " " + shell.Quote("="+wrap.value)
+	if !shell.IsKnown(wrap.value) {
 		// Only bash can tell the command; the job takes what follows the first "=".
 		s.Spec.Args = " " + s.text(s.words[s.origins[wrap.to]])
 		if wrap.from < wrap.to {
@@ -229,8 +229,8 @@ func (s *reading) fillSettings(q request) error {
 	}
 	s.JobName = q.value("job-name")
 	s.Spec.Name = cmp.Or(s.Name, s.JobName, filepath.Base(cmp.Or(s.Spec.Script, "wrap")))
-	q = slices.Clone(q).overrule(Flag{name: "job-name", value: s.Spec.Name, valued: true})
-	q = slices.DeleteFunc(q, func(f Flag) bool { return f.name == "time" && s.Time > 0 })
+	q = slices.Clone(q).overrule(flag{name: "job-name", value: s.Spec.Name, valued: true})
+	q = slices.DeleteFunc(q, func(f flag) bool { return f.name == "time" && s.Time > 0 })
 
 	pass, ignored, err := q.triage(s.cluster)
 	if export := strings.Split(q.value("export"), ","); export[0] != "" && !slices.ContainsFunc(export, isExportAll) {
@@ -284,7 +284,7 @@ func (s *reading) fillSpec(q request) error {
 		{"cpus-per-task", "SLURM_CPUS_PER_TASK"}, {"cpus-per-task", "SLURM_CPUS_ON_NODE"},
 		{"gpus-per-node", "SLURM_GPUS_PER_NODE"}, {"partition", "SLURM_JOB_PARTITION"}, {"account", "SLURM_JOB_ACCOUNT"},
 	} {
-		if value := q.value(v[0]); value != "" && !strings.Contains(value, shell.Unknown) {
+		if value := q.value(v[0]); value != "" && shell.IsKnown(value) {
 			p.Pretend = append(p.Pretend, v[1]+"="+value)
 		}
 	}
@@ -314,11 +314,11 @@ func (s *reading) fillArray(q request, command string) error {
 // aroundIndex returns what stands before and after the index in an element's command.
 // Where --array cannot be replaced in the text, as when a variable holds it, a comment gives the index.
 func (s *reading) aroundIndex(command string) (head, tail string) {
-	at := len(command) - len(s.source) // a loop's values may come first in either
+	at := len(command) - len(s.code.Text) // a loop's values may come first in either
 	start := shell.Offset(s.call.Args[len(s.call.Args)-len(s.words)-1].End())
 	end := start
 	space := " "
-	replaceable := strings.HasSuffix(command, s.source[start:])
+	replaceable := strings.HasSuffix(command, s.code.Text[start:])
 	for _, f := range s.flags {
 		if f.name != "array" {
 			continue
@@ -333,5 +333,5 @@ func (s *reading) aroundIndex(command string) (head, tail string) {
 	if !replaceable {
 		return command + "  # array element ", ""
 	}
-	return command[:at+start] + space + "--array=", s.source[end:]
+	return command[:at+start] + space + "--array=", s.code.Text[end:]
 }

@@ -1,6 +1,7 @@
 package sbatch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -13,10 +14,10 @@ import (
 )
 
 // An request is the options of one job, each at most once.
-type request []Flag
+type request []flag
 
 func (q request) get(name string) (value string, ok bool) {
-	if i := slices.IndexFunc(q, func(f Flag) bool { return f.name == name }); i >= 0 {
+	if i := slices.IndexFunc(q, func(f flag) bool { return f.name == name }); i >= 0 {
 		return q[i].value, true
 	}
 	return "", false
@@ -28,12 +29,12 @@ func (q request) value(name string) string {
 }
 
 // overrule returns q with flags on top. If they ask for GPUs, in whichever spelling, q's no longer count.
-func (q request) overrule(flags ...Flag) request {
-	if slices.ContainsFunc(flags, func(f Flag) bool { return len(f.gpuItems()) > 0 }) {
+func (q request) overrule(flags ...flag) request {
+	if slices.ContainsFunc(flags, func(f flag) bool { return len(f.gpuItems()) > 0 }) {
 		q = q.withoutGPUs()
 	}
 	for _, f := range flags {
-		q = append(slices.DeleteFunc(q, func(old Flag) bool { return old.name == f.name }), f)
+		q = append(slices.DeleteFunc(q, func(old flag) bool { return old.name == f.name }), f)
 	}
 	return q
 }
@@ -41,7 +42,7 @@ func (q request) overrule(flags ...Flag) request {
 func (q request) withoutGPUs() (rest request) {
 	for _, f := range q {
 		if len(f.gpuItems()) > 0 {
-			others := slices.DeleteFunc(strings.Split(f.value, ","), gresGPU.MatchString)
+			others := slices.DeleteFunc(strings.Split(f.value, ","), IsGPU)
 			if f.value = strings.Join(others, ","); f.value == "" || strings.HasPrefix(f.name, "gpus") {
 				continue
 			}
@@ -53,23 +54,6 @@ func (q request) withoutGPUs() (rest request) {
 
 // maxGPUs keeps the product of a count of GPUs and one of nodes from overflowing.
 const maxGPUs = 4096
-
-var gresGPU = regexp.MustCompile(`^(?:gres[:/])?gpu(?:[:=](.*))?$`)
-
-// gpuItems returns what a flag asks for, each as "2", "K20:2", "K20" or "".
-func (f Flag) gpuItems() (items []string) {
-	for item := range strings.SplitSeq(f.value, ",") {
-		switch f.name {
-		case "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket":
-			items = append(items, item)
-		case "gres", "tres-per-task":
-			if m := gresGPU.FindStringSubmatch(item); m != nil {
-				items = append(items, strings.Replace(m[1], "=", ":", 1))
-			}
-		}
-	}
-	return items
-}
 
 // An shape is the size of a job.
 type shape struct {
@@ -108,22 +92,13 @@ func (q request) shape() (shape, error) {
 	for _, f := range q {
 		total := 0
 		for _, item := range f.gpuItems() {
-			kind, number, typed := strings.Cut(item, ":")
-			if !typed {
-				kind, number = "", item
-				if _, err := strconv.Atoi(item); err != nil && f.name == "gres" {
-					kind, number = item, "1"
-				}
-			}
-			n, err := text.ParseInt(number, 0, maxGPUs)
+			n, err := text.ParseInt(item.Count, 0, maxGPUs)
 			if err != nil {
 				errs = append(errs, fmt.Errorf("--%s: %w", f.name, err))
 			}
 			total += n * times[f.name]
 			s.gpus = max(s.gpus, total)
-			if kind != "" {
-				s.kind = kind
-			}
+			s.kind = cmp.Or(item.Kind, s.kind)
 		}
 	}
 	if len(errs) > 0 {
@@ -140,9 +115,9 @@ func (q request) withGPUs(n int, s shape) request {
 	case n == 0:
 		return q
 	case s.nodes > 1 || s.ranks > 1:
-		return q.overrule(Flag{name: "gpus", value: want, valued: true})
+		return q.overrule(flag{name: "gpus", value: want, valued: true})
 	}
-	return q.overrule(Flag{name: "gres", value: strings.TrimPrefix(q.value("gres")+",gpu:"+want, ","), valued: true})
+	return q.overrule(flag{name: "gres", value: strings.TrimPrefix(q.value("gres")+",gpu:"+want, ","), valued: true})
 }
 
 var (
@@ -158,7 +133,7 @@ var (
 func (q request) triage(cluster bool) (pass, ignored []string, err error) {
 	for _, f := range q {
 		used := slices.Contains(ownNames, f.name) || slices.Contains(localNames, f.name) || f.name == "gres" || len(f.gpuItems()) > 0
-		if (used || cluster) && f.name != "wrap" && strings.Contains(f.value, shell.Unknown) {
+		if (used || cluster) && f.name != "wrap" && !shell.IsKnown(f.value) {
 			return nil, nil, notForeseen(f.String())
 		}
 		if err := refuseFlag(f.name, cluster); err != nil {

@@ -98,7 +98,7 @@ func escapesItsGPUs(script string, isShell bool) bool {
 }
 
 // readDirectives reads the #SBATCH lines before a script's first command, and reports whether more follow it.
-func readDirectives(script string) (flags []Flag, late bool, err error) {
+func readDirectives(script string) (flags []flag, late bool, err error) {
 	number, inBody := 0, false
 	for line := range strings.Lines(script) {
 		number++
@@ -110,7 +110,7 @@ func readDirectives(script string) (flags []Flag, late bool, err error) {
 			return flags, true, nil
 		}
 		words, err := directiveWords(rest)
-		more, n, err2 := ParseFlags(words)
+		more, n, err2 := parseFlags(words)
 		if err = errors.Join(err, err2); err == nil && n < len(words) {
 			err = fmt.Errorf("%s is not an option; quote a value that has spaces", showUnknown(words[n]))
 			if words[n] == "hetjob" || words[n] == "packjob" {

@@ -14,19 +14,19 @@ func NeedsNoQuotes(s string) bool {
 	})
 }
 
-// Word writes s as one bash word on one line.
+// Word writes s as one bash word on one line, in quotes only if it needs them.
 func Word(s string) string {
 	if NeedsNoQuotes(s) {
 		return s
 	}
-	return text.Quote(strings.ReplaceAll(s, "\x00", ""))
+	return Quote(s)
 }
 
-// SingleQuote writes words for bash, always in quotes, so that no later edit takes them for code.
-func SingleQuote(words ...string) string {
+// Quote writes words for bash, always in quotes, so that no later edit takes them for code.
+func Quote(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		quoted[i] = text.Quote(strings.ReplaceAll(word, "\x00", ""))
 	}
 	return strings.Join(quoted, " ")
 }

@@ -390,7 +390,7 @@ func (s *scanner) heredocStart() {
 	var end []byte
 	var quote byte
 	start := s.at
-	for c := s.text[s.at]; c != '\n' && (quote != 0 || strings.IndexByte(WordBreaks, c) < 0); c = s.text[s.at] {
+	for c := s.text[s.at]; c != '\n' && (quote != 0 || strings.IndexByte(wordBreaks, c) < 0); c = s.text[s.at] {
 		switch {
 		case c == quote && c != 0:
 			quote = 0
@@ -407,14 +407,14 @@ func (s *scanner) heredocStart() {
 	s.words, s.wantsMore = s.words+1, false
 }
 
-const WordBreaks = " \t\n;&|<>()"
+const wordBreaks = " \t\n;&|<>()"
 
 // keyword passes over a reserved word, if one starts here and counts as one.
 func (s *scanner) keyword(top nestKind) bool {
 	if s.naming || top == inArray || top < inCasePattern && s.words > 0 {
 		return false
 	}
-	word := s.text[s.at : s.at+strings.IndexAny(s.text[s.at:], WordBreaks)]
+	word := s.text[s.at : s.at+strings.IndexAny(s.text[s.at:], wordBreaks)]
 	if top >= inCasePattern && word != nestEnds[top] {
 		return false
 	}

@@ -1,25 +1,32 @@
 package shell
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-	"io"
-	"io/fs"
 	"os"
-	"slices"
+	"path/filepath"
 	"strings"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// A Scope holds what is known about the shell without running it: the variables
-// that have literal values, and the functions.
+// Unknown stands, within a value, for text that only running the task would give.
+const Unknown = "\uffff"
+
+// IsKnown reports whether no part of a value is Unknown.
+func IsKnown(value string) bool { return !strings.Contains(value, Unknown) }
+
+// A Scope is what can be told of a shell without running it: its variables and functions.
+//
+// The zero Scope knows only the text that it has followed, and $HOME. So it gives
+// the same answers to every reader, which the values of a loop need: they are part
+// of a task's identity. One from [ScopeIn] also knows the directory and the
+// environment that the shell starts with, as finding a batch script needs.
 type Scope struct {
-	Outer     *Scope
-	variables map[string]expand.Variable // one that is not Set has a value we cannot know
+	Outer *Scope // holds what this one has not set; may be nil
+
+	variables map[string]expand.Variable
 	functions map[string]*Function
+	process   *process // nil unless made by ScopeIn
 }
 
 // A Function is the body of one, and the code that defines it.
@@ -28,12 +35,31 @@ type Function struct {
 	Body *syntax.Stmt
 }
 
+// ScopeOf returns a scope with these variables.
 func ScopeOf(values map[string]string) *Scope {
 	s := &Scope{}
 	for name, value := range values {
 		s.Assign(name, value)
 	}
 	return s
+}
+
+// ScopeIn returns the scope of a shell that starts in dir, which is absolute or
+// Unknown. It has this process's environment, and env (NAME=value) on top.
+func ScopeIn(dir string, env []string) *Scope {
+	s := &Scope{process: &process{dir: dir, previous: Unknown}}
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		s.Assign(name, value)
+	}
+	return s
+}
+
+// Assign gives a variable a value.
+func (s *Scope) Assign(name, value string) { s.store(name, stringVariable(value)) }
+
+func stringVariable(value string) expand.Variable {
+	return expand.Variable{Set: true, Kind: expand.String, Str: value}
 }
 
 func (s *Scope) store(name string, v expand.Variable) {
@@ -43,19 +69,23 @@ func (s *Scope) store(name string, v expand.Variable) {
 	s.variables[name] = v
 }
 
-func (s *Scope) Assign(name, value string) {
-	s.store(name, expand.Variable{Set: true, Kind: expand.String, Str: value})
-}
-
-func (s *Scope) Variable(name string) expand.Variable {
+// variable returns what the text has made of a variable, if it has assigned or unset it.
+func (s *Scope) variable(name string) (v expand.Variable, ok bool) {
 	for ; s != nil; s = s.Outer {
 		if v, ok := s.variables[name]; ok {
-			return v
+			return v, true
 		}
 	}
-	return expand.Variable{}
+	return v, false
 }
 
+// Value returns the value that the text has given a variable, which may hold Unknown.
+func (s *Scope) Value(name string) (value string, set bool) {
+	v, _ := s.variable(name)
+	return v.Str, v.Set
+}
+
+// Function returns the function of that name, or nil.
 func (s *Scope) Function(name string) *Function {
 	for ; s != nil; s = s.Outer {
 		if f, ok := s.functions[name]; ok {
@@ -65,233 +95,72 @@ func (s *Scope) Function(name string) *Function {
 	return nil
 }
 
-// Learn follows the assignments and definitions of statements that run in order.
-func (s *Scope) Learn(b *Code, stmts []*syntax.Stmt) {
-	for _, stmt := range stmts {
-		switch c := stmt.Cmd.(type) {
-		case *syntax.FuncDecl:
-			if s.functions == nil {
-				s.functions = map[string]*Function{}
-			}
-			if c.Name != nil {
-				s.functions[c.Name.Value] = &Function{b, c.Body}
-			}
-		case *syntax.DeclClause:
-			s.learnAssigns(c.Args)
-		case *syntax.CallExpr:
-			if len(c.Args) == 0 {
-				s.learnAssigns(c.Assigns)
-			} else if ArgAt(c.Args, 0) == "unset" {
-				for i := range c.Args[1:] {
-					s.store(ArgAt(c.Args, i+1), expand.Variable{})
-				}
-			}
-		case *syntax.BinaryCmd:
-			if c.Op == syntax.AndStmt && !IsTest(c.X) {
-				s.Learn(b, []*syntax.Stmt{c.X, c.Y})
-			} else {
-				s.forget(stmt)
-			}
-		default:
-			s.forget(stmt)
-		}
+// Resolve makes a path absolute, as the shell's next command would see it. It returns Unknown if that cannot be told.
+func (s *Scope) Resolve(path string) string {
+	if s.process == nil {
+		return Unknown
 	}
+	return s.process.resolve(path)
 }
 
-// forget drops the variables that a statement may or may not assign.
-func (s *Scope) forget(stmt *syntax.Stmt) {
-	syntax.Walk(stmt, func(n syntax.Node) bool {
-		if a, ok := n.(*syntax.Assign); ok && a.Name != nil {
-			s.store(a.Name.Value, expand.Variable{})
-		}
-		return true
-	})
+// A process is what a shell has from outside its text: a directory, and an environment.
+type process struct {
+	dir, previous string   // PWD and OLDPWD
+	pushed        []string // by pushd
+	sourced       bool     // other code has run, so inherited variables may have changed
 }
 
-func (s *Scope) learnAssigns(assigns []*syntax.Assign) {
-	flagged := false // as by declare -i or -A, which change what a value means
-	for _, a := range assigns {
-		switch {
-		case a.Name == nil:
-			flagged = flagged || strings.Trim(a.Value.Lit(), "-agrx") != ""
-		case a.Naked:
-		case flagged:
-			s.store(a.Name.Value, expand.Variable{})
-		default:
-			s.store(a.Name.Value, s.assigned(a))
-		}
+func (p *process) resolve(path string) string {
+	if !filepath.IsAbs(path) {
+		path = p.dir + "/" + path
 	}
+	if !IsKnown(path) {
+		return Unknown
+	}
+	return filepath.Clean(path)
 }
 
-// assigned returns the value that an assignment gives. Values are kept small, since each line could double one.
-func (s *Scope) assigned(a *syntax.Assign) (unknown expand.Variable) {
-	var old expand.Variable
-	if a.Append {
-		old = s.Variable(a.Name.Value)
+func (p *process) cd(to string) {
+	if to == "-" {
+		to = p.previous
 	}
-	if a.Index != nil || a.Append && (!old.Set || (a.Array != nil) != (old.Kind == expand.Indexed)) {
-		return unknown
-	}
-	if a.Array == nil {
-		value, err := s.Literal(a.Value)
-		if err != nil || len(old.Str)+len(value) > 4<<10 {
-			return unknown
-		}
-		return expand.Variable{Set: true, Kind: expand.String, Str: old.Str + value}
-	}
-	var words []*syntax.Word
-	for _, element := range a.Array.Elems {
-		if element.Index != nil || element.Value == nil {
-			return unknown
-		}
-		words = append(words, element.Value)
-	}
-	list, err := s.Fields(words, len(words)+10_000)
-	if err != nil || len(old.List) > MaxValues {
-		return unknown
-	}
-	if _, own := s.variables[a.Name.Value]; !own {
-		old.List = slices.Clip(old.List)
-	}
-	return expand.Variable{Set: true, Kind: expand.Indexed, List: append(old.List, list...)}
+	p.previous, p.dir = p.dir, p.resolve(to)
 }
 
-var ErrTooMany = fmt.Errorf("the loop makes over %d tasks; split it up", MaxValues)
-
-// Literal expands a word as the value of an assignment.
-func (s *Scope) Literal(w *syntax.Word) (string, error) {
-	if w == nil {
-		return "", nil
-	}
-	if value, whole := WordPrefix(w); whole && !strings.HasPrefix(value, "~") {
-		return value, nil
-	}
-	e := newExpansion(s, 1000)
-	if err := e.admit(w); err != nil {
-		return "", err
-	}
-	value, err := expand.Literal(&e.config, w)
-	return value, errors.Join(e.err, err)
+func (p *process) pushd(to string) {
+	p.pushed = append(p.pushed, p.dir)
+	p.cd(to)
 }
 
-// Fields expands words as a for loop does, to at most limit values.
-func (s *Scope) Fields(words []*syntax.Word, limit int) (values []string, err error) {
-	e := newExpansion(s, limit)
-	for _, w := range words {
-		if lit := w.Lit(); NeedsNoQuotes(lit) {
-			values = append(values, lit)
-		} else if values, err = e.appendFields(values, w); err != nil {
-			return nil, err
-		}
-		if len(values) > limit {
-			return nil, ErrTooMany
-		}
+func (p *process) popd() {
+	last := len(p.pushed) - 1
+	if last < 0 {
+		p.cd(Unknown)
+		return
 	}
-	return values, nil
+	p.cd(p.pushed[last])
+	p.pushed = p.pushed[:last]
 }
 
-// An expansion is the environment for expanding words. It runs nothing and reads no file:
-// what would need either is an error, so that no value is ever guessed.
-type expansion struct {
-	scope  *Scope
-	config expand.Config
-	limit  int
-	bytes  int // made so far
-	err    error
+func (p *process) forgetDir() {
+	p.dir = Unknown
+	p.previous = Unknown
+	p.pushed = nil
 }
 
-func newExpansion(s *Scope, limit int) *expansion {
-	e := &expansion{scope: s, limit: limit}
-	e.config = expand.Config{Env: e, CmdSubst: e.substitute, ReadDir2: func(string) ([]fs.DirEntry, error) {
-		e.err = errors.New("the files that a pattern matches are not known in advance")
-		return nil, e.err
-	}}
-	return e
-}
-
-func (e *expansion) appendFields(values []string, w *syntax.Word) ([]string, error) {
-	if numbers, ok, err := braceRange(w.Lit(), e.limit); ok {
-		return append(values, numbers...), err
-	}
-	if err := e.admit(w); err != nil {
-		return nil, err
-	}
-	for value, err := range expand.FieldsSeq(&e.config, w) {
-		if values = append(values, value); err != nil || !e.spend(len(value)) || len(values) > e.limit {
-			e.err = cmp.Or(e.err, err)
-			break
-		}
-	}
-	return values, e.err
-}
-
-// admit refuses the forms whose result or cost is not plain to see.
-func (e *expansion) admit(w *syntax.Word) error {
-	braces := 0
-	syntax.Walk(w, func(n syntax.Node) bool {
-		switch n := n.(type) {
-		case *syntax.Lit:
-			braces += strings.Count(n.Value, "{")
-		case *syntax.ParamExp:
-			if n.Param == nil || n.Param.Value == "PWD" || n.Repl != nil || n.Exp != nil || n.Slice != nil || n.Names != 0 || n.Excl && n.Index == nil {
-				e.err = errors.New("only plain variables are known in advance")
-			}
-		case *syntax.ProcSubst, *syntax.ExtGlob:
-			e.err = errors.New("only words, ranges, seq and arrays are known in advance")
-		}
-		return e.err == nil
-	})
-	if braces > MaxNesting {
-		return ErrTooDeep
-	}
-	return e.err
-}
-
-func (e *expansion) spend(bytes int) bool {
-	if e.bytes += bytes; e.bytes > 64*e.limit+1<<16 && e.err == nil {
-		e.err = errors.New("its values are too long")
-	}
-	return e.err == nil
-}
-
-// Get is for package expand, which also asks for variables that the word does not name.
-func (e *expansion) Get(name string) expand.Variable {
-	v := e.scope.Variable(name)
+// inherited returns the value of a variable that the text has not set, or Unknown.
+func (p *process) inherited(name string) string {
+	perTask := strings.HasPrefix(name, "GPUQUEUE_") || strings.HasPrefix(name, "SLURM_") || name == "CUDA_VISIBLE_DEVICES" || name == "MASTER_PORT"
 	switch {
-	case v.Set:
-		size := len(v.Str)
-		for _, element := range v.List {
-			size += len(element) + 1
-		}
-		if e.spend(size) {
-			return v
-		}
-	case name == "HOME":
-		return expand.Variable{Set: true, Kind: expand.String, Str: os.Getenv(name)}
-	case name == "IFS":
-		return expand.Variable{Set: true, Kind: expand.String, Str: " \t\n"}
-	case name == "PWD": // admit has refused a word that names it
-	case e.err == nil:
-		e.err = fmt.Errorf("$%s has no literal value in the set-up above", name)
+	case name == "PWD":
+		return p.dir
+	case name == "OLDPWD":
+		return p.previous
+	case perTask, p.sourced && name != "USER":
+		return Unknown
 	}
-	return expand.Variable{}
-}
-
-// Each is for package expand; admit lets nothing through that needs it.
-func (e *expansion) Each(func(string, expand.Variable) bool) {}
-
-func (e *expansion) substitute(out io.Writer, c *syntax.CmdSubst) error {
-	if len(c.Stmts) != 1 || ArgAt(Args(c.Stmts[0]), 0) != "seq" || len(c.Stmts[0].Redirs) > 0 {
-		return errors.New("of commands, only the output of seq is known in advance")
+	if value, ok := os.LookupEnv(name); ok {
+		return value
 	}
-	args, err := e.scope.Fields(Args(c.Stmts[0])[1:], 4)
-	if err != nil {
-		return err
-	}
-	numbers, err := seqNumbers(args, e.limit)
-	output := strings.Join(numbers, "\n")
-	if err == nil && e.spend(len(output)) {
-		_, err = io.WriteString(out, output)
-	}
-	return err
+	return Unknown
 }

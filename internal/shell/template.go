@@ -14,6 +14,7 @@ import (
 var (
 	Placeholder = regexp.MustCompile(`\{[A-Za-z_][\w-]*(?:\.[\w-]+)*\}`)
 
+	inSingleQuotes = strings.NewReplacer(`'`, `'\''`)
 	inDoubleQuotes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
 	inDollarQuotes = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
 	inHeredoc      = strings.NewReplacer(`\`, `\\`, `$`, `\$`, "`", "\\`")
@@ -120,7 +121,8 @@ func FindBashSlots(code string) []Slot {
 	return slots
 }
 
-// Fill writes the template out with one combination's values.
+// Fill writes the template out with one combination's values. The result is part of
+// a task's identity, so it keeps its own way of quoting: a line break stays one, unlike in Quote.
 func (t Template) Fill(values []string) (string, error) {
 	if len(t.Slots) == 0 {
 		return t.Text, nil
@@ -134,10 +136,10 @@ func (t Template) Fill(values []string) (string, error) {
 		case AtWord:
 			// Before < or >, a bare number would name a file descriptor.
 			if !NeedsNoQuotes(value) || s.afterName || strings.HasPrefix(after, ">") || strings.HasPrefix(after, "<") {
-				value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
+				value = "'" + inSingleQuotes.Replace(value) + "'"
 			}
 		case atSingle:
-			value = strings.ReplaceAll(value, "'", `'\''`)
+			value = inSingleQuotes.Replace(value)
 		case atDouble:
 			if value = inDoubleQuotes.Replace(value); s.afterName {
 				value = `""` + value

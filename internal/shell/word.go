@@ -118,3 +118,51 @@ func CheckAssignment(assignment string) error {
 	}
 	return nil
 }
+
+// SimpleWords appends to words those of a command that has only the simplest
+// kinds: bare text, and quotes in which nothing expands. It reports false for
+// any other code, which needs the parser. Patterns, ~ and braces stay as typed.
+func SimpleWords(words []string, code string) (_ []string, ok bool) {
+	if code == "" || len(code) > MaxBytes {
+		return nil, false
+	}
+	var word string
+	start := 0 // of the text that is not yet in word
+	var quote byte
+	for i := range len(code) {
+		switch c := code[i]; {
+		case c < ' ' || c > '~':
+			return nil, false
+		case c == quote:
+			word += code[start:i]
+			start = i + 1
+			quote = 0
+		case quote == 0 && (c == '\'' || c == '"'):
+			word += code[start:i]
+			start = i + 1
+			quote = c
+		case quote == '\'':
+		case quote == '"':
+			if strings.IndexByte("\\$`{", c) >= 0 {
+				return nil, false
+			}
+		case c == ' ':
+			if i > 0 && code[i-1] != ' ' {
+				words = append(words, word+code[start:i])
+			}
+			word = ""
+			start = i + 1
+		case !bareBytes[c]:
+			return nil, false
+		}
+	}
+	return append(words, word+code[start:]), quote == 0
+}
+
+// bareBytes may stand outside quotes in a simple word.
+var bareBytes = func() (allowed [128]bool) {
+	for c := range allowed {
+		allowed[c] = NeedsNoQuotes(string(rune(c))) || strings.ContainsRune("*?~{}", rune(c))
+	}
+	return allowed
+}()

@@ -220,3 +220,5 @@ func cacheDelay(dir string) time.Duration {
 	}
 	return 90 * time.Second // NFS caches a directory for 60 s by default
 }
+
+func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }

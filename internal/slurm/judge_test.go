@@ -35,17 +35,6 @@ func TestJudge(t *testing.T) {
 	}
 }
 
-func TestCountGPUs(t *testing.T) {
-	for list, want := range map[string]int{
-		"N/A": 0, "gpu:2": 2, "gres:gpu": 1, "gres:gpu:K20": 1, "gres/gpu:K20:2,gres/gpu:a100:1": 3,
-		"cpu=4,mem=1G,gres/gpu=2,gres/gpu:a100=2": 2, "gres/gpumem=9": 0,
-	} {
-		if got := countGPUs(list); got != want {
-			t.Errorf("%s: got %d, want %d", list, got, want)
-		}
-	}
-}
-
 func TestStrangeListingIsNotAnEmptyOne(t *testing.T) {
 	if rows, err := parseRows("JOBID PARTITION NAME\n"); err == nil {
 		t.Errorf("got %v", rows)

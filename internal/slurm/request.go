@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/sbatch"
 	"gpuqueue/internal/text"
 )
 
@@ -56,25 +57,25 @@ func batchScript(job dispatch.Job, dir string) (string, error) {
 func sbatchArgs(job dispatch.Job, site []string, dir folder) []string {
 	opts := job.Options
 	args := []string{"--export=ALL", "--job-name=" + cmp.Or(opts.Name, fmt.Sprintf("gpuqueue-%d", job.Task))}
-	site, gres := cutGres(site)
+	site, gres := sbatch.CutGres(site)
 	args = append(args, site...)
 	if opts.Time > 0 {
 		args = append(args, fmt.Sprintf("--time=%d", (opts.Time+time.Minute-1)/time.Minute))
 	}
-	own, ownGres := cutGres(opts.Sbatch)
+	own, ownGres := sbatch.CutGres(opts.Sbatch)
 	args = append(args, own...)
 
 	// The site's --gres may name a type of GPU, but the count is the task's.
 	kind := ""
-	if i := slices.IndexFunc(gres, isGPU); i >= 0 {
-		if parts := strings.Split(gres[i], ":"); len(parts) > 1 && !isNumber(parts[1]) {
-			kind = parts[1] + ":"
+	if i := slices.IndexFunc(gres, sbatch.IsGPU); i >= 0 {
+		if g, _ := sbatch.ParseGres(gres[i]); g.Kind != "" {
+			kind = g.Kind + ":"
 		}
 	}
-	gres = append(slices.DeleteFunc(gres, isGPU), ownGres...)
+	gres = append(slices.DeleteFunc(gres, sbatch.IsGPU), ownGres...)
 	switch {
-	case job.GPUs == 0 || slices.ContainsFunc(ownGres, isGPU) || findOption(own, gpuOptions...) != "":
-	case findOption(args, "-N", "--nodes", "-n", "--ntasks") != "":
+	case job.GPUs == 0 || slices.ContainsFunc(ownGres, sbatch.IsGPU) || sbatch.FindFlag(own, sbatch.GPUCountFlags...) != "":
+	case sbatch.FindFlag(args, "nodes", "ntasks") != "":
 		args = append(args, fmt.Sprintf("--gpus=%s%d", kind, job.GPUs)) // --gres would count per node
 	default:
 		gres = append(gres, fmt.Sprintf("gpu:%s%d", kind, job.GPUs))
@@ -87,51 +88,16 @@ func sbatchArgs(job dispatch.Job, site []string, dir folder) []string {
 		"--open-mode=append", "--output="+said, "--error="+said, dir.path(batchFile))
 }
 
-var gpuOptions = []string{"-G", "--gpus", "--gpus-per-node", "--gpus-per-task", "--gpus-per-socket"}
-
 // checkArgs refuses options under which one sbatch call would not be one job that squeue shows.
 func checkArgs(args []string) error {
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		return fmt.Errorf("%q is not an option of sbatch", args[0])
 	}
-	if name := findOption(args, "-a", "--array", "-M", "--clusters", "--cluster", "-W", "--wait", "--wrap", "--test-only", "-Q", "--quiet"); name != "" {
+	if name := sbatch.FindFlag(args, "array", "clusters", "wait", "wrap", "test-only", "quiet"); name != "" {
 		return fmt.Errorf("gpuqueue could not follow a job submitted with %s; leave it out", name)
 	}
 	return nil
 }
-
-// findOption returns the first of the names that args use, or "".
-func findOption(args []string, names ...string) string {
-	for _, arg := range args {
-		for _, name := range names {
-			if arg == name || strings.HasPrefix(arg, name+"=") || len(name) == 2 && strings.HasPrefix(arg, name) {
-				return name
-			}
-		}
-	}
-	return ""
-}
-
-// cutGres returns args without --gres, and the resources that the last one lists.
-func cutGres(args []string) (rest, gres []string) {
-	for i := 0; i < len(args); i++ {
-		list, ok := strings.CutPrefix(args[i], "--gres=")
-		if args[i] == "--gres" && i+1 < len(args) {
-			i++
-			list, ok = args[i], true
-		}
-		if ok {
-			gres = strings.Split(list, ",")
-		} else {
-			rest = append(rest, args[i])
-		}
-	}
-	return rest, gres
-}
-
-func isGPU(gres string) bool { return gres == "gpu" || strings.HasPrefix(gres, "gpu:") }
-
-func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
 
 // literalPattern returns the --output pattern that names path. A backslash
 // anywhere in a pattern turns % off.

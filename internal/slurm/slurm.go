@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/sbatch"
 	"gpuqueue/internal/text"
 )
 
@@ -98,7 +99,7 @@ func New(cfg Config) (dispatch.Cluster, error) {
 	if err := checkArgs(cfg.Args); err != nil {
 		return nil, fmt.Errorf("--sbatch-args: %w", err)
 	}
-	if name := findOption(cfg.Args, gpuOptions...); name != "" {
+	if name := sbatch.FindFlag(cfg.Args, sbatch.GPUCountFlags...); name != "" {
 		return nil, fmt.Errorf("--sbatch-args: %s would overrule every task's GPU count; use gpuqueue's --gpus, and --gres=gpu:TYPE for a type", name)
 	}
 	if cfg.Environ == nil {

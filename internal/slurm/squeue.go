@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"gpuqueue/internal/sbatch"
 	"gpuqueue/internal/text"
 )
 
@@ -68,7 +69,8 @@ func parseRows(out string) ([]*row, error) {
 		}
 		nodes, tasks := leadingCount(f[3]), leadingCount(f[4])
 		// tres-alloc has the true count, but only where the site accounts for GPUs.
-		gpus := max(countGPUs(f[5]), countGPUs(f[6]), countGPUs(f[7])*nodes, countGPUs(f[8])*tasks, countGPUs(f[9])*nodes)
+		count := sbatch.CountGPUs
+		gpus := max(count(f[5]), count(f[6]), count(f[7])*nodes, count(f[8])*tasks, count(f[9])*nodes)
 		id := f[0][strings.LastIndexByte(f[0], '\n')+1:]
 		rows = append(rows, &row{id: id, state: f[1], reason: f[2], gpus: gpus, batch: f[10]})
 	}
@@ -83,31 +85,6 @@ func leadingCount(s string) int {
 		return 1
 	}
 	return max(int(n), 1)
-}
-
-// countGPUs reads a list of resources in the spelling of any version of Slurm:
-// "gpu:2", "gres:gpu:K20:2", "gres/gpu:2" or "cpu=4,gres/gpu=2,gres/gpu:a100=2".
-func countGPUs(list string) int {
-	plain, typed := 0, 0
-	for item := range strings.SplitSeq(list, ",") {
-		parts := strings.FieldsFunc(item, func(r rune) bool { return r == ':' || r == '/' || r == '=' })
-		if len(parts) > 0 && parts[0] == "gres" {
-			parts = parts[1:]
-		}
-		if len(parts) == 0 || parts[0] != "gpu" {
-			continue
-		}
-		n, err := strconv.Atoi(parts[len(parts)-1])
-		if err != nil {
-			n, parts = 1, append(parts, "1")
-		}
-		if len(parts) > 2 {
-			typed += n
-		} else {
-			plain += n
-		}
-	}
-	return max(plain, typed)
 }
 
 // call runs one of Slurm's commands and returns its output.

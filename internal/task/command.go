@@ -2,11 +2,7 @@ package task
 
 import (
 	"cmp"
-	"errors"
-	"slices"
 	"strings"
-
-	"mvdan.cc/sh/v3/syntax"
 
 	"gpuqueue/internal/shell"
 )
@@ -55,8 +51,8 @@ func CheckCommand(code string) (b *shell.Code, problem string) {
 
 // An Inspection is what a command's text says, whatever its options and variables are.
 type Inspection struct {
-	Gpus     *gpuUse
-	Devices  []deviceMention
+	gpus     *gpuUse
+	devices  []deviceMention
 	Warnings []string
 }
 
@@ -77,35 +73,37 @@ func (r *Reader) Finish(t *Task, in Inspection, known *shell.Scope) []*Task {
 	if r.memo.functions == nil {
 		r.memo.functions = functionUses{}
 	}
-	need := in.Gpus.need(known, t.Env, r.memo.functions)
+	need := in.gpus.need(known, t.Env, r.memo.functions)
 	t.Warnings = append(t.Warnings[:len(t.Warnings):len(t.Warnings)], in.Warnings...)
 	t.Warnings = append(t.Warnings, need.warnings(t.Options)...)
 	if count := need.count(); t.GPUs < 0 && count >= 0 {
 		t.Options = r.withGPUs(t.Options, count)
 	}
-	t.Warnings = append(t.Warnings, deviceWarnings(in.Devices, t.Options)...)
+	t.Warnings = append(t.Warnings, deviceWarnings(in.devices, t.Options)...)
 	return []*Task{t}
 }
 
-// A readerMemo holds the last answers of two questions that come once for each task.
+// A readerMemo holds the last answers to questions that come once for each task.
 type readerMemo struct {
-	setup          *Setup
-	scope          *shell.Scope
-	given, counted *Options
-	functions      functionUses
+	setup *Setup
+	scope *shell.Scope // after setup
+
+	given, counted *Options // the same but for their GPUs
+
+	functions functionUses
 }
 
 // scopeAfter returns what a chain of set-up defines.
 func (r *Reader) scopeAfter(s *Setup) *shell.Scope {
-	if r.memo.scope == nil || r.memo.setup != s {
-		r.memo.setup, r.memo.scope = s, &shell.Scope{}
-		for _, code := range s.Statements() {
-			if !strings.ContainsAny(code, "=({") && !strings.Contains(code, "unset") {
-				continue
-			}
-			if b, err := shell.Parse(code); err == nil {
-				r.memo.scope.Learn(b, b.Stmts)
-			}
+	if r.memo.scope != nil && r.memo.setup == s {
+		return r.memo.scope
+	}
+	r.memo.setup = s
+	r.memo.scope = &shell.Scope{}
+	for _, code := range s.Statements() {
+		// A matrix may give each task a chain of its own, so only what could define something is parsed.
+		if strings.ContainsAny(code, "=({") || strings.Contains(code, "unset") || strings.Contains(code, "for") {
+			r.memo.scope.FollowText(code)
 		}
 	}
 	return r.memo.scope
@@ -119,71 +117,4 @@ func (r *Reader) withGPUs(o *Options, count int) *Options {
 		r.memo.given, r.memo.counted = o, &counted
 	}
 	return r.memo.counted
-}
-
-// notable holds all that makes the checks of a simple command find something.
-var notable = []string{pinVariable, "torch", "accelerate", "deepspeed", "cuda:", "-gpu", "-device", "tmux", "screen", "tsp", "setsid", "env -", " = "}
-
-// IsOrdinary reports whether code is one simple command in which nothing needs a closer look.
-// Most lines are, and this test costs a small part of a parse.
-func IsOrdinary(code string, known *shell.Scope) bool {
-	name, _, _ := strings.Cut(code, " ")
-	if len(code) > shell.MaxBytes || !shell.NeedsNoQuotes(name) || strings.Contains(name, "=") || name[0] == '-' || name[0] == '%' ||
-		syntax.IsKeyword(name) || ShellCommands[name] || SetupCommands[name] || CondaCommands[name] || LocalCommands[name] ||
-		name == "mkdir" || name == "sleep" || name == "ts" || known.Function(name) != nil {
-		return false
-	}
-	var quote byte
-	for i := len(name); i < len(code); i++ {
-		switch c := code[i]; {
-		case c < ' ' || c > '~':
-			return false
-		case c == quote:
-			quote = 0
-		case quote == '\'':
-		case strings.IndexByte("\\$`", c) >= 0, quote == '"' && c == '{':
-			return false
-		case quote == 0 && (c == '\'' || c == '"'):
-			quote = c
-		case quote == 0 && strings.IndexByte(";&|<>()[#", c) >= 0:
-			return false
-		}
-	}
-	for _, word := range notable {
-		if strings.Contains(code, word) {
-			return false
-		}
-	}
-	return quote == 0
-}
-
-// CommandOf returns bash that runs args as they are. A single argument is
-// bash already, as in `gpuqueue add "a | b"`, and must be complete.
-func CommandOf(args []string) (string, error) {
-	if slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, "\x00") }) {
-		return "", errors.New("an argument holds a NUL byte; remove it")
-	}
-	var command string
-	if len(args) == 1 {
-		command = TrimCommand(args[0])
-	} else {
-		words := make([]string, len(args))
-		leading := true // NAME=value words before the program stay assignments, as with env
-		for i, arg := range args {
-			name, value, assigns := strings.Cut(arg, "=")
-			switch words[i] = shell.Word(arg); {
-			case leading && assigns && syntax.ValidName(name):
-				words[i] = name + "=" + shell.Word(value)
-				continue
-			case leading && syntax.IsKeyword(arg) && arg != "time" && words[i] == arg:
-				words[i] = "'" + arg + "'"
-			}
-			leading = false
-		}
-		command = strings.Join(words, " ")
-	}
-	if _, problem := CheckCommand(command); problem != "" {
-		return "", errors.New(problem)
-	}
-	return command, nil
 }

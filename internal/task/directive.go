@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,8 +17,8 @@ import (
 
 // A Directive is what an entry's #gq comments say.
 type Directive struct {
-	Options *Options
-	Err     error
+	Options *Options // nil where the caller took the options as typed
+	Err     error    // the first fault
 
 	Each, Setup, Task, Reset bool
 	NoSetup                  bool // setup=no: a task to which the file's set-up does not apply
@@ -57,26 +58,31 @@ func FindDirective(comment string, ownLine bool) (at int, words string, ok bool)
 // ReadDirective reads the words of an entry's #gq comments, one comment a line.
 // The variables are those of the loops that `each` unrolls, and may be nil.
 func ReadDirective(lines string, loopVariables map[string]string) *Directive {
-	return readDirectiveOnto(NewOptions(), lines, loopVariables)
+	o := NewOptions()
+	d := ReadDirectiveTo(o.Set, lines, loopVariables)
+	d.Options = o
+	return d
 }
 
-func readDirectiveOnto(o *Options, lines string, loopVariables map[string]string) *Directive {
-	d := &Directive{Options: o}
-	given, count := map[string]string{}, 0
+// ReadDirectiveTo is ReadDirective for a caller that keeps the options itself: each is handed to set, as typed.
+func ReadDirectiveTo(set func(key, value string) error, lines string, loopVariables map[string]string) *Directive {
+	d := &Directive{}
+	given := map[string]string{}
+	count := 0
 	if len(lines) > shell.MaxBytes {
 		d.Err = shell.ErrTooLong
 		return d
 	}
 	for line := range strings.Lines(lines) {
-		words, expands, err := splitWithVariables(line, loopVariables)
+		words, expands, err := splitWords(line, loopVariables)
 		d.fail(err)
 		d.UsesVariables = d.UsesVariables || expands
 		if count += len(words); count > maxOptionItems {
 			d.fail(errTooManyItems)
 			break
 		}
-		for _, word := range JoinAtEquals(words) {
-			d.fail(d.read(word, given))
+		for _, word := range joinAtEquals(words) {
+			d.fail(d.read(word, given, set))
 		}
 	}
 	switch {
@@ -96,33 +102,54 @@ func (d *Directive) fail(err error) {
 	}
 }
 
-func (d *Directive) read(word string, given map[string]string) error {
+// keyword returns the field that a keyword sets, or nil.
+func (d *Directive) keyword(key string) *bool {
+	switch key {
+	case "each":
+		return &d.Each
+	case "setup":
+		return &d.Setup
+	case "task":
+		return &d.Task
+	case "reset":
+		return &d.Reset
+	}
+	return nil
+}
+
+// read reads one word. Given holds the options before it.
+func (d *Directive) read(word string, given map[string]string, set func(key, value string) error) error {
 	key, value, hasValue := strings.Cut(word, "=")
 	key = strings.ToLower(key)
-	if flag := map[string]*bool{"each": &d.Each, "setup": &d.Setup, "task": &d.Task, "reset": &d.Reset}[key]; flag != nil {
-		yes, err := true, error(nil)
-		if hasValue {
-			yes, err = parseYesNo(value)
+	if field := d.keyword(key); field != nil {
+		if !hasValue {
+			value = "yes"
 		}
-		*flag = yes
-		d.NoSetup = d.NoSetup || key == "setup" && !yes && err == nil
+		yes, err := text.ParseYesNo(value)
+		*field = yes
+		if key == "setup" && !yes && err == nil {
+			d.NoSetup = true
+		}
 		return err
 	}
+
 	d.HasOptions = true
-	if bare := strings.Trim(key, "-:"); slices.Contains(OptionNames, bare) && (!hasValue || bare != key) {
-		return fmt.Errorf("%q is not an option; write %s=VALUE", text.Clip(word, 40), bare)
-	} else if bare != key || !slices.Contains(OptionNames, key) {
+	bare := strings.Trim(key, "-:")
+	if !slices.Contains(OptionNames, bare) {
 		return UnknownOption(key, slices.Concat(OptionNames, gqKeywords))
+	}
+	if !hasValue || bare != key {
+		return fmt.Errorf("%q is not an option; write %s=VALUE", text.Clip(word, 40), bare)
 	}
 	if old, twice := given[key]; twice && old != value && !ListOptions[key] {
 		return fmt.Errorf("option %s is given twice; keep one", key)
 	}
 	given[key] = value
-	return d.Options.Set(key, value)
+	return set(key, value)
 }
 
-// JoinAtEquals makes one word of `gpus = 2`, `gpus =2` and `gpus= 2`.
-func JoinAtEquals(words []string) (joined []string) {
+// joinAtEquals makes one word of `gpus = 2`, `gpus =2` and `gpus= 2`.
+func joinAtEquals(words []string) (joined []string) {
 	for _, word := range words {
 		if n := len(joined) - 1; n >= 0 {
 			equals := strings.IndexByte(joined[n], '=')
@@ -136,14 +163,9 @@ func JoinAtEquals(words []string) (joined []string) {
 	return joined
 }
 
-// SplitOptionWords cuts s into words as the shell would, up to any comment.
-// An expansion is an error, and expands tells whether s has one.
-func SplitOptionWords(s string) (words []string, expands bool, err error) {
-	return splitWithVariables(s, nil)
-}
-
-// splitWithVariables is splitOptionWords with some variables known.
-func splitWithVariables(s string, variables map[string]string) (words []string, expands bool, err error) {
+// splitWords cuts s into words as the shell would, up to any comment. It expands
+// $HOME and the given variables; any other is an error. Expands tells whether s has one.
+func splitWords(s string, variables map[string]string) (words []string, expands bool, err error) {
 	if !strings.ContainsAny(s, "'\"`\\$#;&|<>()“”‘’＃") {
 		return strings.Fields(s), false, nil
 	}
@@ -162,11 +184,11 @@ func splitWithVariables(s string, variables map[string]string) (words []string, 
 	for _, w := range call.Args[1:] {
 		word, whole := shell.WordPrefix(w)
 		if !whole {
+			expands = true
 			var unknown error
-			if word, unknown = shell.ScopeOf(variables).Literal(w); unknown != nil && err == nil {
-				err = unknownInOption(b.Source(w), variables)
-			}
-			if expands = true; unknown != nil {
+			word, unknown = shell.ScopeOf(variables).Literal(w)
+			if unknown != nil {
+				err = cmp.Or(err, unknownInOption(b.Source(w), variables))
 				continue
 			}
 		}

@@ -15,7 +15,11 @@ func WithCommand(t *Task, command string) *Task {
 	if command = TrimCommand(command); command == t.Command {
 		return &edited
 	}
-	edited.Command, edited.Problem, edited.Warnings, edited.Code, edited.Job = command, "", nil, "", nil
+	edited.Command = command
+	edited.Problem = ""
+	edited.Warnings = nil
+	edited.Code = ""
+	edited.Job = nil
 	r := &Reader{}
 	o := *t.Options
 	if old := r.Tasks(t.Command, NewOptions(), t.Setup)[0]; old.GPUs == o.GPUs && o.MaxGPUs == 0 {
@@ -32,6 +36,7 @@ func WithCommand(t *Task, command string) *Task {
 		return &edited
 	}
 	tasks[0].ID, tasks[0].Line, tasks[0].Batch = t.ID, t.Line, t.Batch
+	tasks[0].Params = t.Params
 	return tasks[0]
 }
 
@@ -50,7 +55,7 @@ func cutDirectives(code string, o *Options) (string, error) {
 		}
 		at += x.Size
 	}
-	d := readDirectiveOnto(o, words.String(), nil)
+	d := ReadDirectiveTo(o.Set, words.String(), nil)
 	if d.Err == nil && (d.Each || d.Setup || d.Reset || d.NoSetup) {
 		return "", errors.New("#gq: only options can be changed here; append the line to the file instead")
 	}

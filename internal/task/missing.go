@@ -21,10 +21,7 @@ import (
 // Dir is as in Launch. It says nothing where set-up could supply the program.
 // Answers are kept for a second, so that a long file costs few look-ups.
 func Missing(t *Task, dir string) string {
-	if t.Problem != "" || t.Job != nil {
-		return ""
-	}
-	name := firstProgram(cmp.Or(t.Code, t.Command))
+	name := FirstProgram(t)
 	if name == "" {
 		return ""
 	}
@@ -47,12 +44,17 @@ func Missing(t *Task, dir string) string {
 	if warning == "" {
 		return ""
 	}
-	if effect := t.Setup.effect(recentSearches.effects); effect&definesPrograms != 0 || effect&movesDir != 0 && strings.Contains(name, "/") {
+	effect := t.Setup.effect(recentSearches.effects)
+	if effect.addsPrograms || effect.movesDir && strings.Contains(name, "/") {
 		return ""
 	}
 	return warning
 }
 
+// recentSearches holds the answers of the last second. A listing asks once for each
+// task, nearly always about the same program, and PATH may lie on a slow file system.
+// A second later the answers are dropped, so that a program which was just installed is found.
+// It belongs to the package because callers hold only the task, and any goroutine may ask.
 var recentSearches struct {
 	sync.Mutex
 	since    time.Time
@@ -60,8 +62,12 @@ var recentSearches struct {
 	effects  map[*Setup]setupEffect
 }
 
-// firstProgram returns the program that code starts with, or "" if it starts with anything else.
-func firstProgram(code string) string {
+// FirstProgram returns the program that a task starts with, or "" if it starts with anything else.
+func FirstProgram(t *Task) string {
+	if t.Problem != "" || t.Job != nil {
+		return ""
+	}
+	code := cmp.Or(t.Code, t.Command)
 	name, _, _ := strings.Cut(code, " ")
 	if !shell.NeedsNoQuotes(name) || strings.Contains(name, "=") || name == "nohup" || strings.HasPrefix(code[len(name):], " (") {
 		b, err := shell.Parse(code)
@@ -80,7 +86,7 @@ func firstProgram(code string) string {
 			return ""
 		}
 	}
-	if syntax.IsKeyword(name) || ShellCommands[name] || SetupCommands[name] || CondaCommands[name] || os.Getenv("BASH_FUNC_"+name+"%%") != "" {
+	if syntax.IsKeyword(name) || shellCommands[name] || setupCommands[name] || condaCommands[name] || os.Getenv("BASH_FUNC_"+name+"%%") != "" {
 		return ""
 	}
 	return name
@@ -115,14 +121,10 @@ func (s programSearch) warning() string {
 	return ""
 }
 
-type setupEffect uint8
+// A setupEffect is how a chain of set-up may change what a program's name stands for.
+type setupEffect struct{ movesDir, addsPrograms bool }
 
-const (
-	movesDir setupEffect = 1 << iota
-	definesPrograms
-)
-
-// effect says, from the text alone and erring towards yes, what a chain of set-up may change.
+// effect works from the lowest line of the chain that is in known, and adds the rest to known.
 func (s *Setup) effect(known map[*Setup]setupEffect) setupEffect {
 	var unknown []*Setup
 	var effect setupEffect
@@ -134,17 +136,9 @@ func (s *Setup) effect(known map[*Setup]setupEffect) setupEffect {
 		unknown = append(unknown, s)
 	}
 	for _, s := range slices.Backward(unknown) {
-		for word := range strings.FieldsFuncSeq(s.Code, func(r rune) bool { return strings.ContainsRune(shell.WordBreaks+"+=", r) }) {
-			switch word {
-			case "cd", "pushd", "popd":
-				effect |= movesDir
-			case "PATH", "source", ".", "eval", "activate", "module", "function", "{", "alias", "workon", "ml", "load":
-				effect |= definesPrograms
-			}
-		}
-		if strings.Contains(s.Code, "()") {
-			effect |= definesPrograms
-		}
+		changes := shell.ChangesOf(s.Code)
+		effect.movesDir = effect.movesDir || changes.Dir
+		effect.addsPrograms = effect.addsPrograms || changes.Programs
 		known[s] = effect
 	}
 	return effect

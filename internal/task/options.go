@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -86,10 +85,10 @@ func (o *Options) set(key, value string) (err error) {
 	case "vram":
 		o.VRAM, err = text.ParseSize(value)
 	case "share":
-		yes, err = parseYesNo(value)
+		yes, err = text.ParseYesNo(value)
 		o.NoShare = !yes
 	case "mask":
-		yes, err = parseYesNo(value)
+		yes, err = text.ParseYesNo(value)
 		o.NoMask = !yes
 	case "device":
 		items, err = commaList(value)
@@ -110,7 +109,7 @@ func (o *Options) set(key, value string) (err error) {
 	case "env":
 		o.Env, err = slices.Concat(o.Env, []string{value}), shell.CheckAssignment(value)
 	case "sbatch":
-		items, _, err = SplitOptionWords(value)
+		items, _, err = splitWords(value, nil)
 		o.Sbatch = slices.Concat(o.Sbatch, items)
 	}
 	return err
@@ -157,10 +156,8 @@ func parseAfter(value string) ([]string, error) {
 	for i, item := range items {
 		if strings.EqualFold(item, "prev") {
 			items[i] = "prev"
-		} else if m := idOrRange.FindStringSubmatch(item); m != nil {
-			first, err1 := strconv.ParseInt(m[1], 10, 64)
-			last, err2 := strconv.ParseInt(item[strings.IndexByte(item, '-')+1:], 10, 64)
-			if err1 != nil || err2 != nil || first < 1 || last < first {
+		} else if idOrRange.MatchString(item) {
+			if _, _, ok := text.ParseRange(item); !ok {
 				return nil, fmt.Errorf("%q names no task; ids start at 1 and a range goes up, as in 3-5", text.Clip(item, 40))
 			}
 		}
@@ -176,14 +173,4 @@ func commaList(value string) ([]string, error) {
 		}
 	}
 	return items, nil
-}
-
-func parseYesNo(value string) (bool, error) {
-	switch strings.ToLower(strings.TrimSpace(value)) {
-	case "yes", "true", "on", "1":
-		return true, nil
-	case "no", "false", "off", "0":
-		return false, nil
-	}
-	return false, fmt.Errorf("%q is neither yes nor no; give one of the two", text.Clip(value, 40))
 }

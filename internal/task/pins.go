@@ -19,15 +19,19 @@ var (
 	wrapperCommands = shell.WordSet(`nohup env time timeout setsid nice ionice stdbuf unbuffer exec command taskset numactl
 		xargs conda mamba micromamba uv poetry pipenv pixi pdm singularity apptainer srun nsys flock`)
 	shellPrograms = shell.WordSet("bash sh dash zsh")
+	// takesAssignments are the other commands among whose arguments a variable is set or unset.
+	takesAssignments = shell.WordSet("unset make sudo")
+	// runsArguments read each of their arguments as bash.
+	runsArguments = shell.WordSet("eval parallel")
 )
 
 // A gpuUse is what some bash says about GPUs: where it pins them and which launchers it calls.
 type gpuUse struct {
 	code     *shell.Code
 	stmts    []*syntax.Stmt
-	Pins     []gpuPin
+	pins     []gpuPin
 	unpins   []shell.Edit // they disarm unset and the like
-	Launches []launcherCall
+	launches []launcherCall
 	calls    [][]*syntax.Word // all that do work; any may be a function
 	inner    []innerScript
 }
@@ -80,14 +84,14 @@ func (u *gpuUse) readAssigns(assigns []*syntax.Assign, oneCall bool) {
 		if a.Name == nil {
 			u.readPinWord(a.Value, oneCall)
 		} else if a.Name.Value == pinVariable && !a.Naked {
-			u.Pins = append(u.Pins, gpuPin{node: a, value: a.Value, oneCall: oneCall})
+			u.pins = append(u.pins, gpuPin{node: a, value: a.Value, oneCall: oneCall})
 		}
 	}
 }
 
 func (u *gpuUse) readPinWord(w *syntax.Word, oneCall bool) {
 	if prefix, _ := shell.WordPrefix(w); strings.HasPrefix(prefix, pinVariable+"=") {
-		u.Pins = append(u.Pins, gpuPin{node: w, value: w, whole: true, oneCall: oneCall})
+		u.pins = append(u.pins, gpuPin{node: w, value: w, whole: true, oneCall: oneCall})
 	}
 }
 
@@ -102,14 +106,14 @@ func (u *gpuUse) readCall(call *syntax.CallExpr, redirs []*syntax.Redirect, dept
 	args := unwrapCall(call.Args)
 	name := shell.ProgramName(args[0])
 	before := call.Args[:len(call.Args)-len(args)]
-	if wrapperCommands[name] || name == "unset" || name == "make" || name == "sudo" {
+	if wrapperCommands[name] || takesAssignments[name] {
 		before = call.Args
 	}
 	u.readEnvWords(before)
 	if launch, ok := findLauncher(args); ok {
-		u.Launches = append(u.Launches, launch)
+		u.launches = append(u.launches, launch)
 	}
-	if depth == 0 || !shellPrograms[name] && name != "eval" && name != "parallel" {
+	if depth == 0 || !shellPrograms[name] && !runsArguments[name] {
 		return
 	}
 	for i, w := range args[1:] {
@@ -136,10 +140,46 @@ func (u *gpuUse) readEnvWords(words []*syntax.Word) {
 			u.unpins = append(u.unpins, shell.ReplaceNode(w, unusedVariable))
 		case word == "--unset="+pinVariable || word == "-u"+pinVariable:
 			u.unpins = append(u.unpins, shell.ReplaceNode(w, "-u"+unusedVariable))
-		case (word == "-i" || word == "-") && i > 0 && shell.ProgramName(words[i-1]) == "env" && !strings.HasPrefix(shell.ArgAt(words, i+1), "-"):
-			u.unpins = append(u.unpins, shell.ReplaceNode(w, "-i CUDA_DEVICE_ORDER=PCI_BUS_ID "+pinVariable+"="+assignedGPUs))
+		case shell.ProgramName(w) == "env":
+			if last := clearsEnvironment(words[i+1:]); last != nil {
+				u.unpins = append(u.unpins, shell.InsertAt(shell.Offset(last.End()), " CUDA_DEVICE_ORDER=PCI_BUS_ID "+pinVariable+"="+assignedGPUs))
+			}
 		}
 	}
+}
+
+// clearsEnvironment reads the arguments of env. If they start it with no variables,
+// it returns the last of its options, after which assignments may stand.
+func clearsEnvironment(args []*syntax.Word) *syntax.Word {
+	clears := false
+	n := 0
+	for n < len(args) && strings.HasPrefix(shell.ArgAt(args, n), "-") {
+		option := shell.ArgAt(args, n)
+		n++
+		if option == "-" || option == "--" {
+			clears = clears || option == "-"
+			break
+		}
+		if long, ok := strings.CutPrefix(option, "--"); ok {
+			clears = clears || len(long) >= len("ignore-e") && strings.HasPrefix("ignore-environment", long)
+			if long == "unset" || long == "chdir" {
+				n++
+			}
+			continue
+		}
+		switches := option
+		if valued := strings.IndexAny(option, "uCS"); valued >= 0 {
+			switches = option[:valued]
+			if valued == len(option)-1 {
+				n++
+			}
+		}
+		clears = clears || strings.Contains(switches, "i")
+	}
+	if !clears || n > len(args) {
+		return nil
+	}
+	return args[n-1]
 }
 
 // unsets reports whether a variable's name after these words is being unset, and not merely mentioned.
@@ -207,16 +247,16 @@ func doesWork(args []*syntax.Word) bool {
 	if name == "exec" || name == "command" {
 		return len(args) > 1
 	}
-	return !ShellCommands[name] && !plumbingCommands[name] && !isSetupCall(args)
+	return !shellCommands[name] && !plumbingCommands[name] && !isSetupCall(args)
 }
 
 // edits returns the changes that keep the code on the assigned GPUs.
 func (u *gpuUse) edits(t *Task, l Launch, quote string) []shell.Edit {
 	edits := slices.Clone(u.unpins)
-	for _, pin := range u.Pins {
+	for _, pin := range u.pins {
 		edits = append(edits, shell.ReplaceNode(pin.node, pinVariable+"="+quote+assignedGPUs+quote))
 	}
-	for _, launch := range u.Launches {
+	for _, launch := range u.launches {
 		edits = append(edits, launch.edits(t, l)...)
 	}
 	for _, inner := range u.inner {
@@ -264,18 +304,22 @@ func (u *gpuUse) need(known *shell.Scope, env []string, functions functionUses) 
 			n.pinned = deviceCount(list)
 		}
 	}
-	if v := known.Variable(pinVariable); v.Set {
-		n.pinned = deviceCount(v.Str)
+	if list, set := known.Value(pinVariable); set && shell.IsKnown(list) {
+		n.pinned = deviceCount(list)
 	}
 	return n
 }
 
 func (n *gpuNeed) add(u *gpuUse, known *shell.Scope) {
-	if len(u.Pins)+len(u.Launches)+len(u.inner) > 0 {
+	if len(u.pins)+len(u.launches)+len(u.inner) > 0 {
 		known = &shell.Scope{Outer: known}
-		known.Learn(u.code, u.stmts)
+		for _, s := range u.stmts {
+			job := *s
+			job.Background = false // the words inside a job see its assignments
+			known.Follow(u.code, &job)
+		}
 	}
-	for _, pin := range u.Pins {
+	for _, pin := range u.pins {
 		count := -1
 		if list, err := known.Literal(pin.value); err == nil {
 			if pin.whole {
@@ -284,11 +328,11 @@ func (n *gpuNeed) add(u *gpuUse, known *shell.Scope) {
 			count = deviceCount(list)
 		}
 		// Hiding the GPUs from one command of several leaves the others their own.
-		if count != 0 || !pin.oneCall || len(u.calls) <= len(u.Pins) {
+		if count != 0 || !pin.oneCall || len(u.calls) <= len(u.pins) {
 			n.pinned, n.ownPin = max(n.pinned, count), true
 		}
 	}
-	for _, launch := range u.Launches {
+	for _, launch := range u.launches {
 		launch.addTo(n, known)
 	}
 	for _, inner := range u.inner {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"os/user"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -89,18 +87,9 @@ func (w *scriptWriter) place() (p Program, err error) {
 
 // ResolvePath makes a path absolute. It may start with ~ or ~NAME.
 func ResolvePath(base, path string) (string, error) {
-	if first, rest, _ := strings.Cut(path, "/"); first == "~" {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", fmt.Errorf("%w; write the path out", err)
-		}
-		path = filepath.Join(home, rest)
-	} else if strings.HasPrefix(first, "~") {
-		owner, err := user.Lookup(first[1:])
-		if err != nil {
-			return "", fmt.Errorf("%w; write the path out", err)
-		}
-		path = filepath.Join(owner.HomeDir, rest)
+	path, err := text.ExpandTilde(path)
+	if err != nil {
+		return "", fmt.Errorf("%w; write the path out", err)
 	}
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(base, path)

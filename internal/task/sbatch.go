@@ -9,7 +9,6 @@ import (
 
 	"gpuqueue/internal/aside"
 	"gpuqueue/internal/sbatch"
-	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
 )
 
@@ -28,7 +27,7 @@ func (r *Reader) readSbatch(t *Task) []*Task {
 		return nil
 	}
 	own := sbatch.Settings{Name: t.Name, GPUs: t.GPUs, Time: t.Time, Env: t.Env, Flags: t.Sbatch}
-	submission, err := line.Read(t.Command, own, shell.Foresee(r.Dir, t.Dir, t.Env, t.Setup.Statements()), r.Cluster)
+	submission, err := line.Read(t.Command, own, shellAfterSetup(t, r.Dir), r.Cluster)
 	if err != nil {
 		t.Problem = err.Error()
 		if fault, ok := errors.AsType[*sbatch.ScriptError](err); ok {

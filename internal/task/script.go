@@ -1,7 +1,6 @@
 package task
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -78,17 +77,6 @@ func guardOf(s *syntax.Stmt) *syntax.Stmt {
 }
 
 func (w *scriptWriter) addCommand(code string) error {
-	if w.launch.Append == "" && !strings.Contains(code, "{") && IsOrdinary(code, nil) {
-		name, _, _ := strings.Cut(code, " ")
-		alone := w.body.Len() == 0 && w.prelude == 0
-		exec := w.execWord(name)
-		if words := strings.FieldsFunc(code, func(r rune) bool { return r == ' ' }); alone && exec != "" && !strings.Contains(name, "=") &&
-			!slices.ContainsFunc(words, func(word string) bool { return !shell.NeedsNoQuotes(word) }) {
-			w.argv = words
-		}
-		w.body.WriteString(exec + code)
-		return nil
-	}
 	b, err := shell.Parse(code)
 	if err == nil && strings.TrimSpace(w.launch.Append) != "" {
 		b, err = withArguments(b, strings.TrimSpace(w.launch.Append))
@@ -104,7 +92,12 @@ func (w *scriptWriter) addCommand(code string) error {
 	edits := w.edits(b, false)
 	if len(b.Stmts) == 1 && !b.Stmts[0].Negated && !strings.Contains(code, "setsid") {
 		if args := shell.Args(b.Stmts[0]); len(args) > 0 {
-			edits = append(edits, shell.InsertAt(shell.Offset(args[0].Pos()), w.execWord(shell.ArgAt(args, 0))))
+			untouched := w.body.Len() == 0 && w.prelude == 0 && len(edits) == 0 && w.launch.Append == ""
+			exec := w.execWord(shell.ArgAt(args, 0))
+			if untouched && exec != "" && len(b.Stmts[0].Cmd.(*syntax.CallExpr).Assigns) == 0 {
+				w.argv = plainWords(code)
+			}
+			edits = append(edits, shell.InsertAt(shell.Offset(args[0].Pos()), exec))
 		}
 	}
 	w.body.WriteString(shell.Apply(b.Text, edits))
@@ -119,11 +112,20 @@ func (w *scriptWriter) addCommand(code string) error {
 	return nil
 }
 
+// plainWords returns the words of code if bash would pass each on as it stands, and else nil.
+func plainWords(code string) []string {
+	words := strings.FieldsFunc(code, func(r rune) bool { return r == ' ' })
+	if slices.ContainsFunc(words, func(word string) bool { return !shell.NeedsNoQuotes(word) }) {
+		return nil
+	}
+	return words
+}
+
 // execWord returns what goes before a task's only command so that bash gives way to it, which saves a fork.
 // Bash stays where it may have more to do, and to report a program that is not found in its usual words.
 func (w *scriptWriter) execWord(name string) string {
 	before := w.body.String()
-	if !shell.NeedsNoQuotes(name) || name[0] == '-' || ShellCommands[name] || SetupCommands[name] || w.prelude&(needJobs|mayNeedConda) != 0 ||
+	if !shell.NeedsNoQuotes(name) || name[0] == '-' || shellCommands[name] || setupCommands[name] || w.prelude&(needJobs|mayNeedConda) != 0 ||
 		strings.Contains(before, "trap") || strings.Contains(before, "alias") || strings.Contains(before, "IFS") {
 		return ""
 	}
@@ -236,40 +238,4 @@ func (w *scriptWriter) placeholderEdits(b *shell.Code) (edits []shell.Edit) {
 		return true
 	})
 	return edits
-}
-
-// withArguments adds arguments to the commands that do the work of b, before their
-// redirections. In a pipe that is the first such command. If there is none, it is the first after any set-up.
-func withArguments(b *shell.Code, arguments string) (*shell.Code, error) {
-	probe, err := shell.Parse(": " + arguments)
-	if err != nil || len(probe.Stmts) != 1 || len(shell.Args(probe.Stmts[0])) == 0 || shell.Offset(probe.Stmts[0].Cmd.End()) != len(probe.Text) {
-		return nil, errors.New("--append takes only arguments; close its quotes, and quote any of ; & | < > #")
-	}
-	var calls [][]*syntax.Word
-	var others []*syntax.Word
-	var visit func(stmts ...*syntax.Stmt)
-	visit = func(stmts ...*syntax.Stmt) {
-		for _, s := range stmts {
-			args := shell.Args(s)
-			if len(args) > 0 && doesWork(args) {
-				calls = append(calls, args)
-			} else if len(args) > 0 && others == nil && !isSetupCall(args) && !shell.IsTest(s) {
-				others = args
-			}
-			before := len(calls)
-			for _, inner := range shell.InnerStmts(s) {
-				if len(calls) == before || shell.AsPipe(s) == nil {
-					visit(inner)
-				}
-			}
-		}
-	}
-	if visit(b.Stmts...); calls == nil && others != nil {
-		calls = append(calls, others)
-	}
-	var edits []shell.Edit
-	for _, args := range calls {
-		edits = append(edits, shell.InsertAt(shell.Offset(args[len(args)-1].End()), " "+arguments))
-	}
-	return shell.Parse(shell.Apply(b.Text, edits))
 }

@@ -11,13 +11,13 @@ import (
 )
 
 var (
-	// SetupCommands change the shell that runs them, whatever their arguments.
-	SetupCommands = shell.WordSet("cd pushd popd export unset declare typeset readonly set shopt ulimit umask module source .")
-	CondaCommands = shell.WordSet("conda mamba micromamba")
-	// LocalCommands do the same, but are set-up only by request.
-	LocalCommands = shell.WordSet("alias trap workon deactivate ml")
-	// ShellCommands are bash's other builtins.
-	ShellCommands = shell.WordSet(`: [ alias bg bind break builtin caller command compgen complete compopt continue dirs disown echo
+	// setupCommands change the shell that runs them, whatever their arguments.
+	setupCommands = shell.WordSet("cd pushd popd export unset declare typeset readonly set shopt ulimit umask module source .")
+	condaCommands = shell.WordSet("conda mamba micromamba")
+	// localCommands do the same, but are set-up only by request.
+	localCommands = shell.WordSet("alias trap workon deactivate ml")
+	// shellCommands are bash's other builtins.
+	shellCommands = shell.WordSet(`: [ alias bg bind break builtin caller command compgen complete compopt continue dirs disown echo
 		enable eval exec exit false fc fg getopts hash help history jobs kill let local logout mapfile printf pwd read
 		readarray return shift suspend test times trap true type unalias wait`)
 )
@@ -81,10 +81,10 @@ func isSetupCall(args []*syntax.Word) bool {
 		}
 		_, ok := parts[0].(*syntax.CmdSubst)
 		return ok
-	case CondaCommands[name]:
+	case condaCommands[name]:
 		return shell.ArgAt(args, 1) == "activate" || shell.ArgAt(args, 1) == "deactivate"
 	default:
-		return SetupCommands[name]
+		return setupCommands[name]
 	}
 }
 
@@ -95,3 +95,19 @@ func isComplaint(s *syntax.Stmt) bool {
 	}
 	return slices.Contains([]string{"exit", "return", "true", ":", "echo"}, shell.ArgAt(shell.Args(s), 0))
 }
+
+// OnlyChangesShell reports whether a command, run as a task, would have no effect but on its own shell.
+func OnlyChangesShell(command string) bool {
+	name, _, _ := strings.Cut(command, " ")
+	if !setupCommands[name] && !condaCommands[name] && !strings.Contains(name, "=") {
+		return false
+	}
+	b, err := shell.Parse(command)
+	return err == nil && AllSetup(b.Stmts)
+}
+
+// IsBuiltin reports whether name is one of bash's builtins that is no set-up.
+func IsBuiltin(name string) bool { return shellCommands[name] }
+
+// IsSetupByRequest reports whether a command changes its shell, but is set-up only with #gq setup.
+func IsSetupByRequest(name string) bool { return localCommands[name] }

@@ -22,11 +22,15 @@ type storedTask struct {
 	Setup    []string    `json:"setup,omitempty"`
 	Code     string      `json:"code,omitempty"`
 	Job      *sbatch.Job `json:"job,omitempty"`
+	Params   []Param     `json:"params,omitempty"` // not in the first release, which passes over it
 }
 
 // MarshalJSON writes all that is needed to run the task again, its set-up included.
 func (t Task) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedTask{taskFormat, t.ID, t.Line, t.Batch, t.Command, t.Options, t.Problem, t.Warnings, t.Setup.Statements(), t.Code, t.Job})
+	return json.Marshal(storedTask{
+		Format: taskFormat, ID: t.ID, Line: t.Line, Batch: t.Batch, Command: t.Command, Options: t.Options,
+		Problem: t.Problem, Warnings: t.Warnings, Setup: t.Setup.Statements(), Code: t.Code, Job: t.Job, Params: t.Params.List(),
+	})
 }
 
 // UnmarshalJSON reads what MarshalJSON wrote. It refuses a newer format.
@@ -41,7 +45,8 @@ func (t *Task) UnmarshalJSON(data []byte) error {
 	case s.Format < 1 || s.Options == nil:
 		return fmt.Errorf("read a stored task: %.60q is not one", data)
 	}
-	*t = Task{ID: s.ID, Line: s.Line, Batch: s.Batch, Command: s.Command, Options: s.Options, Problem: s.Problem, Warnings: s.Warnings, Details: Details{Code: s.Code, Job: s.Job}}
+	*t = Task{ID: s.ID, Line: s.Line, Batch: s.Batch, Command: s.Command, Options: s.Options, Problem: s.Problem, Warnings: s.Warnings}
+	t.Details = Details{Code: s.Code, Job: s.Job, Params: paramsFrom(s.Params)}
 	for _, code := range s.Setup {
 		t.Setup = &Setup{Above: t.Setup, Code: code}
 	}

@@ -35,6 +35,7 @@ type Details struct {
 	Code    string      // the bash to run, where that is not Command
 	Job     *sbatch.Job // set for an sbatch line
 	Variant uint64      // hash of the values of a matrix that Command does not show
+	Params  Params      // the values of its loops or matrix; no part of its identity
 	Unread  bool        // its batch script did not answer, so it may stand for several tasks
 }
 

@@ -70,8 +70,13 @@ type deviceMention struct {
 // Flags such as --gpus and --devices are left out: as often as not they take a count.
 var deviceArgument = regexp.MustCompile(`(?:\bcuda:|(?:^|\s)--?(?:gpu|gpu[-_]?ids?|device|device[-_]ids?)[ =]+["']?)(\d{1,4}(?:,\d{1,4})*\b|\{gpu\})`)
 
+// mayNameDevice spares most commands the search for deviceArgument.
+func mayNameDevice(code string) bool {
+	return strings.Contains(code, "cuda:") || strings.Contains(code, "-gpu") || strings.Contains(code, "-device")
+}
+
 func findDeviceMentions(b *shell.Code) (mentions []deviceMention) {
-	if !strings.Contains(b.Text, "cuda:") && !strings.Contains(b.Text, "-gpu") && !strings.Contains(b.Text, "-device") {
+	if !mayNameDevice(b.Text) {
 		return nil
 	}
 	for _, m := range deviceArgument.FindAllStringSubmatch(b.Text, 100) {

@@ -10,21 +10,38 @@ import (
 // maxFollowed bounds the set-up that is followed for each task, so that listing a file takes linear time.
 const maxFollowed = 100
 
-type workPlace struct {
+// shellAfterSetup returns what can be told of the task's shell when its command starts.
+// Base is the directory of the runner that first read the task.
+func shellAfterSetup(t *Task, base string) *shell.Scope {
+	dir, err := ResolvePath(base, t.Dir)
+	if err != nil {
+		dir = shell.Unknown
+	}
+	scope := shell.ScopeIn(dir, t.Env)
+	for _, code := range t.Setup.Statements() {
+		scope.FollowText(code)
+	}
+	return scope
+}
+
+// A workDirQuestion is all that the answer of WorkDir depends on.
+type workDirQuestion struct {
 	setup     *Setup
 	base, dir string
 	env       string
 }
 
-// lastWorkDir spares the tasks of one sweep the same work.
+// lastWorkDir holds the last answer. A listing asks once for each task, and the
+// tasks of a sweep come in a row with the same set-up, which is then parsed once.
+// It belongs to the package because callers hold only the task, and any goroutine may ask.
 var lastWorkDir struct {
 	sync.Mutex
-	of  workPlace
-	dir string
+	question workDirQuestion
+	answer   string
 }
 
 // WorkDir returns the directory in which the command will run, as far as `dir`
-// and literal `cd` lines tell. base is that of the runner that first read the task.
+// and literal `cd` lines tell. Base is that of the runner that first read the task.
 func WorkDir(t *Task, base string) string {
 	start, err := ResolvePath(base, t.Dir)
 	depth := 0
@@ -34,13 +51,16 @@ func WorkDir(t *Task, base string) string {
 	if err != nil || depth == 0 || depth > maxFollowed {
 		return start
 	}
+
 	lastWorkDir.Lock()
 	defer lastWorkDir.Unlock()
-	if of := (workPlace{t.Setup, base, t.Dir, strings.Join(t.Env, "\x00")}); of != lastWorkDir.of {
-		lastWorkDir.of, lastWorkDir.dir = of, shell.Foresee(base, t.Dir, t.Env, t.Setup.Statements()).Vars["PWD"]
+	question := workDirQuestion{t.Setup, base, t.Dir, strings.Join(t.Env, "\x00")}
+	if question != lastWorkDir.question {
+		lastWorkDir.question = question
+		lastWorkDir.answer = shellAfterSetup(t, base).Resolve(".")
 	}
-	if lastWorkDir.dir == shell.Unknown {
+	if !shell.IsKnown(lastWorkDir.answer) {
 		return start
 	}
-	return lastWorkDir.dir
+	return lastWorkDir.answer
 }

@@ -73,3 +73,10 @@ type SyntaxError struct {
 }
 
 func (e *SyntaxError) Error() string { return e.Cause }
+
+func (c Config) recalled(key string) (value string) {
+	if c.Recall != nil {
+		value, _ = c.Recall(key)
+	}
+	return value
+}

@@ -22,6 +22,8 @@ type eachLoop struct {
 	items []*syntax.Word
 	steps []loopStep
 	body  *loopBody
+
+	values []string // of its last run; the next shares them if they are the same
 }
 
 // A loopStep is an inner loop, or a statement that is set-up for the inner loops after it.
@@ -70,7 +72,7 @@ func (p *textParser) unroll(model *task.Task, b *shell.Code, known *shell.Scope,
 		return nil, errors.New("#gq each needs a for loop, with nothing but set-up before it and no pipe or redirection after done; move the rest inside the loop")
 	}
 	u.counting = true
-	if err := u.runSteps(steps, known, model.Setup); err != nil {
+	if err := u.runSteps(steps, known, model.Details); err != nil {
 		return nil, err
 	}
 	switch {
@@ -80,7 +82,7 @@ func (p *textParser) unroll(model *task.Task, b *shell.Code, known *shell.Scope,
 		return nil, fmt.Errorf("the file's loops make over %d tasks; queue this one when those above have run", maxUnrolled)
 	}
 	u.counting, u.steps, u.tasks = false, 0, make([]*task.Task, 0, u.count)
-	err = u.runSteps(steps, known, model.Setup)
+	err = u.runSteps(steps, known, model.Details)
 	p.unrolled += len(u.tasks)
 	return u.tasks, err
 }
@@ -250,7 +252,8 @@ func isArgument(b *shell.Code, lit *syntax.Lit) bool {
 	return !strings.HasPrefix(after, "=") && !strings.HasPrefix(after, "+=") && !strings.HasSuffix(before, "{") && !strings.HasSuffix(before, "for ")
 }
 
-func (u *unroller) runSteps(steps []loopStep, outer *shell.Scope, above *task.Setup) error {
+// runSteps makes the tasks of some steps. Above holds the set-up and parameters that they start with.
+func (u *unroller) runSteps(steps []loopStep, outer *shell.Scope, above task.Details) error {
 	known := &shell.Scope{Outer: outer}
 	for _, step := range steps {
 		if step.loop != nil {
@@ -259,15 +262,15 @@ func (u *unroller) runSteps(steps []loopStep, outer *shell.Scope, above *task.Se
 			}
 			continue
 		}
-		known.Learn(u.code, []*syntax.Stmt{step.stmt})
+		known.Follow(u.code, step.stmt)
 		code := u.code.Between(shell.Span(step.stmt))
-		above = &task.Setup{Above: above, Code: code}
+		above.Setup = &task.Setup{Above: above.Setup, Code: code}
 		u.steps += 1 + len(code)/100
 	}
 	return nil
 }
 
-func (u *unroller) runLoop(loop *eachLoop, outer *shell.Scope, above *task.Setup) error {
+func (u *unroller) runLoop(loop *eachLoop, outer *shell.Scope, above task.Details) error {
 	values, err := outer.Fields(loop.items, shell.MaxValues)
 	if errors.Is(err, shell.ErrTooMany) {
 		return shell.ErrTooMany
@@ -288,10 +291,18 @@ func (u *unroller) runLoop(loop *eachLoop, outer *shell.Scope, above *task.Setup
 	if !shadows {
 		u.names = append(u.names, loop.name)
 	}
-	for _, value := range values {
+	if slices.Equal(values, loop.values) {
+		values = loop.values
+	}
+	loop.values = values
+	sweep := &task.Sweep{Outer: above.Params, Axes: []task.Axis{{Name: loop.name, Values: values}}}
+	for i, value := range values {
 		known.Assign(loop.name, value)
 		u.values[loop.name] = value
-		bound := &task.Setup{Above: above, Code: loop.name + "=" + shell.Word(value)}
+		bound := task.Details{
+			Setup:  &task.Setup{Above: above.Setup, Code: loop.name + "=" + shell.Word(value)},
+			Params: task.Params{Sweep: sweep, Row: i},
+		}
 		if loop.body != nil {
 			err = u.addTask(loop.body, known, bound)
 		} else {
@@ -308,9 +319,10 @@ func (u *unroller) runLoop(loop *eachLoop, outer *shell.Scope, above *task.Setup
 	return nil
 }
 
-func (u *unroller) addTask(body *loopBody, known *shell.Scope, bound *task.Setup) error {
+func (u *unroller) addTask(body *loopBody, known *shell.Scope, bound task.Details) error {
 	t := *u.model
-	t.Setup, t.Code = bound, body.run
+	t.Details = bound
+	t.Code = body.run
 	if u.words != "" {
 		d := task.ReadDirective(u.words, u.values)
 		if t.Options = d.Options; d.Err != nil {

@@ -12,6 +12,27 @@ import (
 // FormatText returns the lines, usually one, that queue args as one task in a text file.
 // None of the file's set-up applies to it. Each option is a key and a value for Options.Set.
 func FormatText(args []string, options [][2]string) (string, error) {
+	entry, err := textEntryOf(args, options)
+	if err != nil {
+		return "", err
+	}
+	// Read it back, so that the user hears of a fault now. On a cluster more is allowed, and the runner will judge.
+	if _, err := readTextEntry(entry, Config{Cluster: true}); err != nil {
+		return "", err
+	}
+	return entry, nil
+}
+
+// ReadCommand returns the tasks that FormatText's lines would give, without a file.
+func ReadCommand(args []string, options [][2]string, config Config) ([]*task.Task, error) {
+	entry, err := textEntryOf(args, options)
+	if err != nil {
+		return nil, err
+	}
+	return readTextEntry(entry, config)
+}
+
+func textEntryOf(args []string, options [][2]string) (string, error) {
 	command, err := task.CommandOf(args)
 	if err != nil {
 		return "", err
@@ -28,24 +49,25 @@ func FormatText(args []string, options [][2]string) (string, error) {
 		}
 	}
 	directive := strings.Join(append(words, "setup=no"), " ")
-	var entry string
 	switch x := shell.Scan(command + "\n"); {
 	case !strings.Contains(command, "\n") && x.CodeEnd == len(command):
-		entry = command + " " + directive + "\n"
+		return command + " " + directive + "\n", nil
 	case x.Size > len(command):
-		entry = directive + "\n" + command + "\n"
+		return directive + "\n" + command + "\n", nil
 	default: // several statements, which would be several tasks
-		entry = directive + "\n{\n" + command + "\n}\n"
+		return directive + "\n{\n" + command + "\n}\n", nil
 	}
-	// Read it back, so that the user hears of a fault now. On a cluster more is allowed, and the runner will judge.
-	chunks, err := ParseText(entry, Config{Cluster: true})
+}
+
+func readTextEntry(entry string, config Config) ([]*task.Task, error) {
+	chunks, err := ParseText(entry, config)
 	switch {
 	case err != nil:
-		return "", err
+		return nil, err
 	case len(chunks) != 1 || chunks[0].Kind != TaskChunk:
-		return "", errors.New("the command does not read as one task; put it in a script and queue that")
+		return nil, errors.New("the command does not read as one task; put it in a script and queue that")
 	case chunks[0].Tasks[0].Problem != "":
-		return "", errors.New(chunks[0].Tasks[0].Problem)
+		return nil, errors.New(chunks[0].Tasks[0].Problem)
 	}
-	return entry, nil
+	return chunks[0].Tasks, nil
 }

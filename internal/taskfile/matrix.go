@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,7 +14,6 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"gpuqueue/internal/aside"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
@@ -81,17 +78,21 @@ func (f *yamlFile) expand(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The seed is stored under this hash, so the fields of axis and their order must stay.
 	spec := sha256.Sum256(fmt.Appendf(nil, "%q", e.matrix))
 	for i := range e.matrix {
 		if a := &e.matrix[i]; a.glob != "" {
-			if a.values, err = f.listFiles(c, a.glob, s.dir); err != nil {
+			if a.values, err = listFiles(f.Config, c, a.glob, s.dir); err != nil {
 				return nil, fmt.Errorf("matrix: %s: %w", a.key, err)
 			}
 		}
 	}
-	count, next := min(combinations(e.matrix), shell.MaxValues+1), everyCombination(e.matrix)
-	if 0 < e.sample && uint64(e.sample) < count {
-		count, next = uint64(e.sample), randomCombinations(e.matrix, f.seed(c, fmt.Sprintf("sample %x", spec[:8])))
+	count := min(combinations(e.matrix), shell.MaxValues+1)
+	sampled := 0 < e.sample && uint64(e.sample) < count
+	var seed uint64
+	if sampled {
+		count = uint64(e.sample)
+		seed = f.seed(c, fmt.Sprintf("sample %x", spec[:8]))
 	}
 	if count > shell.MaxValues {
 		return nil, errors.New("the matrix makes more than a million tasks; shorten it or add sample: N")
@@ -103,13 +104,23 @@ func (f *yamlFile) expand(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 	if err := f.grow(int(count) * (size + s.overhead())); err != nil {
 		return nil, err
 	}
+	rows := &task.Sweep{}
+	for _, a := range e.matrix {
+		rows.Axes = append(rows.Axes, task.Axis{Name: a.key, Values: a.values})
+	}
+	if sampled {
+		rows.Picks = drawSample(e.matrix, e.sample, seed)
+	}
 	tasks := make([]*task.Task, 0, count)
 	values := make([]string, len(e.matrix))
-	for range count {
-		next(values)
+	for row := range int(count) {
+		rows.Fill(values, row)
 		made, err := s.tasks(values, f.reader)
 		if err != nil {
 			return nil, err
+		}
+		for _, t := range made {
+			t.Params = task.Params{Sweep: rows, Row: row}
 		}
 		if tasks = append(tasks, made...); len(tasks) > shell.MaxValues {
 			return nil, errors.New("the matrix and its arrays make more than a million tasks; shorten them")
@@ -131,50 +142,36 @@ func combinations(axes []axis) uint64 {
 	return count
 }
 
-// combination sets values to the nth combination. The last key changes fastest, as in nested loops.
-func combination(axes []axis, n uint64, values []string) {
-	for i, a := range slices.Backward(axes) {
-		size := uint64(len(a.values))
-		values[i], n = a.values[n%size], n/size
-	}
-}
-
-func everyCombination(axes []axis) func(values []string) {
-	var n uint64
-	return func(values []string) {
-		combination(axes, n, values)
-		n++
-	}
-}
-
-// randomCombinations yields distinct combinations by shuffling their numbers,
-// storing only those that moved. A larger sample begins with the smaller one.
-func randomCombinations(axes []axis, seed uint64) func(values []string) {
+// drawSample returns count distinct combinations, as task.Sweep's Picks. It shuffles
+// their numbers, storing only those that moved. A larger sample begins with the smaller one.
+// A queue stores only the seed, so for a given seed the draws must never change.
+func drawSample(axes []axis, count int, seed uint64) []uint32 {
 	// Keys beyond what 64 bits can number are drawn freely; the others keep the draws distinct.
-	numbered, total := 0, uint64(1)
-	for ; numbered < len(axes) && total <= math.MaxInt64/uint64(len(axes[numbered].values)); numbered++ {
+	numbered := 0
+	total := uint64(1)
+	for numbered < len(axes) && total <= math.MaxInt64/uint64(len(axes[numbered].values)) {
 		total *= uint64(len(axes[numbered].values))
+		numbered++
 	}
 	random := rand.NewPCG(seed, 0) // its output is the same in every release of Go
 	moved := map[uint64]uint64{}   // to the number plus one
-	var n uint64
-	return func(values []string) {
-		pick := n + random.Uint64()%(total-n)
-		combination(axes[:numbered], cmp.Or(moved[pick], pick+1)-1, values)
-		moved[pick] = cmp.Or(moved[n], n+1)
+	picks := make([]uint32, count*len(axes))
+	for n := range uint64(count) {
+		place := n + random.Uint64()%(total-n)
+		number := cmp.Or(moved[place], place+1) - 1
+		moved[place] = cmp.Or(moved[n], n+1)
 		delete(moved, n)
-		n++
+
+		row := picks[int(n)*len(axes):]
+		for i, a := range slices.Backward(axes[:numbered]) {
+			row[i] = uint32(number % uint64(len(a.values)))
+			number /= uint64(len(a.values))
+		}
 		for i := numbered; i < len(axes); i++ {
-			values[i] = axes[i].values[random.Uint64()%uint64(len(axes[i].values))]
+			row[i] = uint32(random.Uint64() % uint64(len(axes[i].values)))
 		}
 	}
-}
-
-func (f *yamlFile) recalled(key string) (value string) {
-	if f.Recall != nil {
-		value, _ = f.Recall(key)
-	}
-	return value
+	return picks
 }
 
 func (f *yamlFile) seed(c *Chunk, key string) uint64 {
@@ -184,81 +181,4 @@ func (f *yamlFile) seed(c *Chunk, key string) uint64 {
 	}
 	c.Facts = append(c.Facts, Fact{Key: key, Value: strconv.FormatUint(seed, 10)})
 	return seed
-}
-
-// listFiles returns what a pattern matches in the task's directory, or matched when it was first read.
-// No match is not recorded, so the entry gets another chance when the file is read again.
-func (f *yamlFile) listFiles(c *Chunk, pattern, dir string) (names []string, err error) {
-	key := fmt.Sprintf("glob %q in %q", pattern, dir)
-	value := f.recalled(key)
-	for line := range strings.Lines(value) {
-		if name, err := strconv.Unquote(strings.TrimSpace(line)); err == nil {
-			names = append(names, name)
-		}
-	}
-	if names == nil {
-		if dir, err = task.ResolvePath(f.Dir, dir); err != nil {
-			return nil, err
-		}
-		place, _ := task.ResolvePath(dir, pattern) // only a pattern that starts with ~NAME can fail
-		names, err = aside.Do(place, func() ([]string, error) { return globFiles(pattern, dir) })
-		if err != nil {
-			return nil, err
-		}
-		var lines []byte
-		for _, name := range names {
-			lines = append(strconv.AppendQuote(lines, name), '\n') // a name need not be UTF-8
-		}
-		value = string(lines)
-	}
-	c.Facts = append(c.Facts, Fact{Key: key, Value: value, FromDisk: true})
-	return names, nil
-}
-
-var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
-
-// globFiles matches as the shell does in dir: sorted, relative if the pattern is, and without hidden files.
-func globFiles(pattern, dir string) ([]string, error) {
-	if strings.Contains(pattern, "**") {
-		return nil, errors.New("a glob cannot hold **; write one */ for each level")
-	}
-	full, relative := strings.ReplaceAll(pattern, "[!", "[^"), false
-	if rest, ok := strings.CutPrefix(full, "~/"); ok {
-		home, err := task.ResolvePath(dir, "~")
-		if err != nil {
-			return nil, err
-		}
-		full = filepath.Join(globEscaper.Replace(home), rest)
-	} else if relative = !filepath.IsAbs(full); relative {
-		full = filepath.Join(globEscaper.Replace(dir), full)
-	}
-	matches, err := filepath.Glob(filepath.Clean(full))
-	if err != nil {
-		return nil, fmt.Errorf("%q is not a valid glob; check its [ ] and \\", clip(pattern))
-	}
-	parts, slash := strings.Split(filepath.Clean(full), "/"), pattern[len(strings.TrimRight(pattern, "/")):]
-	var names []string
-	for _, name := range matches {
-		hidden := false
-		for i, part := range strings.Split(name, "/") {
-			hidden = hidden || strings.HasPrefix(part, ".") && i < len(parts) && !strings.HasPrefix(parts[i], ".")
-		}
-		if slash != "" {
-			_, err = os.Stat(name + slash) // only a directory will do
-		}
-		if hidden || err != nil {
-			continue
-		}
-		if relative {
-			name, _ = filepath.Rel(dir, name) // both are absolute
-			if strings.HasPrefix(pattern, "./") {
-				name = "./" + name
-			}
-		}
-		names = append(names, name+slash)
-	}
-	if names == nil {
-		return nil, fmt.Errorf("no file matches %q in %s; mend the pattern, or set dir", clip(pattern), dir)
-	}
-	return names, nil
 }

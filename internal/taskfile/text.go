@@ -253,7 +253,7 @@ func (p *textParser) addSetup(c *Chunk, e textEntry, d *task.Directive, b *shell
 		c.Warnings = append(c.Warnings, "this line is set-up, so its #gq has no effect; move that to a task, or add the word task to run the line as one")
 	}
 	if b != nil {
-		p.scope.Learn(b, b.Stmts)
+		p.scope.Follow(b, b.Stmts...)
 		if !d.Setup {
 			c.Warnings = append(c.Warnings, setupWarnings(b)...)
 		}

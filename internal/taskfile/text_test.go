@@ -446,12 +446,8 @@ func checkTextAppend(t *testing.T, old, appended string, whole []*Chunk) {
 
 func checkTaskPrepares(t *testing.T, tk *task.Task) {
 	if tk.Code == "" && tk.Job == nil {
-		b, problem := task.CheckCommand(tk.Command)
-		if problem != "" {
+		if _, problem := task.CheckCommand(tk.Command); problem != "" {
 			t.Fatalf("%q passed as ordinary, but: %s", tk.Command, problem)
-		}
-		if in := task.Inspect(b); task.IsOrdinary(tk.Command, nil) && (task.AllSetup(b.Stmts) || len(in.Warnings)+len(in.Devices)+len(in.Gpus.Pins)+len(in.Gpus.Launches) > 0) {
-			t.Fatalf("%q passed as ordinary, but has %+v", tk.Command, in)
 		}
 	}
 	p, err := task.Prepare(tk, task.Launch{Dir: "/", GPUs: []int{1}, Append: "--x"})

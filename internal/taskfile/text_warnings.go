@@ -20,11 +20,11 @@ func checkTextTask(b *shell.Code) (problem string, warnings []string) {
 	}
 	switch name := shell.ArgAt(shell.Args(b.Stmts[0]), 0); {
 	case len(b.Stmts) > 1:
-	case syntax.ValidName(name) && !task.ShellCommands[name] && shell.ArgAt(shell.Args(b.Stmts[0]), 1) == "=":
+	case syntax.ValidName(name) && !task.IsBuiltin(name) && shell.ArgAt(shell.Args(b.Stmts[0]), 1) == "=":
 		return "bash would run " + text.Clip(name, 40) + " as a command; to set a variable, remove the spaces around =", nil
 	case name == "sleep" || name == "exit":
 		warnings = append(warnings, name+" is a task of its own and does not hold back the lines below; use wait, or remove the line")
-	case task.LocalCommands[name]:
+	case task.IsSetupByRequest(name):
 		warnings = append(warnings, name+" is a task of its own and does nothing for the lines below; add #gq setup")
 	}
 	return "", warnings

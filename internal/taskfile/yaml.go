@@ -214,19 +214,10 @@ func (f *yamlFile) tasks(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 	if name := firstPlaceholder(e.run); name != "" {
 		tasks[0].Warnings = append(tasks[0].Warnings, fmt.Sprintf("{%s} stays as it is, since the entry has no matrix", name))
 	}
-	if onlyChangesShell(e.run) {
+	if task.OnlyChangesShell(e.run) {
 		tasks[0].Warnings = append(tasks[0].Warnings, "this changes only its own shell; for other tasks, put it under setup: in defaults")
 	}
 	return tasks, nil
-}
-
-func onlyChangesShell(command string) bool {
-	name, _, _ := strings.Cut(command, " ")
-	if !task.SetupCommands[name] && !task.CondaCommands[name] && !strings.Contains(name, "=") {
-		return false
-	}
-	b, err := shell.Parse(command)
-	return err == nil && task.AllSetup(b.Stmts)
 }
 
 // grow accounts for memory that the text alone does not explain.

@@ -12,6 +12,7 @@ import (
 
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
+	"gpuqueue/internal/text"
 )
 
 // maxYAMLSettings bounds one entry's options, each of which copies the list that it adds to.
@@ -222,11 +223,18 @@ func (e *yamlEntry) readKey(key string, n *yaml.Node) (err error) {
 }
 
 func (e *yamlEntry) readSetup(lines []string) {
-	if len(lines) == 0 || len(lines) == 1 && slices.Contains([]string{"no", "false", "none", "null", "~", ""}, strings.ToLower(lines[0])) {
+	if len(lines) == 0 || len(lines) == 1 && meansNone(lines[0]) {
 		e.ownSetupOnly = true
 	} else {
 		e.setup = lines
 	}
+}
+
+func meansNone(value string) bool {
+	if yes, err := text.ParseYesNo(value); err == nil {
+		return !yes
+	}
+	return slices.Contains([]string{"none", "null", "~", ""}, strings.ToLower(value))
 }
 
 func (e *yamlEntry) readEnv(n *yaml.Node) error {
@@ -241,32 +249,30 @@ func (e *yamlEntry) readEnv(n *yaml.Node) error {
 	return err
 }
 
-// readDirectives adds the options of the #gq comments.
+// readDirectives adds the options of the #gq comments. Their values are read later, once a matrix has filled them in.
 func (e *yamlEntry) readDirectives(comments []string) error {
+	var lines strings.Builder
 	for _, comment := range comments {
-		_, rest, ok := task.FindDirective(comment, false)
-		if !ok {
-			continue
-		}
-		words, _, err := task.SplitOptionWords(rest)
-		if err != nil {
-			return fmt.Errorf("#gq: %w", err)
-		}
-		for _, word := range task.JoinAtEquals(words) {
-			key, value, ok := strings.Cut(word, "=")
-			switch key = strings.ToLower(key); {
-			case key == "task" && !ok:
-			case key == "setup" && strings.EqualFold(value, "no"):
-				e.ownSetupOnly = true
-			case !ok:
-				return fmt.Errorf("#gq %s: in YAML, #gq takes key=value; set-up goes under setup, and loops under matrix", clip(word))
-			case len(e.settings) >= maxYAMLSettings:
-				return fmt.Errorf("#gq: more than %d options; remove some", maxYAMLSettings)
-			default:
-				e.settings = append(e.settings, setting{key: key, value: value})
-			}
+		if _, words, ok := task.FindDirective(comment, false); ok {
+			lines.WriteString(words + "\n")
 		}
 	}
+	if lines.Len() == 0 {
+		return nil
+	}
+	d := task.ReadDirectiveTo(e.addSetting, lines.String(), nil)
+	if d.Each || d.Setup || d.Reset {
+		return errors.New("#gq: in YAML, #gq takes key=value; set-up goes under setup, and loops under matrix")
+	}
+	e.ownSetupOnly = e.ownSetupOnly || d.NoSetup
+	return d.Err
+}
+
+func (e *yamlEntry) addSetting(key, value string) error {
+	if len(e.settings) >= maxYAMLSettings {
+		return fmt.Errorf("more than %d options; remove some", maxYAMLSettings)
+	}
+	e.settings = append(e.settings, setting{key: key, value: value})
 	return nil
 }
 

@@ -147,3 +147,28 @@ func ParseInt(value string, least, most int) (int, error) {
 	}
 	return n, nil
 }
+
+// ParseYesNo reads yes, true, on or 1, and their opposites, in any case.
+func ParseYesNo(value string) (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(value)) {
+	case "yes", "true", "on", "1":
+		return true, nil
+	case "no", "false", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither yes nor no; give one of the two", Clip(value, 40))
+}
+
+// ParseRange reads an id, or a range such as "3-5". Ids start at 1, and a range goes up.
+func ParseRange(s string) (first, last int64, ok bool) {
+	from, to, isRange := strings.Cut(s, "-")
+	if !isRange {
+		to = from
+	}
+	first, err1 := strconv.ParseInt(from, 10, 64)
+	last, err2 := strconv.ParseInt(to, 10, 64)
+	if err1 != nil || err2 != nil || first < 1 || last < first {
+		return 0, 0, false
+	}
+	return first, last, true
+}

@@ -1,8 +1,11 @@
 package text
 
 import (
+	"os"
 	"os/user"
+	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 )
 
@@ -20,4 +23,22 @@ func User(uid int) string {
 	}
 	userNames.Store(uid, name)
 	return name
+}
+
+// ExpandTilde replaces the ~ or ~NAME that a path starts with by that home directory.
+func ExpandTilde(path string) (string, error) {
+	first, rest, _ := strings.Cut(path, "/")
+	name, ok := strings.CutPrefix(first, "~")
+	if !ok {
+		return path, nil
+	}
+	if name == "" {
+		home, err := os.UserHomeDir()
+		return filepath.Join(home, rest), err
+	}
+	owner, err := user.Lookup(name)
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(owner.HomeDir, rest), nil
 }

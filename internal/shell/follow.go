@@ -1,0 +1,243 @@
+package shell
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// This file is the evaluator of set-up. It has one rule: a command is taken to
+// succeed, since set-up that fails ends the task, but a test may go either way.
+// What surely runs is followed. What may or may not run makes Unknown all that
+// it could change.
+
+// maxValueBytes keeps values small, since each line could double one.
+const maxValueBytes = 4 << 10
+
+// FollowText is Follow for code that is not yet parsed. It passes over code that is not valid.
+func (s *Scope) FollowText(code string) {
+	if b, err := Parse(code); err == nil {
+		s.Follow(b, b.Stmts...)
+	}
+}
+
+// Follow applies to s what some statements of b do when they run in order.
+func (s *Scope) Follow(b *Code, stmts ...*syntax.Stmt) {
+	for _, stmt := range stmts {
+		s.follow(b, stmt, false)
+	}
+}
+
+// follow reports whether the statement surely succeeds. With mustSucceed the shell
+// ends unless it does, so whatever comes later can count on its tests having passed.
+func (s *Scope) follow(b *Code, stmt *syntax.Stmt, mustSucceed bool) (succeeds bool) {
+	_, subshell := stmt.Cmd.(*syntax.Subshell)
+	if subshell || stmt.Background || AsPipe(stmt) != nil {
+		// Nothing leaves a subshell. But the words inside one are expanded in this scope too.
+		s.forget(Changes{Variables: s.changesOf(stmt).Variables})
+		return true
+	}
+	if IsTest(stmt) {
+		return mustSucceed
+	}
+	switch c := stmt.Cmd.(type) {
+	case *syntax.FuncDecl:
+		s.define(b, c)
+	case *syntax.DeclClause:
+		s.FollowAssigns(c.Args)
+	case *syntax.CallExpr:
+		s.followCall(c)
+	case *syntax.Block:
+		succeeds = true
+		for i, inner := range c.Stmts {
+			succeeds = s.follow(b, inner, mustSucceed && i == len(c.Stmts)-1)
+		}
+		return succeeds
+	case *syntax.BinaryCmd:
+		if c.Op == syntax.OrStmt {
+			return s.followOr(b, c) || mustSucceed
+		}
+		if s.follow(b, c.X, mustSucceed) {
+			return s.follow(b, c.Y, mustSucceed)
+		}
+		s.forget(s.changesOf(c.Y))
+		return false
+	default:
+		s.forget(s.changesOf(stmt))
+	}
+	return true
+}
+
+// followOr follows `x || y`, whose writer expects that x may fail.
+func (s *Scope) followOr(b *Code, c *syntax.BinaryCmd) (succeeds bool) {
+	if exits(c.Y) {
+		return s.follow(b, c.X, true)
+	}
+	if _, chain := c.X.Cmd.(*syntax.BinaryCmd); chain {
+		s.forget(s.changesOf(c.X))
+	} else {
+		s.follow(b, c.X, false) // as in `cd x || true`: if x is missing, so is all that is looked for in it
+	}
+	s.forget(s.changesOf(c.Y))
+	return false
+}
+
+// exits reports whether a statement ends the shell. In set-up, so does return: it fails outside a function.
+func exits(stmt *syntax.Stmt) bool {
+	if block, ok := stmt.Cmd.(*syntax.Block); ok && len(block.Stmts) > 0 {
+		return exits(block.Stmts[len(block.Stmts)-1])
+	}
+	name := ArgAt(Args(stmt), 0)
+	return name == "exit" || name == "return"
+}
+
+func (s *Scope) forget(c Changes) {
+	for _, name := range c.Variables {
+		s.Assign(name, Unknown)
+	}
+	if s.process == nil {
+		return
+	}
+	if c.Dir {
+		s.process.forgetDir()
+	}
+	if c.Environment {
+		s.process.sourced = true
+	}
+}
+
+// changesOf also counts a cd within the functions that the statement calls.
+func (s *Scope) changesOf(stmt *syntax.Stmt) Changes {
+	var c Changes
+	seen := map[*Function]bool{}
+	for todo := []*syntax.Stmt{stmt}; len(todo) > 0; todo = todo[1:] {
+		found, calls := findChanges(todo[0])
+		if todo[0] == stmt {
+			c = found
+		}
+		if s.process == nil {
+			break
+		}
+		c.Dir = c.Dir || found.Dir
+		for _, name := range calls {
+			if f := s.Function(name); f != nil && !seen[f] {
+				seen[f] = true
+				todo = append(todo, f.Body)
+			}
+		}
+	}
+	return c
+}
+
+func (s *Scope) define(b *Code, c *syntax.FuncDecl) {
+	if c.Name == nil {
+		return
+	}
+	if s.functions == nil {
+		s.functions = map[string]*Function{}
+	}
+	s.functions[c.Name.Value] = &Function{b, c.Body}
+}
+
+func (s *Scope) followCall(call *syntax.CallExpr) {
+	name := ArgAt(call.Args, 0)
+	switch {
+	case len(call.Args) == 0:
+		s.FollowAssigns(call.Assigns)
+	case name == "unset":
+		for _, variable := range unsetBy(call.Args) {
+			s.store(variable, expand.Variable{})
+		}
+	case s.process == nil:
+	case name == "cd":
+		s.process.cd(s.destination(call.Args, s.home()))
+	case name == "pushd":
+		s.process.pushd(s.destination(call.Args, Unknown))
+	case name == "popd":
+		s.process.popd()
+	default:
+		s.forget(s.changesOf(&syntax.Stmt{Cmd: call}))
+	}
+}
+
+// destination returns the first argument of cd or pushd that is no flag.
+func (s *Scope) destination(args []*syntax.Word, otherwise string) string {
+	for _, word := range args[1:] {
+		for _, field := range s.PartialFields(word) {
+			if len(field) < 2 || field[0] != '-' {
+				return field
+			}
+		}
+	}
+	return otherwise
+}
+
+func (s *Scope) home() string {
+	if home, set := s.Value("HOME"); set {
+		return home
+	}
+	return os.Getenv("HOME")
+}
+
+// FollowAssigns applies assignments, or the arguments of export and its like.
+func (s *Scope) FollowAssigns(assigns []*syntax.Assign) {
+	flagged := false // as by declare -i or -A, which change what a value means
+	for _, a := range assigns {
+		switch {
+		case a.Name == nil:
+			flagged = flagged || strings.Trim(a.Value.Lit(), "-agrx") != ""
+		case a.Naked:
+		case flagged || a.Index != nil:
+			s.Assign(a.Name.Value, Unknown)
+		case a.Array != nil:
+			s.store(a.Name.Value, s.assignedArray(a))
+		default:
+			s.Assign(a.Name.Value, s.assignedString(a))
+		}
+	}
+}
+
+func (s *Scope) assignedString(a *syntax.Assign) string {
+	value := s.partialLiteral(a.Value)
+	if a.Append {
+		old, _ := s.variable(a.Name.Value)
+		if old.Kind != expand.String {
+			return Unknown
+		}
+		value = old.Str + value
+	}
+	if len(value) > maxValueBytes {
+		return Unknown
+	}
+	return value
+}
+
+func (s *Scope) assignedArray(a *syntax.Assign) expand.Variable {
+	unknown := stringVariable(Unknown)
+	var list []string
+	if a.Append {
+		old, _ := s.variable(a.Name.Value)
+		if old.Kind != expand.Indexed || len(old.List) > MaxValues {
+			return unknown
+		}
+		list = old.List
+		if _, own := s.variables[a.Name.Value]; !own {
+			list = slices.Clip(list) // the outer scope keeps its own
+		}
+	}
+	var words []*syntax.Word
+	for _, element := range a.Array.Elems {
+		if element.Index != nil || element.Value == nil {
+			return unknown
+		}
+		words = append(words, element.Value)
+	}
+	added, err := s.Fields(words, len(words)+10_000)
+	if err != nil {
+		return unknown
+	}
+	return expand.Variable{Set: true, Kind: expand.Indexed, List: append(list, added...)}
+}

@@ -110,9 +110,9 @@ func TestTasksWaitForRoomInTheLogDirAndOthersPass(t *testing.T) {
 
 func TestATaskWaitsForAProcess(t *testing.T) {
 	u := newUser(t, 1).colleague(60417) // root has no such limit
-	runner := u.start()
-	u.add("gpuwork first")
-	runner.says("task 1 done")
+	u.start()
+	u.add("gpuwork first 600")
+	u.Started("first")
 	limit := func(soft string) {
 		for _, pid := range u.PIDs() {
 			cmd := u.Command("prlimit", "--pid", fmt.Sprint(pid), "--nproc="+soft+":")
@@ -121,6 +121,10 @@ func TestATaskWaitsForAProcess(t *testing.T) {
 		}
 	}
 	limit("1")
+
+	// Neither the runner nor the supervisor can make a thread now.
+	u.do("cancel", "1")
+	u.await(1, "cancelled 143", "")
 
 	u.add("gpuwork second")
 	u.await(2, "waiting", "no process to spare")

@@ -118,9 +118,11 @@ func (k *kit) open(s Spec) (err error) {
 	if err := checkDir(s.Dir); err != nil {
 		return err
 	}
-	k.bash = findBash()
 	if len(s.Argv) > 0 {
 		k.direct = findDirect(s.Argv[0], s.Env)
+	}
+	if k.direct == "" {
+		k.bash = findBash()
 	}
 	k.stdout, err = openLog(s.Log)
 	k.stderr = k.stdout
@@ -147,6 +149,7 @@ func (t *task) start(k *kit) (int, error) {
 		if pid, err := t.fork(k, k.direct, t.Argv, overlay(append(t.Env, "_="+k.direct))); err == nil {
 			return pid, nil
 		}
+		k.bash = findBash()
 	}
 
 	fds, err := bequeath(t.script)

@@ -1,6 +1,10 @@
 // Package queue reads a task file, follows it while people append to it and
 // edit it, and takes entries out without losing or repeating any.
 //
+// What the text means is the work of internal/taskfile, and how a [Task] is
+// launched that of internal/task, which also documents the fields of [Options],
+// [Launch] and [Program].
+//
 // # The model
 //
 // A [File] keeps the file's text as a list of entries. Every task, and every

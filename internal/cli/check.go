@@ -42,11 +42,13 @@ or, in a file named *.yaml, a matrix:
 		Args:    atMost(1),
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			if len(args) > 0 {
-				if s.File, err = parseTaskFile(args[0]); err != nil {
+				s.File, err = parseTaskFile(args[0])
+				if err != nil {
 					return err
 				}
 			}
-			if s.File, err = s.queueFile(); err != nil {
+			s.File, err = s.queueFile()
+			if err != nil {
 				return err
 			}
 			r, err := s.check()
@@ -138,12 +140,14 @@ func (r *reading) String() string {
 		}
 	}
 	for i, t := range r.tasks {
-		if addSetUp(t.Line); t.ID < 0 {
+		addSetUp(t.Line)
+		if t.ID < 0 {
 			rows = append(rows, row{cells: []string{strconv.Itoa(t.Line), "wait", "", ""}})
 			continue
 		}
 		status, kind := statuses[0], "task"
-		if statuses = statuses[1:]; status.State == dispatch.Invalid {
+		statuses = statuses[1:]
+		if status.State == dispatch.Invalid {
 			kind = "invalid"
 		}
 		gpus := strconv.Itoa(status.WantGPUs)

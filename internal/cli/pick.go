@@ -52,7 +52,9 @@ func (s *settings) pick(wish dispatch.Wish, wait, relax bool) (string, error) {
 	var last error
 	for i, threshold := range thresholds {
 		m := &s.Machine
-		m.MaxLoad, m.MaxMemory, m.IgnoreProcesses = max(m.MaxLoad, threshold), max(m.MaxMemory, threshold), m.IgnoreProcesses || i > 0
+		m.MaxLoad = max(m.MaxLoad, threshold)
+		m.MaxMemory = max(m.MaxMemory, threshold)
+		m.IgnoreProcesses = m.IgnoreProcesses || i > 0
 		if wait && i == len(thresholds)-1 {
 			wish.Interval = s.Interval
 		}
@@ -62,7 +64,8 @@ func (s *settings) pick(wish dispatch.Wish, wait, relax bool) (string, error) {
 		}
 		grant, err := s.acquire(ctx, machine, wish)
 		done()
-		if last = err; !errors.As(err, new(*dispatch.Shortage)) {
+		last = err
+		if !errors.As(err, new(*dispatch.Shortage)) {
 			return grant.Visible, err
 		}
 	}

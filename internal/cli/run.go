@@ -29,7 +29,8 @@ func (s *settings) openMachine() (machine *gpustate.Machine, done func(), err er
 	config, private := s.Machine, ""
 	config.Queue = tui.ForegroundTag
 	if config.Simulate > 0 {
-		if private, err = os.MkdirTemp("", "gpuqueue-simulated-"); err != nil {
+		private, err = os.MkdirTemp("", "gpuqueue-simulated-")
+		if err != nil {
 			return nil, nil, err
 		}
 		config.LockDir = private
@@ -57,14 +58,18 @@ func (s *settings) inheritedLimit() string {
 
 // acquire finds GPUs. If the wish is to wait, it shows for how long and for what.
 func (s *settings) acquire(ctx context.Context, machine *gpustate.Machine, wish dispatch.Wish) (dispatch.Grant, error) {
-	if wish.Limits = s.Limits; wish.Options.GPUs < 0 {
+	wish.Limits = s.Limits
+	if wish.Options.GPUs < 0 {
 		wish.Options.GPUs = s.DefaultGPUs
 	}
-	screen, began, told := newConsole(os.Stderr), time.Now(), false
+	screen := newConsole(os.Stderr)
+	began := time.Now()
+	told := false
 	defer screen.finishWithin(beforeStart)
 	wish.OnWait = func(reason string) {
 		if !told {
-			if told = true; !screen.terminal {
+			told = true
+			if !screen.terminal {
 				tellTo(screen, "waiting: %s", reason)
 			}
 			if note := s.inheritedLimit(); note != "" {
@@ -144,7 +149,8 @@ func (s *settings) runWith(grant dispatch.Grant, program task.Program, limit tim
 		Env: slices.Concat(grant.Environ, program.Env, []string{"GPUQUEUE_QUEUE=" + tui.ForegroundTag, "GPUQUEUE_TASK_ID=" + id}),
 	}
 	if grant.Hold != nil {
-		spec.Claims, spec.Markers = grant.Hold.Files, grant.Hold.Markers
+		spec.Claims = grant.Hold.Files
+		spec.Markers = grant.Hold.Markers
 	}
 	if limit > 0 {
 		notice := time.AfterFunc(limit, func() {

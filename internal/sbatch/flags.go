@@ -12,7 +12,7 @@ import (
 	"gpuqueue/internal/text"
 )
 
-// An flag is one option of sbatch, under its long name.
+// A flag is one option of sbatch, under its long name.
 type flag struct {
 	name, value string
 	valued      bool
@@ -135,7 +135,7 @@ func longName(name string) (string, error) {
 		return alias, nil
 	}
 	if !shell.IsKnown(name) {
-		return "", notForeseen("--" + name)
+		return "", notKnownYet("--" + name)
 	}
 	var matches []string
 	for _, known := range allNames {
@@ -155,7 +155,7 @@ func showUnknown(s string) string {
 	return strconv.Quote(text.Clip(strings.ReplaceAll(strings.ReplaceAll(s, shell.Unknown+shell.Unknown, shell.Unknown), shell.Unknown, "…"), 60))
 }
 
-func notForeseen(what string) error {
+func notKnownYet(what string) error {
 	return fmt.Errorf("%s is not known until the task runs, but is needed to queue it; write it out, or assign it literally in a set-up line", showUnknown(what))
 }
 
@@ -189,7 +189,8 @@ func parseArray(s string) (indices []int, limit int, err error) {
 	bad := fmt.Errorf("--array=%s is not a list of indices; write 1-12, 0,4,8 or 1-12:2%%4", showUnknown(s))
 	list, most, limited := strings.Cut(s, "%")
 	if limited {
-		if limit, err = strconv.Atoi(most); err != nil || limit < 0 {
+		limit, err = strconv.Atoi(most)
+		if err != nil || limit < 0 {
 			return nil, 0, bad
 		}
 	}
@@ -201,7 +202,8 @@ func parseArray(s string) (indices []int, limit int, err error) {
 		first, _ := strconv.Atoi(m[1])
 		last, _ := strconv.Atoi(m[2])
 		step, _ := strconv.Atoi(m[3])
-		if step = max(step, 1); m[2] == "" {
+		step = max(step, 1)
+		if m[2] == "" {
 			last = first
 		}
 		if last < first {

@@ -56,10 +56,10 @@ func (s *Spec) isShell() bool {
 	})
 }
 
-// batchTools stands in for Slurm's commands. They are files on PATH, so that any interpreter finds them.
+// standIns stands in for Slurm's commands. They are files on PATH, so that any interpreter finds them.
 //
 //go:embed tools.bash
-var batchTools string
+var standIns string
 
 // ownDevices makes a literal device list count within the job's GPUs, as it does in a Slurm cgroup.
 const ownDevices = `s/(^|[[:space:];&|"'])(CUDA_VISIBLE_DEVICES=)("[0-9,]+"|'[0-9,]+'|[0-9][0-9,]*)/\1\2$(gpuqueue-devices \3)/g`
@@ -91,7 +91,8 @@ func (j *Job) Function(l Launch) string {
 	run := shell.Quote(s.Interpreter...) + ` "$__gq_tmp/slurm_script"`
 	if l.Cluster {
 		// With exec, what --signal=B:USR1 sends reaches the script.
-		lines, run = []string{"__gq_tmp=${GPUQUEUE_JOB_DIR:?}"}, "exec "+run
+		lines = []string{"__gq_tmp=${GPUQUEUE_JOB_DIR:?}"}
+		run = "exec " + run
 	} else {
 		lines = j.pretend(l)
 	}
@@ -118,7 +119,9 @@ func (j *Job) Function(l Launch) string {
 
 // pretend returns the bash that gives a job on this machine Slurm's variables and commands.
 func (j *Job) pretend(l Launch) []string {
-	id, node, gpus := strconv.FormatInt(l.ID, 10), batchNode(), strconv.Itoa(len(l.GPUs))
+	id := strconv.FormatInt(l.ID, 10)
+	node := hostName()
+	gpus := strconv.Itoa(len(l.GPUs))
 	vars := []string{
 		"SLURM_JOB_ID=" + id, "SLURM_JOBID=" + id, "SLURM_JOB_NAME=" + j.Spec.Name, "SLURM_CLUSTER_NAME=gpuqueue",
 		"SLURM_JOB_NODELIST=" + node, "SLURM_NODELIST=" + node, "SLURMD_NODENAME=" + node, "SLURM_SUBMIT_HOST=" + node,
@@ -130,7 +133,7 @@ func (j *Job) pretend(l Launch) []string {
 		`__gq_tmp=$(mktemp -d) || exit`,
 		`trap 'rm -rf "$__gq_tmp"' EXIT`,
 		`trap : TERM`, // the script is told too, and may still need its commands
-		`printf '#!%s\n%s' "$BASH" ` + shell.Quote(batchTools) + ` >"$__gq_tmp/srun" && chmod +x "$__gq_tmp/srun" || exit`,
+		`printf '#!%s\n%s' "$BASH" ` + shell.Quote(standIns) + ` >"$__gq_tmp/srun" && chmod +x "$__gq_tmp/srun" || exit`,
 		`for __gq_tool in scontrol scancel gpuqueue-devices; do ln -s srun "$__gq_tmp/$__gq_tool" || exit; done`,
 		`export PATH="$__gq_tmp:$PATH" GPUQUEUE_OWN_DEVICES="` + l.Assigned + `" ` + shell.Quote(append(vars, j.Spec.Pretend...)...),
 	}
@@ -156,11 +159,11 @@ func (j *Job) defaultOutput() string {
 	return "slurm-%j.out"
 }
 
-var batchPattern = regexp.MustCompile(`%\d{0,2}.`)
+var namePattern = regexp.MustCompile(`%\d{0,2}.`)
 
 // path fills in one of sbatch's file name patterns.
 func (j *Job) path(l Launch, pattern string) string {
-	index, node := int64(j.Index), batchNode()
+	index, node := int64(j.Index), hostName()
 	if j.Spec.Count == 0 {
 		index = 4294967294 // Slurm's "no value"
 	}
@@ -169,7 +172,7 @@ func (j *Job) path(l Launch, pattern string) string {
 	}
 	numbers := map[byte]int64{'j': l.ID, 'J': l.ID, 'A': j.arrayID(l), 'a': index, 'b': index % 10, 'n': 0, 't': 0}
 	words := map[byte]string{'%': "%", 'x': j.Spec.Name, 'N': node, 's': "batch", 'u': cmp.Or(os.Getenv("USER"), strconv.Itoa(os.Getuid()))}
-	path := batchPattern.ReplaceAllStringFunc(pattern, func(m string) string {
+	path := namePattern.ReplaceAllStringFunc(pattern, func(m string) string {
 		if n, ok := numbers[m[len(m)-1]]; ok {
 			width, _ := strconv.Atoi(m[1 : len(m)-1])
 			return fmt.Sprintf("%0*d", min(width, 10), n)
@@ -189,7 +192,7 @@ func withTaskID(l Launch, s string) string {
 	return strings.ReplaceAll(s, "{id}", strconv.FormatInt(l.ID, 10))
 }
 
-func batchNode() string {
+func hostName() string {
 	host, _ := os.Hostname()
 	host, _, _ = strings.Cut(host, ".")
 	return cmp.Or(host, "localhost")

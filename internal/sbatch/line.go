@@ -13,7 +13,7 @@ import (
 	"gpuqueue/internal/text"
 )
 
-// An Line is a statement that ends in one call of sbatch.
+// A Line is a statement that ends in one call of sbatch.
 type Line struct {
 	code    *shell.Code
 	before  []*syntax.Stmt // cd, assignments and the like

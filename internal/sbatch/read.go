@@ -97,7 +97,7 @@ func (s *reading) read(command string) error {
 	if err != nil {
 		return err
 	}
-	if _, _, err := q.triage(s.cluster); err != nil {
+	if _, _, err := q.splitByEffect(s.cluster); err != nil {
 		return err
 	}
 	if err := s.fillSettings(q); err != nil {
@@ -168,12 +168,12 @@ func (s *reading) readWords() error {
 	}
 	switch {
 	case n == len(s.fields):
-		_, _, err := request(flags).triage(s.cluster)
+		_, _, err := request(flags).splitByEffect(s.cluster)
 		return cmp.Or(err, errors.New("sbatch is given no script; name one, or use --wrap"))
 	case s.fields[n] == ":":
 		return errHeterogeneous
 	case !shell.IsKnown(s.fields[n]):
-		return notForeseen(s.text(s.words[s.origins[n]]))
+		return notKnownYet(s.text(s.words[s.origins[n]]))
 	}
 	for i := n + 1; i < len(s.fields) && s.origins[i] == s.origins[n]; i++ {
 		s.Spec.Args += " " + shell.Quote(s.fields[i])
@@ -223,7 +223,8 @@ func (s *reading) fillSettings(q request) error {
 		s.GPUs = 0 // as Slurm has it; the partition may have none
 	}
 	if value, ok := q.get("time"); ok && s.Time == 0 {
-		if s.Time, err = parseTime(value); err != nil {
+		s.Time, err = parseTime(value)
+		if err != nil {
 			return err
 		}
 	}
@@ -232,7 +233,7 @@ func (s *reading) fillSettings(q request) error {
 	q = slices.Clone(q).overrule(flag{name: "job-name", value: s.Spec.Name, valued: true})
 	q = slices.DeleteFunc(q, func(f flag) bool { return f.name == "time" && s.Time > 0 })
 
-	pass, ignored, err := q.triage(s.cluster)
+	pass, ignored, err := q.splitByEffect(s.cluster)
 	if export := strings.Split(q.value("export"), ","); export[0] != "" && !slices.ContainsFunc(export, isExportAll) {
 		ignored = append(ignored, "that --export leaves variables out")
 	}

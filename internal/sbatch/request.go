@@ -13,7 +13,7 @@ import (
 	"gpuqueue/internal/text"
 )
 
-// An request is the options of one job, each at most once.
+// A request is the options of one job, each at most once.
 type request []flag
 
 func (q request) get(name string) (value string, ok bool) {
@@ -43,7 +43,8 @@ func (q request) withoutGPUs() (rest request) {
 	for _, f := range q {
 		if len(f.gpuItems()) > 0 {
 			others := slices.DeleteFunc(strings.Split(f.value, ","), IsGPU)
-			if f.value = strings.Join(others, ","); f.value == "" || strings.HasPrefix(f.name, "gpus") {
+			f.value = strings.Join(others, ",")
+			if f.value == "" || strings.HasPrefix(f.name, "gpus") {
 				continue
 			}
 		}
@@ -55,7 +56,7 @@ func (q request) withoutGPUs() (rest request) {
 // maxGPUs keeps the product of a count of GPUs and one of nodes from overflowing.
 const maxGPUs = 4096
 
-// An shape is the size of a job.
+// A shape is the size of a job.
 type shape struct {
 	nodes, ranks int
 	gpus         int    // over all nodes; -1 if no option says
@@ -123,25 +124,25 @@ func (q request) withGPUs(n int, s shape) request {
 var (
 	// ownNames are the options that gpuqueue carries out itself, under either backend.
 	ownNames = strings.Fields("array chdir error export input output wrap")
-	// mootNames concern sbatch's own output, or what gpuqueue has its own rule for.
-	mootNames = strings.Fields("parsable quiet verbose wait requeue no-requeue open-mode")
+	// ignoredNames concern sbatch's own output, or what gpuqueue has its own rule for.
+	ignoredNames = strings.Fields("parsable quiet verbose wait requeue no-requeue open-mode")
 	// localNames are those that mean something on one machine.
 	localNames = strings.Fields("job-name time nodes ntasks ntasks-per-node")
 )
 
-// triage returns the options to pass to a cluster's sbatch, and those that have no effect.
-func (q request) triage(cluster bool) (pass, ignored []string, err error) {
+// splitByEffect returns the options to pass to a cluster's sbatch, and those that have no effect.
+func (q request) splitByEffect(cluster bool) (pass, ignored []string, err error) {
 	for _, f := range q {
 		used := slices.Contains(ownNames, f.name) || slices.Contains(localNames, f.name) || f.name == "gres" || len(f.gpuItems()) > 0
 		if (used || cluster) && f.name != "wrap" && !shell.IsKnown(f.value) {
-			return nil, nil, notForeseen(f.String())
+			return nil, nil, notKnownYet(f.String())
 		}
 		if err := refuseFlag(f.name, cluster); err != nil {
 			return nil, nil, err
 		}
 		switch {
 		case slices.Contains(ownNames, f.name), f.name == "no-requeue", f.String() == "--open-mode=append":
-		case slices.Contains(mootNames, f.name), !cluster && (!used || f.name == "gres" && len(f.gpuItems()) == 0):
+		case slices.Contains(ignoredNames, f.name), !cluster && (!used || f.name == "gres" && len(f.gpuItems()) == 0):
 			ignored = append(ignored, "--"+f.name)
 		case cluster:
 			pass = append(pass, f.String())

@@ -141,7 +141,8 @@ func TestSbatchArray(t *testing.T) {
 	} {
 		var got []string
 		for _, tk := range sbatchTasks(t, &task.Reader{}, directed("--array=1-2%2"), command) {
-			if got = append(got, tk.Command); tk.Group == "" || tk.GroupLimit != 2 {
+			got = append(got, tk.Command)
+			if tk.Group == "" || tk.GroupLimit != 2 {
 				t.Errorf("%q has no limit: %s", tk.Command, tk.Problem)
 			}
 		}
@@ -178,10 +179,12 @@ func runSbatch(t *testing.T, tk *task.Task, l task.Launch) (out, log, errLog str
 		t.Fatal(tk.Problem)
 	}
 	stored, err := json.Marshal(tk)
-	if tk = new(task.Task); err != nil || json.Unmarshal(stored, tk) != nil {
+	tk = new(task.Task)
+	if err != nil || json.Unmarshal(stored, tk) != nil {
 		t.Fatalf("cannot store %s", stored)
 	}
-	tk.ID, l.GPUs = 42, []int{4, 6}
+	tk.ID = 42
+	l.GPUs = []int{4, 6}
 	p, err := task.Prepare(tk, l)
 	if err != nil {
 		t.Fatal(err)
@@ -280,7 +283,8 @@ done
 	for _, c := range chunks {
 		for _, tk := range c.Tasks {
 			out, _, _, _ := runSbatch(t, tk, task.Launch{Dir: r.Dir})
-			got, commands[tk.Command] = append(got, fmt.Sprint(tk.GPUs, " ", out)), true
+			got = append(got, fmt.Sprint(tk.GPUs, " ", out))
+			commands[tk.Command] = true
 		}
 	}
 	if want := []string{"1 run 1 10 0", "1 run 1 10 1", "2 run 2 20 0", "2 run 2 20 1"}; !slices.Equal(got, want) || len(commands) != 4 {

@@ -111,7 +111,8 @@ func readDirectives(script string) (flags []flag, late bool, err error) {
 		}
 		words, err := directiveWords(rest)
 		more, n, err2 := parseFlags(words)
-		if err = errors.Join(err, err2); err == nil && n < len(words) {
+		err = errors.Join(err, err2)
+		if err == nil && n < len(words) {
 			err = fmt.Errorf("%s is not an option; quote a value that has spaces", showUnknown(words[n]))
 			if words[n] == "hetjob" || words[n] == "packjob" {
 				err = errHeterogeneous
@@ -142,10 +143,12 @@ func directiveWords(line string) (words []string, err error) {
 		case quote != 0:
 			word = append(word, c)
 		case c == '"' || c == '\'':
-			quote, word = c, append([]byte{}, word...) // not nil: "" is a word
+			quote = c
+			word = append([]byte{}, word...) // not nil: "" is a word
 		case c == ' ' || c == '\t' || c == '#':
 			if word != nil {
-				words, word = append(words, string(word)), nil
+				words = append(words, string(word))
+				word = nil
 			}
 			if c == '#' {
 				return words, nil

@@ -5,4 +5,5 @@
 //   - [Apply] makes small edits to code, so that all else reaches bash as typed.
 //   - [Word] quotes a value, and a [Template] fills values into code.
 //   - A [Scope] follows set-up, to tell the variables and directory that it leaves.
+//     Loops, GPU counts, batch scripts and warnings all ask this one evaluator.
 package shell

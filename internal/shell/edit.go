@@ -8,16 +8,18 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// A Edit replaces the bytes from start to end, which may be none.
+// An Edit replaces the bytes from start to end, which may be none.
 type Edit struct {
 	Start, End int
 	With       string
 }
 
+// ReplaceNode is the Edit that puts with in the place of a node.
 func ReplaceNode(n syntax.Node, with string) Edit {
 	return Edit{Offset(n.Pos()), Offset(n.End()), with}
 }
 
+// InsertAt is the Edit that adds with at an offset.
 func InsertAt(at int, with string) Edit { return Edit{at, at, with} }
 
 // Apply changes code in place, so that all else reaches bash as it was typed.

@@ -19,6 +19,7 @@ const (
 	maxChain   = 10_000    // operators in a row
 )
 
+// The errors of code that is beyond those limits, or not finished.
 var (
 	errLongChain = fmt.Errorf("the command chains over %d operators; move it into a script", maxChain)
 	ErrTooDeep   = fmt.Errorf("the command is nested over %d levels deep; move it into a script", MaxNesting)
@@ -32,6 +33,7 @@ type Code struct {
 	Stmts []*syntax.Stmt
 }
 
+// bashParsers are reused, since each has a buffer that is larger than most commands.
 var bashParsers = sync.Pool{New: func() any { return syntax.NewParser() }}
 
 // Parse parses code that must be complete.
@@ -74,8 +76,14 @@ func bashError(code string, bad syntax.ParseError) error {
 	return fmt.Errorf("bad syntax at %s: %s; correct it, or quote what is only text", place, bad.Text)
 }
 
-// A shallowReader ends a parse whose recursion has run away. The parser has no limit
-// of its own and a stack overflow is fatal, but it comes back for every KiB of input.
+// A shallowReader feeds the parser, and ends a parse whose recursion has run away.
+//
+// The parser recurses for each level of nesting and has no limit of its own, so a
+// line of a million "(" would overflow the stack, which ends a Go program for good.
+// It offers no hook either, but it calls Read for every KiB of input, from as deep
+// as it then is. So Read measures the stack: runtime.Callers, told to skip a number
+// of frames, finds one only if there are more than that. This bound is rough and
+// generous; checkDepth applies the exact one to the finished tree.
 type shallowReader struct {
 	rest  string
 	begun bool
@@ -87,7 +95,8 @@ func (r *shallowReader) Read(p []byte) (int, error) {
 		return 0, ErrTooDeep
 	}
 	n, err := strings.NewReader(r.rest).Read(p)
-	r.rest, r.begun = r.rest[n:], true
+	r.rest = r.rest[n:]
+	r.begun = true
 	return n, err
 }
 
@@ -129,6 +138,7 @@ func (b *Code) checkDepth() (err error) {
 	return err
 }
 
+// Walk is syntax.Walk for each statement.
 func (b *Code) Walk(visit func(syntax.Node) bool) {
 	for _, s := range b.Stmts {
 		syntax.Walk(s, visit)
@@ -144,9 +154,10 @@ func (b *Code) Between(start, end int) string {
 	return b.Text[min(start, end):end]
 }
 
+// Offset returns a position as an index into the text.
 func Offset(p syntax.Pos) int { return int(p.Offset()) }
 
-// ParseWithComments returns a tree that is safe to walk, which parseBash vouches for.
+// ParseWithComments returns a tree that has the comments too. It applies the limits of Parse, so the tree is safe to walk.
 func ParseWithComments(code string) (*syntax.File, error) {
 	if _, err := Parse(code); err != nil {
 		return nil, err

@@ -9,15 +9,15 @@ import (
 // BackslashFence goes below a final backslash. The scanner knows it by its text.
 const BackslashFence = "# The line above ends in a backslash. Finish or mend it, then delete this line.\n"
 
-// A Extent is how far one top-level statement goes. Offsets count from its first line's start.
+// An Extent is how far one top-level statement goes. Offsets count from its first line's start.
 type Extent struct {
 	Size     int      // whole lines
 	CodeEnd  int      // before any last comment
 	Comments [][2]int // from # to the line's end
-	Problem  string
+	Problem  string   // why the statement is invalid, or ""
 	Warning  string
 	Open     bool   // the text ended first
-	Fence    string // as in chunk
+	Fence    string // a line to write below, if the statement would swallow the next one
 }
 
 // A nest is something that is open at the scanner's place.
@@ -101,7 +101,8 @@ func Scan(text string) Extent {
 }
 
 func (s *scanner) unfinished() {
-	s.Size, s.Open = len(s.text), true
+	s.Size = len(s.text)
+	s.Open = true
 	const heldBack = ", so all below it is held back"
 	switch {
 	case len(s.stack) > MaxNesting:
@@ -142,13 +143,15 @@ func (s *scanner) push(kind nestKind, width int, spans bool) {
 	s.stack = append(s.stack, nest{kind, spans, int32(s.at), int32(s.words), int32(s.wordStart)})
 	s.take(width)
 	if kind < inArithmetic {
-		s.words, s.wordStart, s.wantsMore = 0, -1, false
+		s.beginCommand(false)
 	}
 }
 
 func (s *scanner) pop(width int) {
 	n := s.stack[len(s.stack)-1]
-	s.stack, s.words, s.wordStart = s.stack[:len(s.stack)-1], int(n.words), int(n.wordStart)
+	s.stack = s.stack[:len(s.stack)-1]
+	s.words = int(n.words)
+	s.wordStart = int(n.wordStart)
 	s.wantsMore = false
 	s.take(width)
 }
@@ -169,19 +172,22 @@ func (s *scanner) newline() {
 		s.fail("a " + nestEnds[n.kind] + " is not closed on its line; close it, or put a backslash before it")
 		if int(n.at) >= s.lineStart && !s.noQuotes {
 			// The quote may have hidden a `done` or a final backslash.
-			s.at, s.noQuotes = int(n.at), true
+			s.at = int(n.at)
+			s.noQuotes = true
 			return
 		}
 	}
 	s.at++
 	if s.top() < inArithmetic {
-		s.words, s.wordStart = 0, -1
+		s.words = 0
+		s.wordStart = -1
 		s.heredocBodies()
 		if len(s.stack) == 0 && len(s.heredocs) == 0 && !s.wantsMore {
 			s.Size = s.at
 		}
 	}
-	s.lineStart, s.noQuotes = s.at, false
+	s.lineStart = s.at
+	s.noQuotes = false
 }
 
 func (s *scanner) heredocBodies() {
@@ -259,11 +265,13 @@ func (s *scanner) wordPart(c byte, top nestKind) {
 // continuation passes over a backslash and the rest of its line.
 func (s *scanner) continuation() {
 	s.at = s.lineEnd() + 1
-	s.lineStart, s.noQuotes = s.at, false
+	s.lineStart = s.at
+	s.noQuotes = false
 	if s.at == len(s.text) {
 		s.Fence = BackslashFence
 	} else if s.ahead(BackslashFence) && len(s.stack) == 0 && len(s.heredocs) == 0 {
-		s.Size, s.Problem = s.at+len(BackslashFence), finalBackslash+", and delete the comment below it"
+		s.Size = s.at + len(BackslashFence)
+		s.Problem = finalBackslash + ", and delete the comment below it"
 	}
 }
 
@@ -271,13 +279,15 @@ func (s *scanner) continuation() {
 func (s *scanner) command(c byte, top nestKind) {
 	switch {
 	case c == ' ' || c == '\t':
-		s.at, s.wordStart = s.at+1, -1
+		s.at = s.at + 1
+		s.wordStart = -1
 	case c == '#' && s.wordStart < 0:
 		end := s.lineEnd()
 		if s.words > 0 && s.text[end-1] == '\\' && top < inCasePattern {
 			s.Warning = "a comment ends the command in spite of the backslash after it; move the comment above the command"
 		}
-		s.Comments, s.at = append(s.Comments, [2]int{s.at, end}), end
+		s.Comments = append(s.Comments, [2]int{s.at, end})
+		s.at = end
 	case c == '\\' && s.ahead("\\\n"):
 		s.continuation()
 	case c == '\\' && s.spaceAfterBackslash():
@@ -304,11 +314,22 @@ func (s *scanner) spaceAfterBackslash() bool {
 	return next == '\n' || next == '#' && s.wordStart < 0
 }
 
+// beginCommand expects a command's first word next. If one is required, the statement goes on past the line's end.
+func (s *scanner) beginCommand(required bool) {
+	s.words = 0
+	s.wordStart = -1
+	s.wantsMore = required
+}
+
 func (s *scanner) beginWord() {
 	if s.wordStart < 0 {
-		s.words, s.wordStart, s.wantsMore = s.words+1, s.at, false
+		s.words = s.words + 1
+		s.wordStart = s.at
+		s.wantsMore = false
 		if s.naming {
-			s.words, s.wantsMore, s.naming = 0, true, false
+			s.words = 0
+			s.wantsMore = true
+			s.naming = false
 		}
 	}
 }
@@ -323,9 +344,10 @@ func (s *scanner) openParen(top nestKind) {
 		s.push(inArray, 1, true)
 	case inside[0] == ')' && top < inCasePattern && (s.words == 1 || s.words == 0 && s.wantsMore): // name()
 		s.take(len(s.text) - s.at - len(inside) + 1)
-		s.words, s.wordStart, s.wantsMore = 0, -1, true
+		s.beginCommand(true)
 	case s.words == 0 && top < inCasePattern || s.words == 1 && top == inLoop && s.ahead("(("):
-		s.words, s.wordStart = 0, -1
+		s.words = 0
+		s.wordStart = -1
 		s.push(inSubshell, 1, true)
 		if s.ahead("(") {
 			s.push(inArithmetic, 1, true)
@@ -342,7 +364,8 @@ func (s *scanner) closeParen(top nestKind) {
 		s.pop(1)
 		return
 	case inCasePattern:
-		s.stack[len(s.stack)-1].kind, s.words = inCaseBody, 0
+		s.stack[len(s.stack)-1].kind = inCaseBody
+		s.words = 0
 	}
 	s.wordStart = -1
 	s.take(1)
@@ -365,15 +388,18 @@ func (s *scanner) operator(c byte, top nestKind) {
 		if s.ahead("&") || s.ahead("|") {
 			s.take(1)
 		}
-		s.words, s.wantsMore = s.words+1, false
+		s.words = s.words + 1
+		s.wantsMore = false
 	case s.ahead("&&") || s.ahead("||") || s.ahead("|&"):
-		s.words, s.wantsMore = 0, true
+		s.words = 0
+		s.wantsMore = true
 		s.take(2)
 	case top == inCaseBody && (s.ahead(";;") || s.ahead(";&")):
 		s.stack[len(s.stack)-1].kind = inCasePattern
 		s.take(2)
 	default:
-		s.words, s.wantsMore = 0, c == '|'
+		s.words = 0
+		s.wantsMore = c == '|'
 		s.take(1)
 	}
 }
@@ -401,10 +427,12 @@ func (s *scanner) heredocStart() {
 		}
 		s.take(1)
 	}
-	if doc.end = string(end); s.at > start && quote == 0 {
+	doc.end = string(end)
+	if s.at > start && quote == 0 {
 		s.heredocs = append(s.heredocs, doc)
 	}
-	s.words, s.wantsMore = s.words+1, false
+	s.words = s.words + 1
+	s.wantsMore = false
 }
 
 const wordBreaks = " \t\n;&|<>()"
@@ -433,7 +461,8 @@ func (s *scanner) keyword(top nestKind) bool {
 	case "[[":
 		s.push(inTest, len(word), true)
 	case "then", "elif", "else", "do", "!", "time", "coproc", "function":
-		s.naming, s.wantsMore = word == "function", false
+		s.naming = word == "function"
+		s.wantsMore = false
 		s.take(len(word))
 	case "fi", "done", "esac", "}", "]]":
 		s.closeBlock(word)

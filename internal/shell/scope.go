@@ -124,7 +124,8 @@ func (p *process) cd(to string) {
 	if to == "-" {
 		to = p.previous
 	}
-	p.previous, p.dir = p.dir, p.resolve(to)
+	p.previous = p.dir
+	p.dir = p.resolve(to)
 }
 
 func (p *process) pushd(to string) {

@@ -26,6 +26,7 @@ func stmtStart(s *syntax.Stmt) int {
 	return start
 }
 
+// End returns the end of Span.
 func End(s *syntax.Stmt) (end int) {
 	var inner *syntax.Stmt
 	switch c := s.Cmd.(type) {
@@ -110,16 +111,19 @@ func Args(s *syntax.Stmt) []*syntax.Word {
 	return nil
 }
 
+// All reports whether every statement passes the test.
 func All(stmts []*syntax.Stmt, test func(*syntax.Stmt) bool) bool {
 	return !slices.ContainsFunc(stmts, func(s *syntax.Stmt) bool { return !test(s) })
 }
 
+// IsTest reports whether a statement is [ ... ], [[ ... ]] or a call of test.
 func IsTest(s *syntax.Stmt) bool {
 	_, bracketed := s.Cmd.(*syntax.TestClause)
 	name := ArgAt(Args(s), 0)
 	return bracketed || name == "[" || name == "test"
 }
 
+// CountJobs counts the statements that end in &, at any depth.
 func CountJobs(stmts []*syntax.Stmt) (jobs int) {
 	for _, s := range stmts {
 		syntax.Walk(s, func(n syntax.Node) bool {

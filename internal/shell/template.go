@@ -12,6 +12,7 @@ import (
 )
 
 var (
+	// Placeholder matches {name}.
 	Placeholder = regexp.MustCompile(`\{[A-Za-z_][\w-]*(?:\.[\w-]+)*\}`)
 
 	inSingleQuotes = strings.NewReplacer(`'`, `'\''`)
@@ -20,11 +21,12 @@ var (
 	inHeredoc      = strings.NewReplacer(`\`, `\\`, `$`, `\$`, "`", "\\`")
 )
 
-// A quoting says how a value must be written to arrive as typed.
-type quoting uint8
+// A Quoting says how a value must be written to arrive as typed.
+type Quoting uint8
 
+// The places where a placeholder can stand.
 const (
-	AtText quoting = iota // no shell reads it
+	AtText Quoting = iota // no shell reads it
 	AtWord
 	atSingle
 	atDouble
@@ -38,30 +40,31 @@ const (
 type Slot struct {
 	Start, End int
 	Name       string
-	Index      int // -1 if the matrix has no such key
-	Quoting    quoting
+	Index      int // which of Fill's values it takes
+	Quoting    Quoting
 	afterName  bool // it follows $NAME, which the value must not lengthen
 }
 
+// A Template is text with placeholders, such as {lr}.
 type Template struct {
 	Text  string
 	Slots []Slot
 }
 
 // FindSlots lists what looks like a placeholder. ${lr} and \{lr} do not.
-func FindSlots(s string, quoting quoting) (slots []Slot) {
+func FindSlots(s string, at Quoting) (slots []Slot) {
 	if !strings.Contains(s, "{") {
 		return nil
 	}
 	for _, m := range Placeholder.FindAllStringIndex(s, -1) {
 		if before := s[:m[0]]; !strings.HasSuffix(before, "$") && (len(before)-len(strings.TrimRight(before, `\`)))%2 == 0 {
-			slots = append(slots, Slot{Start: m[0], End: m[1], Name: s[m[0]+1 : m[1]-1], Quoting: quoting})
+			slots = append(slots, Slot{Start: m[0], End: m[1], Name: s[m[0]+1 : m[1]-1], Quoting: at})
 		}
 	}
 	return slots
 }
 
-// FindBashSlots is findSlots for bash code. It parses the code with a name of the same length in each slot.
+// FindBashSlots is FindSlots for bash code. It parses the code with a name of the same length in each slot.
 func FindBashSlots(code string) []Slot {
 	slots := FindSlots(code, AtWord)
 	if slots == nil {
@@ -81,7 +84,7 @@ func FindBashSlots(code string) []Slot {
 		to := sort.Search(len(slots), func(i int) bool { return slots[i].Start >= Offset(n.End()) })
 		return slots[from:max(from, to)]
 	}
-	mark := func(n syntax.Node, p quoting) {
+	mark := func(n syntax.Node, p Quoting) {
 		for i, inside := 0, within(n); i < len(inside); i++ {
 			inside[i].Quoting = p
 		}
@@ -89,13 +92,15 @@ func FindBashSlots(code string) []Slot {
 	syntax.Walk(file, func(n syntax.Node) bool {
 		switch n := n.(type) {
 		case *syntax.SglQuoted:
-			if mark(n, atSingle); n.Dollar {
+			mark(n, atSingle)
+			if n.Dollar {
 				mark(n, atDollar)
 			}
 		case *syntax.DblQuoted:
 			mark(n, atDouble)
 		case *syntax.CmdSubst:
-			if mark(n, AtWord); n.Backquotes {
+			mark(n, AtWord)
+			if n.Backquotes {
 				mark(n, atOther)
 				return false
 			}
@@ -111,7 +116,8 @@ func FindBashSlots(code string) []Slot {
 			return false
 		case *syntax.Redirect:
 			if n.Hdoc != nil {
-				if mark(n.Hdoc, atHeredoc); n.Word.Lit() == "" || strings.Contains(n.Word.Lit(), `\`) {
+				mark(n.Hdoc, atHeredoc)
+				if n.Word.Lit() == "" || strings.Contains(n.Word.Lit(), `\`) {
 					mark(n.Hdoc, atRawHeredoc)
 				}
 			}
@@ -122,7 +128,7 @@ func FindBashSlots(code string) []Slot {
 }
 
 // Fill writes the template out with one combination's values. The result is part of
-// a task's identity, so it keeps its own way of quoting: a line break stays one, unlike in Quote.
+// a task's identity, so it keeps its own way of Quoting: a line break stays one, unlike in Quote.
 func (t Template) Fill(values []string) (string, error) {
 	if len(t.Slots) == 0 {
 		return t.Text, nil
@@ -141,7 +147,8 @@ func (t Template) Fill(values []string) (string, error) {
 		case atSingle:
 			value = inSingleQuotes.Replace(value)
 		case atDouble:
-			if value = inDoubleQuotes.Replace(value); s.afterName {
+			value = inDoubleQuotes.Replace(value)
+			if s.afterName {
 				value = `""` + value
 			}
 		case atDollar:

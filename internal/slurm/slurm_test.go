@@ -289,7 +289,7 @@ func TestNewRefuses(t *testing.T) {
 	for want, cfg := range map[string]Config{
 		"needs sbatch":     {Environ: []string{"PATH=" + t.TempDir()}},
 		"--clusters":       {Args: []string{"--clusters=other"}},
-		"--gpus would":         {Args: []string{"-p", "x", "-G2"}},
+		"--gpus would":     {Args: []string{"-p", "x", "-G2"}},
 		"is not an option": {Args: []string{"gpu"}},
 	} {
 		cfg.Dir = t.TempDir()

@@ -74,11 +74,13 @@ func findLauncher(args []*syntax.Word) (call launcherCall, ok bool) {
 		at++
 		name = shell.ArgAt(args, at)
 	}
-	if call.launcher = launchers[name]; call.launcher == nil {
+	call.launcher = launchers[name]
+	if call.launcher == nil {
 		return call, false
 	}
 	if name == "accelerate" {
-		if at++; shell.ArgAt(args, at) != "launch" {
+		at++
+		if shell.ArgAt(args, at) != "launch" {
 			return call, false
 		}
 	}
@@ -144,7 +146,8 @@ func (c launcherCall) addTo(n *gpuNeed, known *shell.Scope) {
 			if c.launcher == deepspeedLauncher {
 				_, list, hasList = strings.Cut(strings.Split(value, "@")[0], ":")
 			}
-			if count = deviceCount(list); !hasList || f.name == "__exclude" || f.name == "_e" {
+			count = deviceCount(list)
+			if !hasList || f.name == "__exclude" || f.name == "_e" {
 				count = 0
 			}
 		} else if c.launcher == accelerateLauncher {

@@ -34,7 +34,9 @@ func Missing(t *Task, dir string) string {
 	recentSearches.Lock()
 	defer recentSearches.Unlock()
 	if time.Since(recentSearches.since) > time.Second {
-		recentSearches.since, recentSearches.warnings, recentSearches.effects = time.Now(), map[programSearch]string{}, map[*Setup]setupEffect{}
+		recentSearches.since = time.Now()
+		recentSearches.warnings = map[programSearch]string{}
+		recentSearches.effects = map[*Setup]setupEffect{}
 	}
 	warning, ok := recentSearches.warnings[search]
 	if !ok {
@@ -79,7 +81,8 @@ func FirstProgram(t *Task) string {
 			s = c.X
 		}
 		args := shell.Args(s)
-		if name = shell.ArgAt(args, 0); name == "nohup" {
+		name = shell.ArgAt(args, 0)
+		if name == "nohup" {
 			name = shell.ArgAt(args, 1)
 		}
 		if !shell.NeedsNoQuotes(name) || strings.Contains(b.Between(0, shell.End(s)), "PATH=") {

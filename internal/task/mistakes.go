@@ -12,6 +12,7 @@ import (
 	"gpuqueue/internal/text"
 )
 
+// LoneReturn is the problem of a line that holds a carriage return.
 const LoneReturn = "a carriage return stands inside the line; save the file with LF or CRLF line ends"
 
 // LineProblem names what is wrong with a command that bash would take, but not as its writer meant.

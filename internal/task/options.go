@@ -61,6 +61,7 @@ func (o *Options) Set(key, value string) error {
 	return nil
 }
 
+// UnknownOption is the error for a key that is not among the known ones, with a guess at what was meant.
 func UnknownOption(key string, known []string) error {
 	hint := text.Suggest(key, known)
 	if meant := optionHints[key]; meant != "" {
@@ -79,7 +80,8 @@ func (o *Options) set(key, value string) (err error) {
 	var items []string
 	switch key {
 	case "name":
-		o.Name, err = value, validTaskName(value)
+		err = validTaskName(value)
+		o.Name = value
 	case "gpus":
 		o.GPUs, o.MaxGPUs, err = parseGPUCount(value)
 	case "vram":
@@ -107,7 +109,8 @@ func (o *Options) set(key, value string) (err error) {
 	case "log":
 		o.Log = value
 	case "env":
-		o.Env, err = slices.Concat(o.Env, []string{value}), shell.CheckAssignment(value)
+		o.Env = slices.Concat(o.Env, []string{value})
+		err = shell.CheckAssignment(value)
 	case "sbatch":
 		items, _, err = splitWords(value, nil)
 		o.Sbatch = slices.Concat(o.Sbatch, items)
@@ -139,10 +142,12 @@ func parseGPUCount(value string) (least, most int, err error) {
 		}
 		return 0, 0, fmt.Errorf("%q is not a number of GPUs; %s", text.Clip(value, 40), hint)
 	}
-	if least, err = text.ParseInt(m[1], 0, maxTaskGPUs); err != nil || m[2] == "" {
+	least, err = text.ParseInt(m[1], 0, maxTaskGPUs)
+	if err != nil || m[2] == "" {
 		return least, 0, err
 	}
-	if most, err = text.ParseInt(m[2], 0, maxTaskGPUs); err != nil || most == least {
+	most, err = text.ParseInt(m[2], 0, maxTaskGPUs)
+	if err != nil || most == least {
 		return least, 0, err
 	}
 	if least == 0 || most < least {
@@ -168,7 +173,8 @@ func parseAfter(value string) ([]string, error) {
 func commaList(value string) ([]string, error) {
 	items := strings.Split(value, ",")
 	for i := range items {
-		if items[i] = strings.TrimSpace(items[i]); items[i] == "" {
+		items[i] = strings.TrimSpace(items[i])
+		if items[i] == "" {
 			return nil, fmt.Errorf("%q has an empty item; write the list as a,b with no spaces", text.Clip(value, 40))
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -13,8 +12,6 @@ import (
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
 )
-
-var gpuOrID = regexp.MustCompile(`\{(gpu|id)\}`)
 
 // Prepare returns the bash that runs the task, and where. The script expects the
 // assignment in CUDA_VISIBLE_DEVICES, unless the task has mask=no. For a simple
@@ -50,7 +47,8 @@ func Prepare(t *Task, l Launch) (Program, error) {
 	if err := w.addCommand(code); err != nil {
 		return Program{}, err
 	}
-	p.Script, p.Argv = w.script(), w.argv
+	p.Script = w.script()
+	p.Argv = w.argv
 	return p, nil
 }
 
@@ -61,11 +59,13 @@ func (w *scriptWriter) place() (p Program, err error) {
 		return p, errors.New("dir and log cannot use {gpu} under Slurm, which picks the GPUs later; use {id}")
 	}
 	fill := strings.NewReplacer("{id}", strconv.FormatInt(t.ID, 10), "{gpu}", text.Ints(l.GPUs)).Replace
-	if p.Dir, err = ResolvePath(l.Dir, fill(t.Dir)); err != nil {
+	p.Dir, err = ResolvePath(l.Dir, fill(t.Dir))
+	if err != nil {
 		return p, fmt.Errorf("dir: %w", err)
 	}
 	if t.Log != "" {
-		if p.Log, err = ResolvePath(p.Dir, fill(t.Log)); err != nil {
+		p.Log, err = ResolvePath(p.Dir, fill(t.Log))
+		if err != nil {
 			return p, fmt.Errorf("log: %w", err)
 		}
 	}

@@ -52,7 +52,9 @@ func bashHome(t *testing.T) string {
 // runUnderBash runs a task as the runner would, on GPUs 2 and 3, and returns its output and status.
 func runUnderBash(t *testing.T, home string, tk *task.Task, l task.Launch) string {
 	t.Helper()
-	tk.ID, l.Dir, l.Port = 42, home, 4000
+	tk.ID = 42
+	l.Dir = home
+	l.Port = 4000
 	if !l.Cluster {
 		l.GPUs = []int{2, 3}
 	}
@@ -303,10 +305,12 @@ func TestFormatTextKeepsArguments(t *testing.T) {
 
 func TestTaskSurvivesJSON(t *testing.T) {
 	tk := readTextTasks(t, "cd x\n#gq each gpus=0 env=A=1\nfor a in 1; do b $a; done\n")[0]
-	tk.ID, tk.Batch = 3, 2
+	tk.ID = 3
+	tk.Batch = 2
 	data, err := json.Marshal(tk)
 	var back task.Task
-	if err = cmp.Or(err, json.Unmarshal(data, &back)); err != nil || !reflect.DeepEqual(*tk, back) {
+	err = cmp.Or(err, json.Unmarshal(data, &back))
+	if err != nil || !reflect.DeepEqual(*tk, back) {
 		t.Errorf("%s came back as %+v (%v)", data, back, err)
 	}
 	if err := json.Unmarshal([]byte(`{"format":2,"setup":7}`), &back); err == nil || !strings.Contains(err.Error(), "upgrade") {

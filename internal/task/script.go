@@ -3,7 +3,6 @@ package task
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -87,7 +86,8 @@ func (w *scriptWriter) addCommand(code string) error {
 	// The last job needs no &, which would also make it deaf to SIGINT.
 	if n := len(b.Stmts); n > 0 && b.Stmts[n-1].Background {
 		at := shell.Offset(b.Stmts[n-1].Semicolon)
-		b.Stmts[n-1].Background, b.Text = false, b.Text[:at]+" "+b.Text[at+1:]
+		b.Stmts[n-1].Background = false
+		b.Text = b.Text[:at] + " " + b.Text[at+1:]
 	}
 	edits := w.edits(b, false)
 	if len(b.Stmts) == 1 && !b.Stmts[0].Negated && !strings.Contains(code, "setsid") {
@@ -152,7 +152,8 @@ func (w *scriptWriter) edits(b *shell.Code, inSetup bool) (edits []shell.Edit) {
 			edits = append(edits, w.jobEdits(s)...)
 		}
 		if pipe := shell.AsPipe(s); pipe != nil && !ownStatuses {
-			stages[pipe.X], stages[pipe.Y] = true, true
+			stages[pipe.X] = true
+			stages[pipe.Y] = true
 			if !stages[s] {
 				start, end := shell.Span(s)
 				w.prelude |= needPipe
@@ -210,32 +211,4 @@ func (w *scriptWriter) sourceEdits(s *syntax.Stmt, inSetup bool) []shell.Edit {
 		shell.ReplaceNode(args[0], "{ __gq_source"),
 		shell.InsertAt(shell.Offset(last.End()), `; source ${__gq_args[@]+"${__gq_args[@]}"} || [[ $__gq_found ]]; }`),
 	}
-}
-
-// placeholderEdits fills in {gpu} and {id} outside quotes.
-func (w *scriptWriter) placeholderEdits(b *shell.Code) (edits []shell.Edit) {
-	if !gpuOrID.MatchString(b.Text) {
-		return nil
-	}
-	values := map[string]string{"{id}": strconv.FormatInt(w.task.ID, 10), "{gpu}": text.Ints(w.launch.GPUs)}
-	if w.launch.Cluster {
-		values["{gpu}"] = `"` + assignedGPUs + `"`
-	} else if len(w.launch.GPUs) == 0 {
-		values["{gpu}"] = `""`
-	}
-	b.WalkUnquoted(func(lit *syntax.Lit, _ bool) {
-		at, source := shell.Offset(lit.Pos()), b.Source(lit)
-		for _, m := range gpuOrID.FindAllStringIndex(source, -1) {
-			if m[0] == 0 || source[m[0]-1] != '\\' {
-				edits = append(edits, shell.Replace(at+m[0], at+m[1], values[source[m[0]:m[1]]]))
-			}
-		}
-	})
-	b.Walk(func(n syntax.Node) bool { // to bash, {id}>out would name a descriptor
-		if r, ok := n.(*syntax.Redirect); ok && r.N != nil && values[r.N.Value] != "" {
-			edits = append(edits, shell.ReplaceNode(r.N, values[r.N.Value]+" "))
-		}
-		return true
-	})
-	return edits
 }

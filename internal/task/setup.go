@@ -31,6 +31,7 @@ func (s *Setup) Statements() (codes []string) {
 	return codes
 }
 
+// AllSetup reports whether every statement IsSetup.
 func AllSetup(stmts []*syntax.Stmt) bool { return shell.All(stmts, IsSetup) }
 
 // IsSetup reports whether a statement only prepares the shell for what follows.

@@ -7,6 +7,7 @@ import (
 	"gpuqueue/internal/sbatch"
 )
 
+// taskFormat is raised when an older release could not run a task that this one stores.
 const taskFormat = 1
 
 // A storedTask is a Task as JSON.

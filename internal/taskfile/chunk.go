@@ -5,8 +5,10 @@ import "gpuqueue/internal/task"
 // MaxFileBytes bounds a task file, and the text that one entry may expand to.
 const MaxFileBytes = 256 << 20
 
+// A Kind says what a chunk is to the queue.
 type Kind uint8
 
+// The kinds of chunk.
 const (
 	PlainChunk   Kind = iota // a comment or blank line: it stays and means nothing
 	ContextChunk             // set-up, or YAML's skeleton and defaults: it stays and shapes the tasks
@@ -16,7 +18,7 @@ const (
 
 // A Chunk is a run of bytes that stays in the file or leaves it as a whole.
 // A parser's chunks, joined, are exactly its input. Taking out any task or wait
-// Chunk (leaving its residue) does not change what the others mean, unless
+// chunk (leaving its residue) does not change what the others mean, unless
 // another still uses one of its anchors.
 type Chunk struct {
 	Text  string
@@ -37,8 +39,10 @@ type Chunk struct {
 	Warnings      []string // about a context chunk; a task carries its own
 }
 
+// Openness says whether more text could become part of a chunk.
 type Openness uint8
 
+// The degrees of openness.
 const (
 	Closed     Openness = iota
 	Extensible          // whole as it stands, like the last entry of a YAML list
@@ -61,6 +65,13 @@ type Config struct {
 
 func (c Config) reader() *task.Reader { return &task.Reader{Dir: c.Dir, Cluster: c.Cluster} }
 
+func (c Config) recalled(key string) (value string) {
+	if c.Recall != nil {
+		value, _ = c.Recall(key)
+	}
+	return value
+}
+
 // A Parser cuts text into chunks. The text is UTF-8 without a BOM (stray bytes
 // and CRLF may occur), and is empty or ends in a newline. Tasks get their Line
 // within text. An error means that nothing in the text can be trusted.
@@ -73,10 +84,3 @@ type SyntaxError struct {
 }
 
 func (e *SyntaxError) Error() string { return e.Cause }
-
-func (c Config) recalled(key string) (value string) {
-	if c.Recall != nil {
-		value, _ = c.Recall(key)
-	}
-	return value
-}

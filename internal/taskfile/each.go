@@ -38,7 +38,7 @@ type loopBody struct {
 	run        string
 	inspection task.Inspection
 	uses       []*syntax.ParamExp // where a loop's value can be shown in place
-	shown      map[string]bool    // the variables for which that tells the whole story
+	shown      map[string]bool    // the variables that are read nowhere else, so that no assignment need be shown
 }
 
 // An unroller makes the tasks of one `#gq each` entry.
@@ -81,13 +81,15 @@ func (p *textParser) unroll(model *task.Task, b *shell.Code, known *shell.Scope,
 	case p.unrolled+u.count > maxUnrolled:
 		return nil, fmt.Errorf("the file's loops make over %d tasks; queue this one when those above have run", maxUnrolled)
 	}
-	u.counting, u.steps, u.tasks = false, 0, make([]*task.Task, 0, u.count)
+	u.counting = false
+	u.steps = 0
+	u.tasks = make([]*task.Task, 0, u.count)
 	err = u.runSteps(steps, known, model.Details)
 	p.unrolled += len(u.tasks)
 	return u.tasks, err
 }
 
-// planSteps returns nil unless stmts are loops and their trimmings.
+// planSteps returns nil unless stmts are loops, with only set-up, echo, wait and sleep beside them.
 func (u *unroller) planSteps(stmts []*syntax.Stmt) (steps []loopStep, err error) {
 	isLoop := func(s *syntax.Stmt) bool {
 		_, ok := s.Cmd.(*syntax.ForClause)
@@ -96,10 +98,10 @@ func (u *unroller) planSteps(stmts []*syntax.Stmt) (steps []loopStep, err error)
 	isPause := func(s *syntax.Stmt) bool {
 		return slices.Contains([]string{"wait", "sleep"}, shell.ArgAt(shell.Args(s), 0))
 	}
-	isPrelude := func(s *syntax.Stmt) bool {
+	isPreparation := func(s *syntax.Stmt) bool {
 		return task.IsSetup(s) || shell.ArgAt(shell.Args(s), 0) == "echo" && len(s.Redirs) == 0
 	}
-	if !slices.ContainsFunc(stmts, isLoop) || !shell.All(stmts, func(s *syntax.Stmt) bool { return isLoop(s) || isPause(s) || isPrelude(s) }) {
+	if !slices.ContainsFunc(stmts, isLoop) || !shell.All(stmts, func(s *syntax.Stmt) bool { return isLoop(s) || isPause(s) || isPreparation(s) }) {
 		return nil, nil
 	}
 	for i := len(stmts) - 1; !isLoop(stmts[i]); i-- {
@@ -133,7 +135,8 @@ func (u *unroller) planLoop(c *syntax.ForClause) (*eachLoop, error) {
 	loop := &eachLoop{name: list.Name.Value, items: list.Items}
 	u.assigned[loop.name] = true
 	var err error
-	if loop.steps, err = u.planSteps(c.Do); err != nil || loop.steps != nil {
+	loop.steps, err = u.planSteps(c.Do)
+	if err != nil || loop.steps != nil {
 		return loop, err
 	}
 	if err := u.checkIndependent(c.Do); err != nil {
@@ -204,7 +207,8 @@ func newLoopBody(whole *shell.Code, c *syntax.ForClause) (*loopBody, error) {
 	end := shell.Offset(c.DonePos)
 	last := c.Do[len(c.Do)-1]
 	if !strings.Contains(whole.Between(shell.Offset(c.DoPos), end), "<<") { // a heredoc's body lies past the statement's end
-		if end = shell.End(last); last.Background {
+		end = shell.End(last)
+		if last.Background {
 			end = shell.Offset(last.Semicolon) + 1
 		}
 	}
@@ -226,7 +230,8 @@ func newLoopBody(whole *shell.Code, c *syntax.ForClause) (*loopBody, error) {
 			}
 			name := n.Param.Value
 			if source := b.Source(n); source == "$"+name || source == "${"+name+"}" {
-				body.uses, body.shown[name] = append(body.uses, n), true
+				body.uses = append(body.uses, n)
+				body.shown[name] = true
 				return false
 			}
 		case *syntax.Lit: // a name that is assigned, or read in another way
@@ -277,11 +282,13 @@ func (u *unroller) runLoop(loop *eachLoop, outer *shell.Scope, above task.Detail
 	} else if err != nil {
 		return fmt.Errorf("#gq each cannot list the values of %s: %s; write them out, or use a YAML matrix", loop.name, text.Line(err.Error()))
 	}
-	if u.steps += len(values) + len(loop.items); u.steps > 8*shell.MaxValues {
+	u.steps += len(values) + len(loop.items)
+	if u.steps > 8*shell.MaxValues {
 		return shell.ErrTooMany
 	}
 	if u.counting && loop.body != nil {
-		if u.count += len(values); u.count > shell.MaxValues {
+		u.count += len(values)
+		if u.count > shell.MaxValues {
 			return shell.ErrTooMany
 		}
 		return nil
@@ -312,7 +319,8 @@ func (u *unroller) runLoop(loop *eachLoop, outer *shell.Scope, above task.Detail
 			return err
 		}
 	}
-	if u.values[loop.name] = outerValue; !shadows {
+	u.values[loop.name] = outerValue
+	if !shadows {
 		u.names = u.names[:len(u.names)-1]
 		delete(u.values, loop.name)
 	}
@@ -325,18 +333,21 @@ func (u *unroller) addTask(body *loopBody, known *shell.Scope, bound task.Detail
 	t.Code = body.run
 	if u.words != "" {
 		d := task.ReadDirective(u.words, u.values)
-		if t.Options = d.Options; d.Err != nil {
+		t.Options = d.Options
+		if d.Err != nil {
 			return d.Err
 		}
 	}
 	var err error
-	if t.Command, err = u.visible(body); err != nil {
+	t.Command, err = u.visible(body)
+	if err != nil {
 		return err
 	}
 	if body.run == body.code.Text && strings.Contains(body.run, "sbatch") {
 		t.Code = "" // its reader needs the values in the text
 	}
-	if u.tasks = append(u.tasks, u.reader.Finish(&t, body.inspection, known)...); len(u.tasks) > shell.MaxValues {
+	u.tasks = append(u.tasks, u.reader.Finish(&t, body.inspection, known)...)
+	if len(u.tasks) > shell.MaxValues {
 		return shell.ErrTooMany
 	}
 	return nil
@@ -364,7 +375,8 @@ func (u *unroller) visible(body *loopBody) (string, error) {
 	if b.Len() > shell.MaxBytes {
 		return "", shell.ErrTooLong
 	}
-	if u.bytes += b.Len() + len(u.words); u.bytes > MaxFileBytes {
+	u.bytes += b.Len() + len(u.words)
+	if u.bytes > MaxFileBytes {
 		return "", fmt.Errorf("the loop's tasks come to over %d MiB; move its body into a script", MaxFileBytes>>20)
 	}
 	return strings.Clone(b.String()), nil

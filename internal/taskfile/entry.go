@@ -22,7 +22,8 @@ type Entry struct {
 func NewEntry(path string, args []string, options [][2]string) (Entry, error) {
 	format, parse := FormatText, ParseText
 	if IsYAML(path) {
-		format, parse = FormatYAML, ParseYAML
+		format = FormatYAML
+		parse = ParseYAML
 	}
 	text, err := format(args, options)
 	if err != nil {

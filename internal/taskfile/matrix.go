@@ -51,7 +51,8 @@ func (e *yamlEntry) readMatrix(n *yaml.Node) error {
 		case isLaunchPlaceholder(a.key):
 			return fmt.Errorf("matrix: {%s} is filled in when a task starts; give the key another name", a.key)
 		case a.key == "sample" && pair.value.Kind == yaml.ScalarNode:
-			if e.sample, err = sampleSize(pair.value.Value); err != nil {
+			e.sample, err = sampleSize(pair.value.Value)
+			if err != nil {
 				return err
 			}
 			continue
@@ -74,7 +75,7 @@ func (e *yamlEntry) readMatrix(n *yaml.Node) error {
 
 // expand makes the tasks of a matrix, and records in c what it drew.
 func (f *yamlFile) expand(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
-	s, err := f.newSweep(e)
+	s, err := f.newMatrixEntry(e)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +83,8 @@ func (f *yamlFile) expand(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 	spec := sha256.Sum256(fmt.Appendf(nil, "%q", e.matrix))
 	for i := range e.matrix {
 		if a := &e.matrix[i]; a.glob != "" {
-			if a.values, err = listFiles(f.Config, c, a.glob, s.dir); err != nil {
+			a.values, err = listFiles(f.Config, c, a.glob, s.dir)
+			if err != nil {
 				return nil, fmt.Errorf("matrix: %s: %w", a.key, err)
 			}
 		}
@@ -122,7 +124,8 @@ func (f *yamlFile) expand(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 		for _, t := range made {
 			t.Params = task.Params{Sweep: rows, Row: row}
 		}
-		if tasks = append(tasks, made...); len(tasks) > shell.MaxValues {
+		tasks = append(tasks, made...)
+		if len(tasks) > shell.MaxValues {
 			return nil, errors.New("the matrix and its arrays make more than a million tasks; shorten them")
 		}
 	}

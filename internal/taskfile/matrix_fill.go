@@ -27,8 +27,8 @@ func firstPlaceholder(command string) string {
 	return ""
 }
 
-// A sweep is an entry with a matrix, ready to be filled in many times.
-type sweep struct {
+// A matrixEntry is an entry with a matrix, ready to be filled in many times.
+type matrixEntry struct {
 	axes     []axis
 	index    map[string]int
 	used     []bool
@@ -45,26 +45,31 @@ type sweep struct {
 	dir    string
 }
 
-func (f *yamlFile) newSweep(e *yamlEntry) (s *sweep, err error) {
-	s = &sweep{axes: e.matrix, index: map[string]int{}, used: make([]bool, len(e.matrix)), values: map[setting]shell.Template{}, base: task.NewOptions()}
+func (f *yamlFile) newMatrixEntry(e *yamlEntry) (s *matrixEntry, err error) {
+	s = &matrixEntry{axes: e.matrix, index: map[string]int{}, used: make([]bool, len(e.matrix)), values: map[setting]shell.Template{}, base: task.NewOptions()}
 	for i, a := range e.matrix {
 		s.index[a.key] = i
 	}
 	s.run = s.compile(e.run, shell.FindBashSlots(e.run))
 	shown := slices.Clone(s.used)
 	lines := e.setup
-	if s.layers[1] = e.settings; f.defaults != nil {
+	s.layers[1] = e.settings
+	if f.defaults != nil {
 		if err := f.grow(8 * f.defaults.size()); err != nil {
 			return nil, err
 		}
-		if s.layers[0] = f.defaults.settings; !e.ownSetupOnly {
+		s.layers[0] = f.defaults.settings
+		if !e.ownSetupOnly {
 			lines = slices.Concat(f.defaults.setup, lines)
 		}
 	}
 	for _, line := range lines {
 		if t := s.compile(line, shell.FindBashSlots(line)); t.Slots != nil || s.setup != nil {
 			s.setup = append(s.setup, t)
-		} else if s.fixed, err = stackSetup(s.fixed, []string{line}); err != nil {
+			continue
+		}
+		s.fixed, err = stackSetup(s.fixed, []string{line})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -86,7 +91,8 @@ func (f *yamlFile) newSweep(e *yamlEntry) (s *sweep, err error) {
 		}
 	}
 	if len(s.values) == 0 {
-		if s.base, err = applySettings(f.base, e.settings, nil); err != nil {
+		s.base, err = applySettings(f.base, e.settings, nil)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -104,11 +110,12 @@ func (e *yamlEntry) size() (bytes int) {
 }
 
 // compile keeps the slots that the matrix fills.
-func (s *sweep) compile(text string, slots []shell.Slot) shell.Template {
+func (s *matrixEntry) compile(text string, slots []shell.Slot) shell.Template {
 	t := shell.Template{Text: text}
 	for _, slot := range slots {
 		if axis, ok := s.index[slot.Name]; ok {
-			slot.Index, s.used[axis] = axis, true
+			slot.Index = axis
+			s.used[axis] = true
 			t.Slots = append(t.Slots, slot)
 		} else if !isLaunchPlaceholder(slot.Name) {
 			s.unknown = append(s.unknown, slot)
@@ -119,7 +126,7 @@ func (s *sweep) compile(text string, slots []shell.Slot) shell.Template {
 
 // checkNames looks for misspelt placeholders. Braces within quotes may be awk's
 // or Python's, so they count only when they resemble a key that nothing uses.
-func (s *sweep) checkNames() error {
+func (s *matrixEntry) checkNames() error {
 	const most = 20 // of each, since every pair is compared
 	var keys, unused []string
 	for i, a := range s.axes {
@@ -151,7 +158,7 @@ func (s *sweep) checkNames() error {
 }
 
 // size is about the most bytes of text that one task holds for itself.
-func (s *sweep) size() (bytes int) {
+func (s *matrixEntry) size() (bytes int) {
 	longest := make([]int, len(s.axes))
 	for i, a := range s.axes {
 		for _, value := range a.values {
@@ -172,7 +179,7 @@ func (s *sweep) size() (bytes int) {
 }
 
 // overhead is about what one task costs besides its text.
-func (s *sweep) overhead() int {
+func (s *matrixEntry) overhead() int {
 	bytes := 160 + len(s.axes) + 32*len(s.setup)
 	if settings := len(s.layers[0]) + len(s.layers[1]); len(s.values) > 0 {
 		bytes += 240 + settings*max(16, settings)
@@ -181,7 +188,7 @@ func (s *sweep) overhead() int {
 }
 
 // tasks makes the task of one combination. One bad combination makes the whole entry invalid.
-func (s *sweep) tasks(values []string, r *task.Reader) ([]*task.Task, error) {
+func (s *matrixEntry) tasks(values []string, r *task.Reader) ([]*task.Task, error) {
 	var faults []error
 	fill := func(t shell.Template) string {
 		text, err := t.Fill(values)

@@ -10,6 +10,7 @@ import (
 
 	"gpuqueue/internal/aside"
 	"gpuqueue/internal/task"
+	"gpuqueue/internal/text"
 )
 
 // listFiles returns what a pattern matches in the task's directory, or matched when it was first read.
@@ -23,7 +24,8 @@ func listFiles(config Config, c *Chunk, pattern, dir string) (names []string, er
 		}
 	}
 	if names == nil {
-		if dir, err = task.ResolvePath(config.Dir, dir); err != nil {
+		dir, err = task.ResolvePath(config.Dir, dir)
+		if err != nil {
 			return nil, err
 		}
 		place, _ := task.ResolvePath(dir, pattern) // only a pattern that starts with ~NAME can fail
@@ -50,12 +52,13 @@ func globFiles(pattern, dir string) ([]string, error) {
 	}
 	full, relative := strings.ReplaceAll(pattern, "[!", "[^"), false
 	if rest, ok := strings.CutPrefix(full, "~/"); ok {
-		home, err := task.ResolvePath(dir, "~")
+		home, err := text.ExpandTilde("~")
 		if err != nil {
 			return nil, err
 		}
 		full = filepath.Join(globEscaper.Replace(home), rest)
-	} else if relative = !filepath.IsAbs(full); relative {
+	} else if !filepath.IsAbs(full) {
+		relative = true
 		full = filepath.Join(globEscaper.Replace(dir), full)
 	}
 	matches, err := filepath.Glob(filepath.Clean(full))

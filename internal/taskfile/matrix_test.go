@@ -112,7 +112,8 @@ func TestMatrixSample(t *testing.T) {
 				t.Fatalf("after an edit, draw %d is %q, not %q", i, larger[i], command)
 			}
 		}
-		if slices.Sort(larger); len(drawn) != 50 || len(slices.Compact(larger)) != 99 {
+		slices.Sort(larger)
+		if len(drawn) != 50 || len(slices.Compact(larger)) != 99 {
 			t.Errorf("the samples have %d tasks, and repeat some or lack some of 99: %q", len(drawn), larger)
 		}
 	}

@@ -58,7 +58,8 @@ func ParseText(text string, config Config) ([]*Chunk, error) {
 			t.Line = line
 		}
 		lines := strings.Count(c.Text, "\n")
-		rest, line = rest[len(c.Text):], line+lines
+		rest = rest[len(c.Text):]
+		line = line + lines
 		if crlf {
 			text = restoreLineEnds(c, text, lines)
 		}
@@ -73,7 +74,8 @@ func restoreLineEnds(c *Chunk, text string, lines int) string {
 	for range lines {
 		size += strings.IndexByte(text[size:], '\n') + 1
 	}
-	if c.Text = text[:size]; strings.HasSuffix(c.Text, "\r\n") {
+	c.Text = text[:size]
+	if strings.HasSuffix(c.Text, "\r\n") {
 		c.Residue = strings.ReplaceAll(c.Residue, "\n", "\r\n")
 	}
 	return text[size:]
@@ -105,7 +107,8 @@ func (p *textParser) next(text string) *Chunk {
 		case !ok:
 			residue.WriteString(line)
 		case p.isReset(said):
-			p.setup, p.scope = nil, &shell.Scope{}
+			p.setup = nil
+			p.scope = &shell.Scope{}
 			c := &Chunk{Text: text[:size], Kind: ContextChunk}
 			if size > len(line) {
 				c.Warnings = []string{"the #gq line above `#gq reset` applies to no task; move it down"}
@@ -153,7 +156,8 @@ func newTextEntry(statement string, x shell.Extent, words, residue *strings.Buil
 		at, said, ok := task.FindDirective(strings.TrimSpace(comment), ownLine)
 		switch {
 		case strings.ContainsRune(strings.TrimSpace(comment), '\r'):
-			e.problem, x.CodeEnd = task.LoneReturn, max(x.CodeEnd, span[1])
+			e.problem = task.LoneReturn
+			x.CodeEnd = max(x.CodeEnd, span[1])
 		case ok:
 			words.WriteString(said + "\n")
 			cuts = append(cuts, shell.Replace(len(strings.TrimRight(statement[:span[0]+at], " \t")), span[1], ""))
@@ -167,7 +171,8 @@ func newTextEntry(statement string, x shell.Extent, words, residue *strings.Buil
 		x.CodeEnd += strings.IndexByte(statement[x.CodeEnd:], '\\') + 1
 	}
 	e.code = strings.TrimLeft(shell.Apply(statement[:x.CodeEnd], cuts), " \t")
-	e.words, e.residue = words.String(), residue.String()
+	e.words = words.String()
+	e.residue = residue.String()
 	return e
 }
 
@@ -196,12 +201,15 @@ func (p *textParser) read(c *Chunk, e textEntry) {
 	case d.Reset:
 		e.problem = "#gq: " + task.ErrResetAlone.Error()
 	case !forced && b != nil && startsWithWait(b.Stmts[0]):
-		if e.problem = barrierProblem(b, d); e.problem == "" {
-			c.Kind, c.Residue = WaitChunk, e.residue
+		e.problem = barrierProblem(b, d)
+		if e.problem == "" {
+			c.Kind = WaitChunk
+			c.Residue = e.residue
 			return
 		}
 	}
-	c.Kind, c.Residue = TaskChunk, e.residue
+	c.Kind = TaskChunk
+	c.Residue = e.residue
 	t := &task.Task{Command: e.code, Options: d.Options, Problem: e.problem, Warnings: e.warnings, Details: task.Details{Setup: p.setup}}
 	c.Tasks = p.tasks(t, b, d, e.words)
 }
@@ -209,7 +217,8 @@ func (p *textParser) read(c *Chunk, e textEntry) {
 func (p *textParser) tasks(t *task.Task, b *shell.Code, d *task.Directive, words string) []*task.Task {
 	known := p.scope
 	if d.NoSetup {
-		t.Setup, known = nil, &shell.Scope{}
+		t.Setup = nil
+		known = &shell.Scope{}
 	}
 	switch {
 	case t.Problem != "":
@@ -225,7 +234,8 @@ func (p *textParser) tasks(t *task.Task, b *shell.Code, d *task.Directive, words
 		t.Warnings = append(t.Warnings, warnings...)
 	}
 	if t.Problem != "" {
-		t.Warnings, t.Setup = nil, nil
+		t.Warnings = nil
+		t.Setup = nil
 		return []*task.Task{t}
 	}
 	return p.reader.Finish(t, task.Inspect(b), known)

@@ -387,7 +387,8 @@ func FuzzText(f *testing.F) {
 	f.Add("set -e; [ -f x ] && source y z >w || exit\nC=(\"CUDA_VISIBLE_DEVICES=0 a\")\nf() { a | b & }\n", "! time a <<E |& b `c | d`\n$(e|f)\nE\nsh <<X\naccelerate launch --gpu_ids 0 a\nX\n")
 	f.Add("a #gq env=A=$'\\n' after=1-2,x gpus = 1-2 dir=\"$HOME\" sbatch='-p x'\n", "for a in 1 2; do x=$a; echo; for b in ${x} ~; do c $b || continue; done; done & #gq each\n")
 	f.Fuzz(func(t *testing.T, old, appended string) {
-		old, appended = strings.TrimSuffix(old, "\n")+"\n", strings.TrimSuffix(appended, "\n")+"\n"
+		old = strings.TrimSuffix(old, "\n") + "\n"
+		appended = strings.TrimSuffix(appended, "\n") + "\n"
 		whole := readTextChunks(t, old+appended)
 		if len(whole) > 30 || slices.ContainsFunc(whole, func(c *Chunk) bool { return len(c.Tasks) > 100 }) {
 			return

@@ -43,13 +43,16 @@ func ParseYAML(text string, config Config) ([]*Chunk, error) {
 	chunks := make([]*Chunk, len(pieces))
 	entries := make([]*yamlEntry, len(pieces))
 	var last *Chunk
-	line, strayLine, stray := 1, 0, ""
+	line := 1
+	strayLine := 0
+	stray := ""
 	for i, p := range pieces {
 		c := &Chunk{Text: text[p.start:p.end], Open: p.open, Defines: p.defines, Uses: p.uses}
 		switch p.kind {
 		case gapPiece:
 		case framePiece:
-			c.Kind, last = ContextChunk, c
+			c.Kind = ContextChunk
+			last = c
 			if key, _ := yamlKey(p.frame); key == "tasks" && stray != "" {
 				return nil, &SyntaxError{strayLine, misplacedKey(stray)} // it was meant for all tasks
 			} else if err := f.readFrame(p, c); err != nil {
@@ -57,18 +60,22 @@ func ParseYAML(text string, config Config) ([]*Chunk, error) {
 			}
 		default:
 			if key, _ := yamlKey(text[p.body.start:p.body.end]); p.kind == faultyPiece && key != "name" && isEntryOption(key) {
-				strayLine, stray = line, key
+				strayLine = line
+				stray = key
 			}
-			c.Kind, last = TaskChunk, c
+			c.Kind = TaskChunk
+			last = c
 			entries[i] = f.readEntry(p, c)
 			entries[i].line = line
 		}
-		chunks[i], pieces[i] = c, nil
+		chunks[i] = c
+		pieces[i] = nil
 		line += strings.Count(c.Text, "\n")
 	}
 	// Tasks are made last because defaults may stand below them.
 	for i, e := range entries {
-		if entries[i] = nil; e != nil {
+		entries[i] = nil
+		if e != nil {
 			f.fill(chunks[i], e)
 		}
 	}
@@ -112,7 +119,8 @@ func (f *yamlFile) readDefaults(n *yaml.Node) (err error) {
 		return errors.New("defaults: appears twice; join the two")
 	}
 	e := &yamlEntry{}
-	if n = unalias(n); n.Kind == yaml.MappingNode {
+	n = unalias(n)
+	if n.Kind == yaml.MappingNode {
 		err = e.readMapping(n)
 	} else if !isNull(n) {
 		err = cmp.Or(badSpacing(n.Value), errors.New("this is no mapping; write options, as in {gpus: 2}"))
@@ -207,7 +215,8 @@ func (f *yamlFile) tasks(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 	if e.ownSetupOnly {
 		s = nil
 	}
-	if s, err = stackSetup(s, e.setup); err != nil {
+	s, err = stackSetup(s, e.setup)
+	if err != nil {
 		return nil, err
 	}
 	tasks := f.reader.Tasks(e.run, o, s)

@@ -102,8 +102,8 @@ type cutter struct {
 	comments []span // seen since the last piece
 	err      error
 
-	above    []*level // see keepApart
-	lowReach bool
+	above        []*level // see keepApart
+	shallowTaker bool     // some entry could take in a "- x" line at commonIndent
 }
 
 func cutYAML(text string) ([]*piece, error) {
@@ -151,7 +151,8 @@ func (c *cutter) cut(p *piece, end int) {
 	if p.kind != gapPiece {
 		p.comments = slices.DeleteFunc(c.comments, func(s span) bool { return s.start < c.pos || s.start >= end })
 	}
-	c.pos, c.comments = end, nil
+	c.pos = end
+	c.comments = nil
 	if p.start < end {
 		c.pieces = append(c.pieces, p)
 	}
@@ -159,47 +160,54 @@ func (c *cutter) cut(p *piece, end int) {
 
 // statement cuts what starts at the line first: an entry or a part of the frame.
 func (c *cutter) statement(first yamlLine) {
-	l, least, end := first, first.indent, first.start
+	l := first
+	least := first.indent
+	end := first.start
 	for isYAMLDirective(l.content) {
 		c.noteComments(end, l.end)
-		least, end = min(least, l.indent), l.end
+		least = min(least, l.indent)
+		end = l.end
 		l = c.nextLine(end)
 	}
-	p, reach := &piece{}, 0
+	p, takesFrom := &piece{}, 0
 	key, _ := yamlKey(l.content)
 	marker := l.indent == 0 && len(l.content) > 2 && strings.IndexByte("-.%", l.content[0]) >= 0 && yamlMarker.MatchString(l.content)
 	switch {
 	case l != first && (l.content == "" || key == "tasks" || key == "defaults" || marker):
-		p.kind, p.problem = faultyPiece, "this #gq line has no entry below it; add one or remove the line"
+		p.kind = faultyPiece
+		p.problem = "this #gq line has no entry below it; add one or remove the line"
 		if l.content == "" {
 			p.open = Unfinished
 		}
 	case marker:
-		p.kind, end = framePiece, l.end
+		p.kind = framePiece
+		end = l.end
 	default:
 		c.noteComments(end, l.start)
 		least = min(least, l.indent)
-		end, reach = c.construct(p, l, key)
+		end, takesFrom = c.construct(p, l, key)
 	}
 	if p.kind != framePiece {
 		end = c.strayOptions(p, end)
 	}
-	c.keepApart(p, first, least, reach)
+	c.keepApart(p, first, least, takesFrom)
 	c.cut(p, end)
 }
 
 // construct fills in p from the line l on. It returns where p ends, and the
 // least indent at which one more "- x" line would be a part of it, or 0.
-func (c *cutter) construct(p *piece, l yamlLine, key string) (end, reach int) {
+func (c *cutter) construct(p *piece, l yamlLine, key string) (end, takesFrom int) {
 	switch {
 	case l.isDash():
 		b := c.block(l)
-		p.kind, p.body = blockPiece, span{l.start, b.end}
+		p.kind = blockPiece
+		p.body = span{l.start, b.end}
 		if value := c.lineFrom(l.at() + 1); b.end == l.end && !startsYAML(value.content) {
-			p.kind, p.body = commandPiece, span{value.at(), l.end}
+			p.kind = commandPiece
+			p.body = span{value.at(), l.end}
 			c.comments = slices.DeleteFunc(c.comments, func(s span) bool { return s.start > l.start }) // bash knows better
 		}
-		return b.end, b.reach()
+		return b.end, b.takesFrom()
 	case key == "tasks":
 		return c.tasksKey(p, l), 0
 	case key != "":
@@ -211,7 +219,8 @@ func (c *cutter) construct(p *piece, l yamlLine, key string) (end, reach int) {
 	case strings.HasPrefix(l.content, "--- "):
 		c.fail(l.start, "text follows ---; move it to the next line")
 	}
-	p.kind, p.body = commandPiece, span{l.at(), l.end}
+	p.kind = commandPiece
+	p.body = span{l.at(), l.end}
 	return l.end, 0
 }
 
@@ -222,12 +231,13 @@ func (c *cutter) tasksKey(p *piece, l yamlLine) (end int) {
 		return c.flowRoot(p, l, value.at())
 	}
 	c.commentAfter(value.start - 1)
-	p.kind, p.frame = framePiece, withoutComments(c.text, span{l.at(), l.end}, c.comments)
+	p.kind = framePiece
+	p.frame = withoutComments(c.text, span{l.at(), l.end}, c.comments)
 	return l.end
 }
 
 // topKey cuts defaults, a key that only holds anchors, or a key that has no place here.
-func (c *cutter) topKey(p *piece, l yamlLine, key string) (end, reach int) {
+func (c *cutter) topKey(p *piece, l yamlLine, key string) (end, takesFrom int) {
 	b := c.block(l)
 	switch {
 	case key == "defaults":
@@ -235,12 +245,14 @@ func (c *cutter) topKey(p *piece, l yamlLine, key string) (end, reach int) {
 		// Its value may be an unindented list, whose items must not run as commands.
 		c.fail(l.start, "%s; a list below it must be indented", misplacedKey(key))
 	case !b.anchored && !isDefaultsTypo(key):
-		p.kind, p.problem = faultyPiece, misplacedKey(key)
+		p.kind = faultyPiece
+		p.problem = misplacedKey(key)
 		p.body = span{l.at(), l.end}
-		return b.end, b.reach()
+		return b.end, b.takesFrom()
 	}
-	p.kind, p.frame = framePiece, withoutComments(c.text, span{l.start, b.end}, c.comments)
-	return b.end, b.reach()
+	p.kind = framePiece
+	p.frame = withoutComments(c.text, span{l.start, b.end}, c.comments)
+	return b.end, b.takesFrom()
 }
 
 // strayOptions joins option lines that are indented too little to the entry
@@ -305,49 +317,4 @@ func withoutComments(text string, s span, comments []span) string {
 	}
 	b.WriteString(text[s.start:s.end])
 	return strings.ReplaceAll(b.String(), "\r\n", "\n")
-}
-
-// A level is an entry that may stand between a deeper one and all that is above.
-type level struct {
-	piece  *piece
-	indent int
-	dash   bool
-	pin    []string // its made-up anchor, once it needs one
-}
-
-// commonIndent is the deepest indent of an ordinary list entry.
-const commonIndent = 2
-
-// keepApart keeps removals from changing what a file with mixed indents means.
-// Take a block scalar, then "- b", then a much deeper "- c": without b, c would
-// be a line of the scalar. So b gets a made-up anchor that c uses, and stays
-// until c has left. The rule does not look at what is above b, since the reader
-// of an append does not see that. Only for the common indent is it exact: the few
-// entries that could swallow such a line define an anchor too, to stay in sight.
-func (c *cutter) keepApart(p *piece, first yamlLine, least, reach int) {
-	dash := first.isDash()
-	for len(c.above) > 0 {
-		top := c.above[len(c.above)-1]
-		if first.indent > 0 && (top.indent < first.indent || top.dash && !dash) {
-			break
-		}
-		c.above = c.above[:len(c.above)-1]
-	}
-	if len(c.above) > 0 && (!dash || first.indent > commonIndent || c.lowReach) {
-		top := c.above[len(c.above)-1]
-		if top.pin == nil {
-			top.pin = []string{fmt.Sprintf("indent %d %t", top.indent, top.dash)}
-			top.piece.defines = append(top.piece.defines, top.pin...)
-		}
-		p.uses = top.pin
-	}
-	if 0 < reach && reach <= commonIndent {
-		c.lowReach = true
-		p.defines = append(p.defines, "low reach")
-	}
-	if p.kind == framePiece {
-		c.above = c.above[:0] // it never leaves, so it keeps them apart for good
-	} else {
-		c.above = append(c.above, &level{piece: p, indent: least, dash: dash})
-	}
 }

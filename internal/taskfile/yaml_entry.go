@@ -69,7 +69,8 @@ func (f *yamlFile) readEntry(p *piece, c *Chunk) *yamlEntry {
 			residue = append(residue, f.text[p.start+len(before):end]...)
 		}
 	}
-	if c.Residue = string(residue); p.midLine && c.Residue == "" {
+	c.Residue = string(residue)
+	if p.midLine && c.Residue == "" {
 		c.Residue = "\n"
 	}
 	switch {
@@ -82,12 +83,14 @@ func (f *yamlFile) readEntry(p *piece, c *Chunk) *yamlEntry {
 	default:
 		e.err = f.readItem(e, p, c)
 	}
-	if e.run = strings.Trim(e.run, yamlBlanks); e.err != nil {
+	e.run = strings.Trim(e.run, yamlBlanks)
+	if e.err != nil {
 		return e
 	}
 	var inner []string
 	e.run, inner = cutBashComments(e.run)
-	switch e.err = e.readDirectives(append(comments, inner...)); {
+	e.err = e.readDirectives(append(comments, inner...))
+	switch {
 	case e.err != nil:
 	case e.run == "":
 		e.err = errors.New("the entry has no command; give it run: COMMAND")
@@ -153,7 +156,8 @@ func foldsBadly(item *yaml.Node, source string) bool {
 
 func (e *yamlEntry) readMapping(n *yaml.Node) error {
 	pairs, err := yamlPairs(n, func(key string) string {
-		if key = strings.ToLower(key); slices.Contains(runKeys, key) {
+		key = strings.ToLower(key)
+		if slices.Contains(runKeys, key) {
 			return "run"
 		}
 		return key
@@ -206,7 +210,8 @@ func (e *yamlEntry) readKey(key string, n *yaml.Node) (err error) {
 	case !single:
 		return fmt.Errorf("%s takes one value, not a list; write it without brackets or dashes", key)
 	case key == "run":
-		e.run, e.hasRun = value, true
+		e.run = value
+		e.hasRun = true
 		if isNull(n) {
 			e.run = ""
 		}

@@ -32,7 +32,8 @@ func gluedKey(s string) string {
 	if rest == "" || isYAMLBlank(rest[0]) || len(key) > len("priority") {
 		return ""
 	}
-	if key = strings.ToLower(key); key == "defaults" || key == "tasks" || slices.Contains(runKeys, key) || isEntryOption(key) {
+	key = strings.ToLower(key)
+	if key == "defaults" || key == "tasks" || slices.Contains(runKeys, key) || isEntryOption(key) {
 		return key
 	}
 	return ""
@@ -106,7 +107,8 @@ func (f *yamlFile) link(n *yaml.Node, level int, c *Chunk) (extent, error) {
 	case n.Kind == yaml.AliasNode:
 		var whole bool
 		n.Alias = f.anchors[n.Value]
-		if size, whole = f.extents[n.Alias]; !whole {
+		size, whole = f.extents[n.Alias]
+		if !whole {
 			return size, fmt.Errorf("*%s is part of itself or of an invalid entry; mend &%[1]s", clip(n.Value))
 		}
 	case n.Anchor != "":
@@ -176,7 +178,8 @@ func holdsAnchor(n *yaml.Node) bool {
 
 // scalarText returns a scalar as it was typed. It also takes "gpus: {n}", which to YAML is a mapping.
 func scalarText(n *yaml.Node) (string, bool) {
-	if n = unalias(n); n.Kind == yaml.MappingNode && len(n.Content) == 2 && isNull(n.Content[1]) && n.Content[1].Value == "" {
+	n = unalias(n)
+	if n.Kind == yaml.MappingNode && len(n.Content) == 2 && isNull(n.Content[1]) && n.Content[1].Value == "" {
 		name := "{" + n.Content[0].Value + "}"
 		return name, n.Style&yaml.FlowStyle != 0 && shell.Placeholder.FindString(name) == name
 	}
@@ -186,7 +189,8 @@ func scalarText(n *yaml.Node) (string, bool) {
 // scalarTexts returns a scalar, or the scalars of a list.
 func scalarTexts(n *yaml.Node) (values []string, ok bool) {
 	items := []*yaml.Node{n}
-	if n = unalias(n); n.Kind == yaml.SequenceNode {
+	n = unalias(n)
+	if n.Kind == yaml.SequenceNode {
 		items = n.Content
 	}
 	for _, item := range items {
@@ -206,7 +210,8 @@ type yamlPair struct {
 
 // yamlPairs lists a mapping's keys, as canon spells them, with << merged in.
 func yamlPairs(n *yaml.Node, canon func(string) string) ([]yamlPair, error) {
-	if n = unalias(n); n.Kind != yaml.MappingNode {
+	n = unalias(n)
+	if n.Kind != yaml.MappingNode {
 		return nil, errors.New("expected key: value pairs; check the dashes and the indent")
 	}
 	var pairs []yamlPair
@@ -222,7 +227,8 @@ func yamlPairs(n *yaml.Node, canon func(string) string) ([]yamlPair, error) {
 		case seen[key]:
 			return nil, fmt.Errorf("%s appears twice; remove one, or start a new entry with a dash", clip(key))
 		default:
-			seen[key], pairs = true, append(pairs, yamlPair{key, value})
+			seen[key] = true
+			pairs = append(pairs, yamlPair{key, value})
 		}
 	}
 	for _, source := range merged {
@@ -232,7 +238,8 @@ func yamlPairs(n *yaml.Node, canon func(string) string) ([]yamlPair, error) {
 		}
 		for _, pair := range more {
 			if !seen[pair.key] {
-				seen[pair.key], pairs = true, append(pairs, pair)
+				seen[pair.key] = true
+				pairs = append(pairs, pair)
 			}
 		}
 	}

@@ -21,8 +21,8 @@ type yamlBlock struct {
 	anchored bool
 }
 
-// reach is the least indent at which a "- x" line is not a new entry, or 0.
-func (b *yamlBlock) reach() int {
+// takesFrom returns the least indent at which a "- x" line would be part of the block and no new entry, or 0 if there is none.
+func (b *yamlBlock) takesFrom() int {
 	switch {
 	case b.list > 0:
 		return b.list
@@ -41,20 +41,20 @@ func (c *cutter) block(first yamlLine) *yamlBlock {
 	}
 	for c.err == nil {
 		l := c.nextLine(b.end)
-		if l.content == "" || l.indent <= b.indent || l.isDash() && (b.reach() == 0 || l.indent < b.reach()) {
+		if l.content == "" || l.indent <= b.indent || l.isDash() && (b.takesFrom() == 0 || l.indent < b.takesFrom()) {
 			break
 		}
 		if b.scalar && b.content == 0 && l.indent > b.parent {
 			b.content = l.indent
 		}
 		for gap := c.lineFrom(b.end); gap.start < l.start; gap = c.lineFrom(gap.end) {
-			if gap.content != "" && (!b.scalar || gap.indent < b.reach()) {
+			if gap.content != "" && (!b.scalar || gap.indent < b.takesFrom()) {
 				c.comment(gap.at())
 			}
 		}
 		b.end = l.end
 		switch {
-		case b.scalar && l.indent >= b.reach():
+		case b.scalar && l.indent >= b.takesFrom():
 		case isYAMLDirective(l.content):
 			c.comment(l.at())
 		case b.plain && l.indent > b.parent:
@@ -68,7 +68,11 @@ func (c *cutter) block(first yamlLine) *yamlBlock {
 
 // scanLine follows the dashes, keys and anchors of a line up to its value.
 func (c *cutter) scanLine(b *yamlBlock, l yamlLine, first bool) {
-	b.plain, b.scalar, b.content, b.pending, b.end = false, false, 0, 0, l.end
+	b.plain = false
+	b.scalar = false
+	b.content = 0
+	b.pending = 0
+	b.end = l.end
 	if !l.isDash() && l.indent <= b.list {
 		b.list = 0
 	}
@@ -82,12 +86,16 @@ func (c *cutter) scanLine(b *yamlBlock, l yamlLine, first bool) {
 			if b.list == 0 && (!first || column > l.indent) {
 				b.list = column
 			}
-			b.parent, n = column, 1
+			b.parent = column
+			n = 1
 		case key != "" && !keyed:
-			b.parent, b.pending, keyed = column, max(column, b.indent+1), true
+			b.parent = column
+			b.pending = max(column, b.indent+1)
+			keyed = true
 		case rest[0] == '&' || rest[0] == '!':
 			b.anchored = b.anchored || rest[0] == '&'
-			if n = strings.IndexAny(rest, yamlBlanks); n < 0 {
+			n = strings.IndexAny(rest, yamlBlanks)
+			if n < 0 {
 				return
 			}
 		case rest[0] == '#':
@@ -159,17 +167,20 @@ func (c *cutter) skipItem(open, i, indent int) (stop, last int) {
 			i++
 			continue
 		case ch == '#' && (!plain || isYAMLBlank(c.text[i-1])):
-			i, plain = c.comment(i), false
+			i = c.comment(i)
+			plain = false
 			continue
 		case ch == ',' || ch == ']' || ch == '}':
 			if depth == 0 {
 				return i, last
 			}
-			if plain = false; ch != ',' {
+			plain = false
+			if ch != ',' {
 				depth--
 			}
 		case ch == '[' || ch == '{':
-			depth, plain = depth+1, false
+			depth = depth + 1
+			plain = false
 		case ch == ':' && (!plain || next < len(c.text) && isYAMLBlank(c.text[next])):
 			plain = false
 		case plain:
@@ -180,7 +191,8 @@ func (c *cutter) skipItem(open, i, indent int) (stop, last int) {
 		default:
 			plain = true
 		}
-		i, last = next, next
+		i = next
+		last = next
 	}
 	c.fail(open, "the %c that opens here is never closed; close it, or put the command in quotes", c.text[open])
 	return len(c.text) - 1, len(c.text) - 1
@@ -199,9 +211,11 @@ func (c *cutter) flowRoot(p *piece, l yamlLine, i int) (end int) {
 		c.cut(head, bracket+1)
 		return c.flowEntries(bracket)
 	}
-	p.kind, p.body.start = flowPiece, l.at()
+	p.kind = flowPiece
+	p.body.start = l.at()
 	if c.text[open] == '[' {
-		p.kind, i = framePiece, cutList(open)
+		p.kind = framePiece
+		i = cutList(open)
 	}
 	for more := c.text[open] == '{'; more && c.err == nil; more = c.text[i] == ',' {
 		i++
@@ -217,7 +231,8 @@ func (c *cutter) flowRoot(p *piece, l yamlLine, i int) (end int) {
 	}
 	c.commentAfter(i)
 	end = c.lineFrom(i).end
-	if p.body.end = end; p.kind == framePiece && c.err == nil {
+	p.body.end = end
+	if p.kind == framePiece && c.err == nil {
 		head.frame += withoutComments(c.text, span{max(c.pos, l.at()), end}, c.comments)
 	}
 	return end
@@ -267,13 +282,15 @@ func (c *cutter) flowEntry(open, start, body int) {
 	// YAML would read "x --ids 1,2" as two commands.
 	glued := c.err == nil && strings.IndexByte(`"'{`, c.text[body]) < 0 && strings.Contains(c.text[body:end], " ")
 	for glued && c.err == nil && c.text[stop] == ',' && stop+1 < len(c.text) && strings.IndexByte(yamlBlanks+"]", c.text[stop+1]) < 0 {
-		p.kind, p.problem = faultyPiece, "a comma within [ ] ends the command; put the command in quotes, or a space after the comma"
+		p.kind = faultyPiece
+		p.problem = "a comma within [ ] ends the command; put the command in quotes, or a space after the comma"
 		stop, end = c.skipItem(open, stop+1, -1)
 	}
 	if c.err != nil {
 		return
 	}
-	if p.body = (span{body, end}); c.text[stop] == ',' {
+	p.body = (span{body, end})
+	if c.text[stop] == ',' {
 		end = stop + 1
 	}
 	comments := c.comments
@@ -286,12 +303,15 @@ func (c *cutter) flowEntry(open, start, body int) {
 	var tail yamlLine
 	if c.text[end] == '#' || c.text[end] == '\n' && alone {
 		tail = c.lineFrom(end)
-		if end, p.midLine = tail.end, !alone; alone {
+		end = tail.end
+		p.midLine = !alone
+		if alone {
 			start = lineStart
 		}
 	}
 	c.cut(&piece{kind: gapPiece}, start)
-	if c.comments = comments; tail.content != "" {
+	c.comments = comments
+	if tail.content != "" {
 		c.comment(tail.start)
 	}
 	c.cut(p, end)

@@ -27,7 +27,8 @@ type Directive struct {
 }
 
 var (
-	gqKeywords  = []string{"each", "setup", "task", "reset"}
+	gqKeywords = []string{"each", "setup", "task", "reset"}
+	// ListOptions are those whose values add up.
 	ListOptions = shell.WordSet("env after device sbatch")
 
 	// With a space after the #, only what looks like options counts, so that prose stays a comment.
@@ -77,7 +78,8 @@ func ReadDirectiveTo(set func(key, value string) error, lines string, loopVariab
 		words, expands, err := splitWords(line, loopVariables)
 		d.fail(err)
 		d.UsesVariables = d.UsesVariables || expands
-		if count += len(words); count > maxOptionItems {
+		count += len(words)
+		if count > maxOptionItems {
 			d.fail(errTooManyItems)
 			break
 		}
@@ -94,6 +96,7 @@ func ReadDirectiveTo(set func(key, value string) error, lines string, loopVariab
 	return d
 }
 
+// ErrResetAlone objects to `#gq reset` beside a command or other words.
 var ErrResetAlone = errors.New("reset needs a line of its own; to leave the set-up out of one task, write setup=no")
 
 func (d *Directive) fail(err error) {

@@ -2,6 +2,7 @@ package task
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"gpuqueue/internal/shell"
@@ -23,20 +24,23 @@ func (r *Reader) Tasks(command string, o *Options, s *Setup) []*Task {
 	known := r.scopeAfter(s)
 	var b *shell.Code
 	if !IsOrdinary(t.Command, known) {
-		if b, t.Problem = CheckCommand(t.Command); t.Problem != "" {
+		b, t.Problem = CheckCommand(t.Command)
+		if t.Problem != "" {
 			return []*Task{t}
 		}
 	}
 	return r.Finish(t, Inspect(b), known)
 }
 
+// TrimCommand returns a command as a task holds it: with LF line ends, and no blanks around it.
 func TrimCommand(command string) string {
 	return strings.Trim(strings.ReplaceAll(command, "\r\n", "\n"), " \t\n")
 }
 
 // CheckCommand parses a command, or says why it can never run.
 func CheckCommand(code string) (b *shell.Code, problem string) {
-	if problem = LineProblem(code); problem != "" {
+	problem = LineProblem(code)
+	if problem != "" {
 		return nil, problem
 	}
 	b, err := shell.Parse(code)
@@ -56,7 +60,7 @@ type Inspection struct {
 	Warnings []string
 }
 
-// Inspect takes nil for an ordinary command.
+// Inspect reads a command. It takes nil for one that IsOrdinary, which was not parsed.
 func Inspect(b *shell.Code) Inspection {
 	if b == nil {
 		return Inspection{}
@@ -74,7 +78,7 @@ func (r *Reader) Finish(t *Task, in Inspection, known *shell.Scope) []*Task {
 		r.memo.functions = functionUses{}
 	}
 	need := in.gpus.need(known, t.Env, r.memo.functions)
-	t.Warnings = append(t.Warnings[:len(t.Warnings):len(t.Warnings)], in.Warnings...)
+	t.Warnings = append(slices.Clip(t.Warnings), in.Warnings...)
 	t.Warnings = append(t.Warnings, need.warnings(t.Options)...)
 	if count := need.count(); t.GPUs < 0 && count >= 0 {
 		t.Options = r.withGPUs(t.Options, count)
@@ -114,7 +118,8 @@ func (r *Reader) withGPUs(o *Options, count int) *Options {
 	if r.memo.given != o || r.memo.counted.GPUs != count {
 		counted := *o
 		counted.GPUs = count
-		r.memo.given, r.memo.counted = o, &counted
+		r.memo.given = o
+		r.memo.counted = &counted
 	}
 	return r.memo.counted
 }

@@ -12,7 +12,8 @@ import (
 // GPU count that was read from the old command. A command that cannot run gives a Problem.
 func WithCommand(t *Task, command string) *Task {
 	edited := *t
-	if command = TrimCommand(command); command == t.Command {
+	command = TrimCommand(command)
+	if command == t.Command {
 		return &edited
 	}
 	edited.Command = command
@@ -35,7 +36,9 @@ func WithCommand(t *Task, command string) *Task {
 		edited.Problem = "the command makes several tasks; append it to the file instead"
 		return &edited
 	}
-	tasks[0].ID, tasks[0].Line, tasks[0].Batch = t.ID, t.Line, t.Batch
+	tasks[0].ID = t.ID
+	tasks[0].Line = t.Line
+	tasks[0].Batch = t.Batch
 	tasks[0].Params = t.Params
 	return tasks[0]
 }

@@ -24,7 +24,8 @@ func braceRange(word string, limit int) (values []string, ok bool, err error) {
 	first, _ := strconv.Atoi(m[2]) // the pattern admits only numbers that fit
 	last, _ := strconv.Atoi(m[3])
 	step, _ := strconv.Atoi(m[4])
-	if step = max(step, 1); last < first {
+	step = max(step, 1)
+	if last < first {
 		step = -step
 	}
 	count := (last-first)/step + 1

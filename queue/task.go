@@ -1,6 +1,10 @@
 package queue
 
-import "gpuqueue/internal/task"
+import (
+	"unsafe"
+
+	"gpuqueue/internal/task"
+)
 
 // The task language lives in internal/task and internal/taskfile. This file
 // exports the part of it that callers need. The types are wrappers and not
@@ -40,29 +44,23 @@ type Launch task.Launch
 // A Program is a task made ready to run.
 type Program task.Program
 
-func wrap(t *task.Task) *Task {
-	return &Task{
-		ID: t.ID, Line: t.Line, Batch: t.Batch, Command: t.Command, Options: (*Options)(t.Options),
-		Problem: t.Problem, Warnings: t.Warnings, Mended: t.Mended, private: task.Hide(t.Details),
-	}
-}
+// wrap returns the same task under its exported type.
+//
+// Go cannot convert between the two, because each embeds its own package's Options.
+// A copy would do, but reading a million tasks then takes a third more memory. So
+// the pointer is converted, which package unsafe allows between types of one layout.
+// A field added to either type must be added to both, and a test checks that.
+func wrap(t *task.Task) *Task { return (*Task)(unsafe.Pointer(t)) }
 
-// wrapAll empties tasks as it goes, so that a million of them are never held twice.
 func wrapAll(tasks []*task.Task) []*Task {
 	wrapped := make([]*Task, len(tasks))
 	for i, t := range tasks {
 		wrapped[i] = wrap(t)
-		tasks[i] = nil
 	}
 	return wrapped
 }
 
-func (t *Task) unwrap() *task.Task {
-	return &task.Task{
-		ID: t.ID, Line: t.Line, Batch: t.Batch, Command: t.Command, Options: (*task.Options)(t.Options),
-		Problem: t.Problem, Warnings: t.Warnings, Mended: t.Mended, Details: *task.DetailsOf(t),
-	}
-}
+func (t *Task) unwrap() *task.Task { return (*task.Task)(unsafe.Pointer(t)) }
 
 // NewOptions returns the options of a task that sets none.
 func NewOptions() *Options { return (*Options)(task.NewOptions()) }
@@ -101,11 +99,4 @@ func (t *Task) WorkDir(base string) string { return task.WorkDir(t.unwrap(), bas
 func (t Task) MarshalJSON() ([]byte, error) { return t.unwrap().MarshalJSON() }
 
 // UnmarshalJSON reads what MarshalJSON wrote. It refuses a newer format.
-func (t *Task) UnmarshalJSON(data []byte) error {
-	var stored task.Task
-	if err := stored.UnmarshalJSON(data); err != nil {
-		return err
-	}
-	*t = *wrap(&stored)
-	return nil
-}
+func (t *Task) UnmarshalJSON(data []byte) error { return t.unwrap().UnmarshalJSON(data) }

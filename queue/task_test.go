@@ -10,36 +10,21 @@ import (
 	"gpuqueue/internal/task"
 )
 
-// filled returns a T with a value in each exported field, so that a field which a wrapper forgets shows.
-func filled[T any](t *testing.T) *T {
-	value := new(T)
-	for field, v := range reflect.ValueOf(value).Elem().Fields() {
-		switch {
-		case !field.IsExported():
-		case v.CanInt():
-			v.SetInt(int64(1 + field.Index[0]))
-		case v.CanUint():
-			v.SetUint(7)
-		case v.Kind() == reflect.Bool:
-			v.SetBool(true)
-		case v.Kind() == reflect.String:
-			v.SetString(field.Name)
-		case v.Kind() == reflect.Pointer:
-			v.Set(reflect.New(field.Type.Elem()))
-		case v.Kind() == reflect.Slice:
-			v.Set(reflect.MakeSlice(field.Type, 1, 1))
-		case v.Kind() != reflect.Func && v.Kind() != reflect.Struct:
-			t.Fatalf("%s is of a kind that this test cannot fill", field.Name)
-		}
+// wrap and unwrap are sound only while this holds.
+func TestTheWrapperHasTheLayoutOfATask(t *testing.T) {
+	outer, inner := reflect.TypeFor[Task](), reflect.TypeFor[task.Task]()
+	if outer.NumField() != inner.NumField() || outer.Size() != inner.Size() {
+		t.Fatal("queue.Task and task.Task differ in their number of fields, or in size")
 	}
-	return value
-}
-
-func TestTheWrapperKeepsEveryField(t *testing.T) {
-	inner := filled[task.Task](t)
-	inner.Details = *filled[task.Details](t)
-	if back := wrap(inner).unwrap(); !reflect.DeepEqual(back, inner) {
-		t.Errorf("%+v came back as %+v", *inner, *back)
+	for i := range outer.NumField() {
+		a, b := outer.Field(i), inner.Field(i)
+		if a.Name == "private" && a.Type.NumField() == 1 {
+			a.Name = "Details"
+			a.Type = a.Type.Field(0).Type
+		}
+		if a.Name != b.Name || a.Offset != b.Offset || a.Type.Kind() != b.Type.Kind() || !a.Type.ConvertibleTo(b.Type) {
+			t.Errorf("field %d is %s %s in queue.Task, and %s %s in task.Task", i, a.Name, a.Type, b.Name, b.Type)
+		}
 	}
 }
 

@@ -11,8 +11,6 @@ import "encoding/json"
 // Private holds a task's Details inside a queue.Task.
 type Private struct{ held Details }
 
-// Hide wraps d for a queue.Task.
-func Hide(d Details) Private { return Private{d} }
 
 func (p *Private) details() *Details { return &p.held }
 

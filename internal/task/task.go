@@ -8,6 +8,8 @@ import (
 
 // A Task is one command of the file, with all that is needed to run it.
 // It can be stored as JSON and run later, when its line has left the file.
+//
+// queue.Task has the same layout, so a new field goes into Details.
 type Task struct {
 	ID    int64 // 0 until a File has read it
 	Line  int   // where its entry starts, from 1

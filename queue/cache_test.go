@@ -93,3 +93,17 @@ func TestCopiesAreMadeAgain(t *testing.T) {
 		q.shows("b\nc\n")
 	})
 }
+
+// Unlike NFS as it is usually mounted, this mount does not ask for a file's size when it is opened.
+func TestAnAppendFromAnotherHostIsSeen(t *testing.T) {
+	here, there := onTwoHosts(t, "a\n")
+	here.restart()
+	for _, name := range []string{"b", "c"} {
+		here.read()
+		there.append(name + "\n")
+		here.read()
+		if got := here.commands(); got[len(got)-1] != name {
+			t.Fatalf("waiting: %q", got)
+		}
+	}
+}

@@ -119,6 +119,9 @@ func (f *File) adopt(now time.Time) error {
 			return err
 		}
 	}
+	if f.Network && s.info != nil && !unchanged(s.info, info) {
+		nfs.Refresh(f.copyPath(s.Name)) // it is read under this name, whose size may be cached apart
+	}
 	f.orphan = progress{}
 	f.setCurrent(s, now)
 	return nil

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,12 +17,34 @@ import (
 // takeEarly adds those entries once the save has waited longer than a still one
 // would. They are then committed, and commands show them.
 func (f *File) takeEarly(v *sight, now time.Time) error {
+	if f.head.Keep || f.head.carried(v.data) == 0 || f.hadOneWriter(v) {
+		return nil
+	}
 	v.unmerged = v.data
 	if now.Sub(v.savedAt) < stillFor || v.takenUpTo == len(v.data) {
 		return nil
 	}
 	v.takenUpTo = len(v.data)
 	return f.takeEnd(v.source, v.data, false)
+}
+
+// takeEarlyInLine does the same for a save at the path that waits for an older
+// save, first. waiting are the sights behind that, the newest first. An append to
+// one of them must be read there before the save is, which may repeat it.
+func (f *File) takeEarlyInLine(waiting []*sight, first *sight, now time.Time) error {
+	appended := slices.ContainsFunc(waiting, func(v *sight) bool { return !v.saved && len(v.data) > 0 })
+	if len(waiting) == 0 || appended || !first.saved {
+		return nil
+	}
+	v := waiting[0]
+	if v.source != f.current || !v.saved {
+		return nil
+	}
+	if err := f.takeOverwritten(v); err != nil {
+		return err
+	}
+	v.noticeSave(now)
+	return f.takeEarly(v, now)
 }
 
 // takeOverwritten adds them from memory, if the next save has come first.

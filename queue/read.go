@@ -153,13 +153,18 @@ func (f *File) readSources(now time.Time) error {
 			}
 		}
 	}
-	for _, v := range slices.Backward(sights) {
+	for i, v := range slices.Backward(sights) {
 		if err := f.take(v, now); err != nil {
 			return err
-		} else if f.goesFirst(v, now) {
-			f.saving = f.saving || slices.ContainsFunc(saves, func(save *sight) bool { return save.saved && save != v })
-			break
 		}
+		if !f.goesFirst(v, now) {
+			continue
+		}
+		f.saving = f.saving || slices.ContainsFunc(saves, func(save *sight) bool { return save.saved && save != v })
+		if err := f.takeEarlyInLine(sights[:i], v, now); err != nil {
+			return err
+		}
+		break
 	}
 	if f.current != nil && f.problem == nil {
 		f.problem = f.current.broken

@@ -11,11 +11,17 @@ import (
 	"gpuqueue/internal/taskfile"
 )
 
+// noticeSave records when a save was first seen, and what it held then.
+func (v *sight) noticeSave(now time.Time) {
+	if v.savedAt.IsZero() || v.saveSeen.Read == 0 && len(v.data) > 0 || !v.saveSeen.leads(v.data) {
+		v.saveSeen = progressOf(v.data)
+		v.savedAt = now
+	}
+}
+
 // ready reports whether a save has come to rest.
 func (f *File) ready(v *sight, stamped bool, now time.Time) bool {
-	if v.savedAt.IsZero() || v.saveSeen.Read == 0 && len(v.data) > 0 || !v.saveSeen.leads(v.data) {
-		v.saveSeen, v.savedAt = progressOf(v.data), now
-	}
+	v.noticeSave(now)
 	waited := now.Sub(v.savedAt)
 	whole := bytes.HasSuffix(v.data, []byte("\n")) || isUTF16(v.data)
 	switch {
@@ -35,13 +41,9 @@ func (f *File) takeSave(v *sight, now time.Time) error {
 		return err
 	}
 	stamped := f.head.carried(v.data) != 0
-	oneWriter := f.hadOneWriter(v)
 	if !f.ready(v, stamped, now) {
 		f.saving = true
 		f.readAgain(now.Add(pollSoon))
-		if !stamped || oneWriter || f.head.Keep {
-			return nil
-		}
 		return f.takeEarly(v, now)
 	}
 	v.unmerged = nil
@@ -74,7 +76,7 @@ func (f *File) takeSave(v *sight, now time.Time) error {
 	} else if err != nil {
 		return err
 	}
-	s.oneWriter = oneWriter
+	s.oneWriter = f.hadOneWriter(v)
 	s.endTaken = v.EndTaken
 	v.EndTaken = false
 	v.progress = progressOf(data)

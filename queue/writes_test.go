@@ -2,6 +2,7 @@ package queue
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -113,5 +114,26 @@ func TestAppendsThatKeepASaveFromRestingAreCommitted(t *testing.T) {
 			q.saveInPlace(buffer + "typed\n")
 			q.wants("b", "typed", "again", "again", "again")
 		})
+	}
+}
+
+func TestAppendsAreRescuedWhileAnOlderSaveCannotRest(t *testing.T) {
+	q := newQueue(t, "q.txt", "a\nb\n")
+	q.network = true
+	q.restart()
+	buffer := strings.Replace(q.text(), "a\n", "", 1)
+	q.saveByRename(buffer)
+	writer := q.writer(q.path, os.O_APPEND)
+	defer writer.Close()
+	q.read()
+	q.saveByRename(buffer)
+	q.write(writer, "held\n")
+	q.append("appended\n")
+	q.read()
+
+	q.saveInPlace(buffer + "typed\n")
+	q.settle()
+	if got := slices.Sorted(slices.Values(q.commands())); !slices.Equal(got, []string{"appended", "b", "held", "typed"}) {
+		t.Errorf("waiting: %q", got)
 	}
 }

@@ -104,7 +104,7 @@ def login_shells(g: Guest, score: Score) -> None:
         g.root(f"usermod --shell /usr/bin/{shell} researcher")
         script = f"""echo 'x=(a b); echo ${{x[0]}} #gq name={shell}' >> {shell}.txt
                      gpuqueue add --file {shell}.txt --name add 'echo {{gpu}}'
-                     gpuqueue --file {shell}.txt --exit-when-empty
+                     gpuqueue --file {shell}.txt --simulate 1 --exit-when-empty
                      """
         g.run("ssh localhost", input=script)
         for name, wanted, what in ((shell, "a", "tasks are still bash"), ("add", "0", "add works")):

@@ -151,8 +151,8 @@ def first_commands(s: Site) -> None:
     s.runners[s.a] = s.a.spawn("gpuqueue --file tasks.yaml --max-per-user 2 --simulate 4", "/tmp/log")
     s.await_run(s.tag + "seed1")
     on_b("wait --file tasks.yaml")
-    seeds = [f"{s.tag}seed{n}" for n in (1, 2, 3)]
-    s.expect("each task of the YAML file ran once", tally(seeds, s.ran()) == ([], []), s.ran())
+    seeds = sorted(name.removeprefix(s.tag) for name in s.ran() if "seed" in name)
+    s.expect("each task of the YAML file ran once", seeds == ["seed1", "seed2", "seed3"], seeds)
     s.expect_health()
 
 

@@ -145,6 +145,11 @@ func TestSoakRunnersShareGPUs(t *testing.T) {
 // drainAtLength is drain for a queue that may take minutes, as long as it moves.
 func drainAtLength(u user, args ...string) {
 	runner := u.start(append(args, "--exit-when-empty")...)
+	awaitAtLength(u, runner)
+	runner.exits(0)
+}
+
+func awaitAtLength(u user, runner *process) {
 	for !runner.over() {
 		said := len(runner.stderr.String())
 		u.Until("the runner to get on", func() bool {
@@ -152,7 +157,6 @@ func drainAtLength(u user, args ...string) {
 			return runner.over() || len(runner.stderr.String()) > said
 		})
 	}
-	runner.exits(0)
 }
 
 // judgeSoak holds the tasks' own records against the lines that were written.

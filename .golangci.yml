@@ -21,7 +21,7 @@ linters:
         leaves:
           files: ["**/gpustate/*.go", "**/proc/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/aside, gpuqueue/internal/gpurule, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/crash]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/claimfile, gpuqueue/internal/gpurule, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/wake, gpuqueue/internal/crash]
           deny:
             - pkg: gpuqueue/
               desc: gpustate and proc import neither each other nor what is above them

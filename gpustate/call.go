@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// A call is a question that may never be answered. It cannot be cancelled, so
-// its owner keeps it, and asks no second one until it has finished.
+// A call is a function that runs on a goroutine of its own and may never return.
+// It cannot be cancelled, so its owner starts no second one until it has finished.
 type call[T any] struct {
 	began  time.Time
 	done   chan struct{}

@@ -33,18 +33,21 @@ func newChoice(c Config, gpus []identity) (choice, error) {
 		ch.pin(id)
 	}
 	var err error
-	if ch.only, err = readEntries("--only", c.Only, gpus); err != nil {
+	ch.only, err = readEntries("--only", c.Only, gpus)
+	if err != nil {
 		return ch, err
 	}
 	if len(ch.only) > 0 {
 		ch.onlyFrom = "--only"
 	} else if c.Visible != nil {
-		ch.only, ch.onlyFrom = readVisible(*c.Visible, gpus), "CUDA_VISIBLE_DEVICES"
+		ch.only = readVisible(*c.Visible, gpus)
+		ch.onlyFrom = "CUDA_VISIBLE_DEVICES"
 	}
 	ch.exclude, err = readEntries("--exclude", c.Exclude, gpus)
 	return ch, err
 }
 
+// pin gives a GPU the index that its card had when it was first seen.
 func (ch choice) pin(id identity) identity {
 	if first, ok := ch.firstIndex[id.card]; ok {
 		id.index = first
@@ -80,8 +83,9 @@ func named(entry string, gpus []identity) []string {
 		}
 	}
 	// A UUID that matches nothing may be that of a card that does not answer.
-	if names == nil && (gpurule.StartsWith(entry, "GPU-") || gpurule.StartsWith(entry, "MIG-")) &&
-		slices.ContainsFunc(gpus, func(id identity) bool { return id.card == "" }) {
+	isUUID := gpurule.StartsWith(entry, "GPU-") || gpurule.StartsWith(entry, "MIG-")
+	someUnread := slices.ContainsFunc(gpus, func(id identity) bool { return id.card == "" })
+	if names == nil && isUUID && someUnread {
 		return []string{entry}
 	}
 	return slices.Compact(names)
@@ -116,7 +120,8 @@ func readVisible(value string, gpus []identity) []string {
 		if slices.Contains(seen, names[0]) {
 			return nil
 		}
-		entries, seen = append(entries, entry), append(seen, names[0])
+		entries = append(entries, entry)
+		seen = append(seen, names[0])
 	}
 	return entries
 }

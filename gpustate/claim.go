@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"gpuqueue/internal/aside"
+	"gpuqueue/internal/claimfile"
 	"gpuqueue/internal/text"
 )
 
@@ -46,18 +47,19 @@ type Hold struct {
 // Release ends the claim.
 func (h *Hold) Release() {
 	// Markers go first: once the claim has gone, they may be the next task's.
+	files := h.Files
 	for _, path := range h.Markers {
-		files := h.Files
 		_ = aside.Run(path, func() { // one that stays is swept later
-			if slices.ContainsFunc(files, func(f *os.File) bool { return standsFor(path, f.Name()) }) {
-				_ = os.Remove(path)
+			for _, f := range files {
+				claimfile.RemoveMarker(path, markerContent(f.Name()))
 			}
 		})
 	}
 	for _, f := range h.Files {
-		withdraw(f)
+		claimfile.Withdraw(f)
 	}
-	h.Files, h.Markers = nil, nil
+	h.Files = nil
+	h.Markers = nil
 }
 
 // A record is the content of a claim or a place in line.
@@ -166,21 +168,21 @@ func (m *Machine) post(r Request) (*Hold, error) {
 	return h, nil
 }
 
-// contest weighs a request against every claim but those of h.
+// contest returns ErrConflict if any claim but those of h stands in the way of the request.
 func (m *Machine) contest(r Request, h *Hold) error {
-	b, err := m.dir.scan()
+	posted, err := m.dir.scan()
 	if err != nil {
 		return err
 	}
-	b.claims = slices.DeleteFunc(b.claims, func(c claim) bool {
+	posted.claims = slices.DeleteFunc(posted.claims, func(c claim) bool {
 		return slices.ContainsFunc(h.Files, func(f *os.File) bool { return f.Name() == m.dir.join(c.name) })
 	})
 	for _, uuid := range r.UUIDs {
-		if rivals := b.on(uuid); !fits(r, m.latest[uuid], rivals) {
+		if rivals := posted.on(uuid); !fits(r, m.latest[uuid], rivals) {
 			return fmt.Errorf("%w: %s has claimed GPU %d", ErrConflict, rivals[0].User, m.latest[uuid].Index)
 		}
 	}
-	if overCap(r, b.claims, m.working, m.dir.token) {
+	if overCap(r, posted.claims, m.working, m.dir.token) {
 		return fmt.Errorf("%w: it would pass --max-per-user %d", ErrConflict, r.MaxPerUser)
 	}
 	return nil
@@ -194,11 +196,15 @@ func fits(r Request, g GPU, rivals []claim) bool {
 	if !r.Shared || g.Exclusive || !joinable(rivals) {
 		return false
 	}
-	room, declared := g.Usable-r.VRAM, r.VRAM > 0 && g.Usable > 0
+	room := g.Usable - r.VRAM
+	declared := r.VRAM > 0 && g.Usable > 0
 	for _, c := range rivals {
-		room, declared = max(room, -1)-c.VRAM, declared && c.VRAM > 0
+		room = max(room, -1) - c.VRAM
+		declared = declared && c.VRAM > 0
 	}
-	return (room >= 0 || g.Usable == 0) && (declared || len(rivals) < r.PerGPU)
+	memoryFits := room >= 0 || g.Usable == 0
+	countFits := declared || len(rivals) < r.PerGPU
+	return memoryFits && countFits
 }
 
 // overCap reports whether a request adds a GPU and leaves the user with too many.
@@ -235,6 +241,6 @@ func (m *Machine) complete(r Request, h *Hold) (*Hold, error) {
 	for i, uuid := range r.UUIDs {
 		m.dir.stamp(uuid, h.Files[i])
 	}
-	h.rests(m, r.UUIDs)
+	h.noteBases(m, r.UUIDs)
 	return h, nil
 }

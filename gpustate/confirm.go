@@ -45,27 +45,28 @@ func (m *Machine) reread(h *Hold, asked time.Time) (free, known bool) {
 	if m.closed {
 		return false, true
 	}
-	unread := func(c *slot) bool {
-		return c.at.Before(asked) && slices.ContainsFunc(h.bases, func(b basis) bool { return m.sensor.slots[b.Index] == c })
+	unread := func(c *cardState) bool {
+		return c.at.Before(asked) && slices.ContainsFunc(h.bases, func(b basis) bool { return m.sensor.cards[b.Index] == c })
 	}
 	m.sensor.read(glanceWait, false, unread)
-	if slices.ContainsFunc(m.sensor.slots, unread) {
+	if slices.ContainsFunc(m.sensor.cards, unread) {
 		return false, false
 	}
 
-	// Under the claim, a process of this user's or of nobody's would pass for the task, which has not begun.
-	b, err := m.dir.scan()
-	b.claims = slices.DeleteFunc(b.claims, func(c claim) bool { return slices.Contains(h.paths, m.dir.join(c.name)) })
-	l := m.newLook(b, err, glanceWait)
+	// The hold's own claims are left out. The task has not begun, and with them a
+	// process of this user's, or of an unknown user's, would be taken for it.
+	posted, err := m.dir.scan()
+	posted.claims = slices.DeleteFunc(posted.claims, func(c claim) bool { return slices.Contains(h.paths, m.dir.join(c.name)) })
+	facts := m.gatherFacts(posted, err, glanceWait)
 	for _, before := range h.bases {
-		c := m.sensor.slots[before.Index]
+		c := m.sensor.cards[before.Index]
 		i := slices.IndexFunc(c.gpus, func(r reading) bool { return r.uuid == before.UUID })
 		if i < 0 {
 			return false, true
 		}
 		fresh := *c
-		fresh.current = true // another look may have collected the answer
-		now, _, _ := m.describe(l, identity{before.Index, before.UUID, c.uuid}, &fresh, c.gpus[i])
+		fresh.current = true // another survey may have collected the answer
+		now, _, _ := m.judgeGPU(facts, identity{before.Index, before.UUID, c.uuid}, &fresh, c.gpus[i])
 		if !asFree(before.GPU, now) {
 			return false, true
 		}
@@ -82,8 +83,8 @@ func asFree(before, now GPU) bool {
 	return before.State != Quiet && now.State <= Occupied && now.Outside < before.Outside+smallMemory
 }
 
-// rests notes what a claim that has won was made on.
-func (h *Hold) rests(m *Machine, uuids []string) {
+// noteBases keeps the readings on which a claim was won, for Confirm.
+func (h *Hold) noteBases(m *Machine, uuids []string) {
 	h.machine = m
 	for i, uuid := range uuids {
 		h.bases = append(h.bases, basis{m.latest[uuid], m.readAt[uuid]})

@@ -39,7 +39,9 @@ var errDockerSlow = errors.New("docker has yet to answer")
 func (c *containers) read(late func(), patience time.Duration) ([]grant, error) {
 	collect := func() {
 		if c.call != nil && !c.call.running() {
-			c.latest, c.at, c.call = c.call.value, c.call.ended, nil
+			c.latest = c.call.value
+			c.at = c.call.ended
+			c.call = nil
 		}
 	}
 	collect()

@@ -50,11 +50,11 @@ func newRules(c Config) (rules, error) {
 	return r, nil
 }
 
-// evidence is all that one look found out about one GPU.
+// evidence is all that one survey found out about one GPU.
 type evidence struct {
 	reading
 	now, at time.Time // at is when it was read
-	old     bool      // it was read in an earlier look
+	old     bool      // it was read in an earlier survey
 	claims  []claim   // on this GPU
 	all     []claim   // on any GPU
 	endings []ending  // from the lock directory
@@ -66,11 +66,11 @@ type ending struct {
 	at  time.Time
 }
 
-// history is what earlier looks at a GPU left for later ones.
+// history is what earlier surveys of a GPU left for later ones.
 type history struct {
-	looked    time.Time
-	owners    []int     // whose claims the last look saw
-	endings   []ending  // that looks have seen
+	surveyed  time.Time
+	owners    []int     // whose claims the last survey saw
+	endings   []ending  // that surveys have seen
 	emptyAt   time.Time // when it last had no claim and no work
 	workAt    time.Time // when it last had outside work
 	strangers []int     // processes that belonged to no claim, and so cannot belong to a later one
@@ -105,7 +105,9 @@ func (r rules) judge(e evidence, h history) (GPU, history, bool) {
 	outside := whole
 	if len(e.claims) > 0 || leaving != nil {
 		unlisted = min(unlisted, h.unlisted)
-		outside.processes, outside.used, outside.load = strangers, memoryOf(strangers)+unlisted, -1
+		outside.processes = strangers
+		outside.used = memoryOf(strangers) + unlisted
+		outside.load = -1
 	}
 	work := r.work(outside)
 	left := work == "" && len(e.claims) == 0 && r.work(whole) != ""
@@ -115,13 +117,17 @@ func (r rules) judge(e evidence, h history) (GPU, history, bool) {
 
 	switch settles := h.workAt.Add(r.settle).Sub(e.now); {
 	case e.forbids != "":
-		g.State, g.Reason = Unavailable, e.forbids
+		g.State = Unavailable
+		g.Reason = e.forbids
 	case work != "":
-		g.State, g.Reason = Occupied, work
+		g.State = Occupied
+		g.Reason = work
 	case left:
-		g.State, g.Reason = Occupied, "still held by a task that has just ended"
+		g.State = Occupied
+		g.Reason = "still held by a task that has just ended"
 	case settles > 0:
-		g.State, g.Settles = Settling, settles
+		g.State = Settling
+		g.Settles = settles
 		g.Reason = "settling for " + text.Duration((settles + time.Second - 1).Truncate(time.Second))
 	default:
 		h.peaks = nil
@@ -172,7 +178,8 @@ func (r rules) work(u reading) string {
 func (r rules) attribute(g *GPU, e evidence, h history, leaving []int) (strangers []process, unlisted int64) {
 	var owners []int
 	for _, c := range e.claims {
-		g.Claims, owners = append(g.Claims, c.Claim), append(owners, c.uid)
+		g.Claims = append(g.Claims, c.Claim)
+		owners = append(owners, c.uid)
 	}
 	for _, p := range e.processes {
 		runs := func(c claim) bool { return c.Mine && p.Queue != "" && c.Queue == p.Queue && c.Task == p.Task }
@@ -190,7 +197,8 @@ func (r rules) attribute(g *GPU, e evidence, h history, leaving []int) (stranger
 			strangers = append(strangers, p)
 		}
 		if !tagged {
-			p.Queue, p.Task = "", 0
+			p.Queue = ""
+			p.Task = 0
 		}
 		g.Processes = append(g.Processes, p.Process)
 	}
@@ -204,7 +212,8 @@ func (r rules) attribute(g *GPU, e evidence, h history, leaving []int) (stranger
 // mayBelong reports whether p could be part of a task of one of these users.
 func (r rules) mayBelong(p process, owners []int) bool {
 	return slices.ContainsFunc(owners, func(uid int) bool {
-		return p.uid == uid || p.uid == nobody || uid == r.accounts[0] && r.owns(p)
+		otherAccountOfMine := uid == r.accounts[0] && r.owns(p)
+		return p.uid == uid || p.uid == nobody || otherAccountOfMine
 	})
 }
 
@@ -227,8 +236,8 @@ func (r rules) peak(e evidence, outside reading, before []peak) (int64, []peak) 
 	return peaks[0].bytes, peaks
 }
 
-// noteClaims records the ends of claims that the last look saw. After a long
-// gap between looks, they may have ended at any time, and so are left to the lock directory.
+// noteClaims records the ends of claims that the last survey saw. After a long gap
+// between surveys they may have ended at any time, so only the stamps in the lock directory count.
 func (h history) noteClaims(e evidence) history {
 	var owners []int
 	for _, c := range e.claims {
@@ -236,11 +245,12 @@ func (h history) noteClaims(e evidence) history {
 	}
 	h.endings = slices.DeleteFunc(slices.Clone(h.endings), func(x ending) bool { return e.now.Sub(x.at) > memoryLasts })
 	for _, uid := range h.owners {
-		if !slices.Contains(owners, uid) && e.now.Sub(h.looked) < memoryLasts/2 {
+		if !slices.Contains(owners, uid) && e.now.Sub(h.surveyed) < memoryLasts/2 {
 			h.endings = append(slices.DeleteFunc(h.endings, func(x ending) bool { return x.uid == uid }), ending{uid, e.now})
 		}
 	}
-	h.looked, h.owners = e.now, owners
+	h.surveyed = e.now
+	h.owners = owners
 	return h
 }
 
@@ -258,7 +268,8 @@ func (h history) lastEnding(e evidence) (last time.Time, leaving []int) {
 }
 
 func (h history) noteUse(e evidence, outside reading, unlisted int64, work, left bool) history {
-	h.unlisted, h.strangers = unlisted, nil
+	h.unlisted = unlisted
+	h.strangers = nil
 	for _, p := range outside.processes {
 		h.strangers = append(h.strangers, p.PID)
 	}

@@ -66,7 +66,9 @@ func TestHistory(t *testing.T) {
 		ended float64 // when the lock directory says that a colleague's claim ended, if not 0
 		want  string
 	}
-	theirs, hostPID, empty := use(0, 1, proc(7, colleague, 9000)), use(0, 1, proc(7, nobody, 9000)), use(0, 0)
+	theirs := use(0, 1, proc(7, colleague, 9000))
+	hostPID := use(0, 1, proc(7, nobody, 9000))
+	empty := use(0, 0)
 	for name, steps := range map[string][]step{
 		"outside work settles":        {{0, theirs, 0, 0, "occupied"}, {1, empty, 0, 0, "settling"}, {60, empty, 0, 0, "idle"}},
 		"work seen long ago does not": {{0, theirs, 0, 0, "occupied"}, {3600, empty, 0, 0, "idle"}},

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"gpuqueue/internal/claimfile"
 	"gpuqueue/internal/text"
 
 	"golang.org/x/sys/unix"
@@ -43,16 +44,8 @@ type line struct {
 	watch  int
 }
 
-// Wait posts or renews the caller's place in line, from w's Foreground, Since,
-// Need and UUIDs. A place lapses after five seconds without a call. Nil leaves the line.
-func (m *Machine) Wait(w *Waiter) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	l := &m.line
-	if w == nil || m.closed {
-		l.leave()
-		return
-	}
+// post posts or renews the place. While it stands, signal hears when another claim or place goes.
+func (l *line) post(w *Waiter, dir *lockDir, signal func()) {
 	same := w.Foreground == l.posted.Foreground && w.Need == l.posted.Need &&
 		w.Since.Equal(l.posted.Since) && slices.Equal(w.UUIDs, l.posted.UUIDs)
 	if l.file != nil && same && time.Since(l.renewed) < renewAfter {
@@ -69,13 +62,14 @@ func (m *Machine) Wait(w *Waiter) {
 	}
 	l.leave()
 	// Without a place the caller only loses its turn; Claim reports what is wrong with the directory.
-	if l.file, err = m.dir.post("", placeSuffix, content); err == nil {
+	l.file, err = dir.post("", placeSuffix, content)
+	if err == nil {
 		l.size = len(content)
-		l.listen(m.dir, m.signal)
+		l.listen(dir, signal)
 	}
 }
 
-// rewrite pads where it could truncate, so that no reader finds the file empty.
+// rewrite overwrites the place. It pads the content and never truncates, so that no reader finds the file empty.
 func (l *line) rewrite(content []byte) bool {
 	var st unix.Stat_t
 	if unix.Fstat(int(l.file.Fd()), &st) != nil || st.Nlink == 0 {
@@ -93,7 +87,7 @@ func (l *line) leave() {
 	if l.events != nil {
 		_, _ = unix.InotifyRmWatch(l.fd, uint32(l.watch)) // it may have gone with its directory
 	}
-	withdraw(l.file)
+	claimfile.Withdraw(l.file)
 	l.file = nil
 }
 
@@ -112,7 +106,8 @@ func (l *line) listen(d *lockDir, signal func()) {
 		if err != nil {
 			return
 		}
-		l.fd, l.events = fd, os.NewFile(uintptr(fd), "inotify")
+		l.fd = fd
+		l.events = os.NewFile(uintptr(fd), "inotify")
 		go relay(l.events, d.token, signal)
 	}
 	// A killed holder deletes nothing, but its file is closed.

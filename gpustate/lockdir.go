@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"gpuqueue/internal/claimfile"
 )
 
 const (
@@ -34,15 +36,15 @@ type lockDir struct {
 	posted int
 }
 
-// A board is the lock directory at one moment.
-type board struct {
+// A listing is the lock directory at one moment.
+type listing struct {
 	claims []claim
 	places []place  // everyone's but this Machine's
 	stamps []string // the names of the .last files
 }
 
-func (b board) on(uuid string) (claims []claim) {
-	for _, c := range b.claims {
+func (posted listing) on(uuid string) (claims []claim) {
+	for _, c := range posted.claims {
 		if c.uuid == uuid {
 			claims = append(claims, c)
 		}
@@ -114,17 +116,10 @@ func (d *lockDir) post(prefix, suffix string, content []byte) (*os.File, error) 
 		err = f.Chmod(0o644)
 	}
 	if err != nil {
-		withdraw(f)
+		claimfile.Withdraw(f)
 		return nil, d.unusable(err)
 	}
 	return f, nil
-}
-
-// withdraw ends a posting, whoever else has its file open. Either of the first two steps is enough.
-func withdraw(f *os.File) {
-	_ = unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
-	_ = os.Remove(f.Name())
-	f.Close()
 }
 
 // A posting is a file that anyone may have made.
@@ -140,7 +135,8 @@ func inspect(path string) (*posting, error) {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if slices.Contains([]error{unix.ENOENT, unix.EACCES, unix.EPERM, unix.ELOOP, unix.ENXIO, unix.EAGAIN}, err) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(fd)
@@ -164,7 +160,7 @@ func inspect(path string) (*posting, error) {
 }
 
 // scan reads the directory, and removes this user's dead files on the way.
-func (d *lockDir) scan() (b board, err error) {
+func (d *lockDir) scan() (posted listing, err error) {
 	entries, err := os.ReadDir(d.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = d.create(); err == nil {
@@ -172,26 +168,28 @@ func (d *lockDir) scan() (b board, err error) {
 		}
 	}
 	if err != nil {
-		return b, d.unusable(err)
+		return posted, d.unusable(err)
 	}
 	for _, entry := range entries {
-		name, kind := entry.Name(), filepath.Ext(entry.Name())
+		name := entry.Name()
+		kind := filepath.Ext(entry.Name())
 		switch {
 		case !entry.Type().IsRegular():
 		case kind == stampSuffix:
-			b.stamps = append(b.stamps, name)
+			posted.stamps = append(posted.stamps, name)
 		case kind == claimSuffix, kind == placeSuffix && !strings.HasPrefix(name, d.token):
 			p, err := inspect(d.join(name))
 			if err != nil {
-				return b, d.unusable(err)
+				return posted, d.unusable(err)
 			}
-			d.take(&b, name, p)
+			d.addPosting(&posted, name, p)
 		}
 	}
-	return b, nil
+	return posted, nil
 }
 
-func (d *lockDir) take(b *board, name string, p *posting) {
+// addPosting adds a live claim or place to the listing, and sweeps a dead one.
+func (d *lockDir) addPosting(posted *listing, name string, p *posting) {
 	switch {
 	case p == nil:
 	case !p.locked:
@@ -199,11 +197,11 @@ func (d *lockDir) take(b *board, name string, p *posting) {
 	case len(p.content) == 0: // its poster has yet to look for rivals
 	case strings.HasSuffix(name, claimSuffix):
 		if c, ok := readClaim(name, p, d.uid); ok {
-			b.claims = append(b.claims, c)
+			posted.claims = append(posted.claims, c)
 		}
 	default:
 		if w, ok := readPlace(p, d.uid); ok {
-			b.places = append(b.places, w)
+			posted.places = append(posted.places, w)
 		}
 	}
 }
@@ -223,16 +221,19 @@ func (d *lockDir) sweep(name string, p *posting) {
 // fileName is a UUID as it starts a file's name. Early MIG UUIDs have slashes.
 func fileName(uuid string) string { return strings.ReplaceAll(url.PathEscape(uuid), ".", "%2E") + "." }
 
-// stamp gives a claim its second name. Without one, only those who saw the claim know that it ended.
+// stamp gives a claim a second name, a hard link that outlasts it. Removing the claim
+// lowers the link count to one and sets the change time, so the stamp tells when the claim
+// ended. If the link cannot be made, only those who saw the claim know that it ended.
 func (d *lockDir) stamp(uuid string, claim *os.File) {
 	path := d.join(fileName(uuid) + strconv.Itoa(d.uid) + stampSuffix)
 	_ = unix.Unlink(path)
 	_ = unix.Link(claim.Name(), path)
 }
 
-func (d *lockDir) endings(b board, uuid string) (all []ending) {
+// endings reads from the stamps when each user's last claim on a GPU ended.
+func (d *lockDir) endings(posted listing, uuid string) (all []ending) {
 	prefix := fileName(uuid)
-	for _, name := range b.stamps {
+	for _, name := range posted.stamps {
 		var st unix.Stat_t
 		if strings.HasPrefix(name, prefix) && unix.Lstat(d.join(name), &st) == nil && st.Nlink == 1 {
 			all = append(all, ending{int(st.Uid), time.Unix(st.Ctim.Unix())})
@@ -242,11 +243,14 @@ func (d *lockDir) endings(b board, uuid string) (all []ending) {
 }
 
 // sweepStamps removes this user's stamps that no longer tell anything.
-func (d *lockDir) sweepStamps(b board) {
-	for _, name := range b.stamps {
+func (d *lockDir) sweepStamps(posted listing) {
+	for _, name := range posted.stamps {
 		var st unix.Stat_t
-		if strings.HasSuffix(name, "."+strconv.Itoa(d.uid)+stampSuffix) && unix.Lstat(d.join(name), &st) == nil &&
-			int(st.Uid) == d.uid && st.Nlink == 1 && time.Since(time.Unix(st.Ctim.Unix())) > memoryLasts {
+		if !strings.HasSuffix(name, "."+strconv.Itoa(d.uid)+stampSuffix) || unix.Lstat(d.join(name), &st) != nil {
+			continue
+		}
+		endedLongAgo := st.Nlink == 1 && time.Since(time.Unix(st.Ctim.Unix())) > memoryLasts
+		if int(st.Uid) == d.uid && endedLongAgo {
 			_ = unix.Unlink(d.join(name))
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"gpuqueue/internal/wake"
 )
 
 // Config says where claims meet and what counts as idle. No field has a default.
@@ -60,7 +62,8 @@ func Open(c Config) (*Machine, error) {
 		return nil, fmt.Errorf("--simulate %d: give a number of GPUs from 1 to %d", c.Simulate, maxGPUs)
 	}
 	var err error
-	if m.rules, err = newRules(c); err != nil {
+	m.rules, err = newRules(c)
+	if err != nil {
 		return nil, err
 	}
 	if err := checkLockFiles(c.LockFiles); err != nil {
@@ -68,7 +71,8 @@ func Open(c Config) (*Machine, error) {
 	}
 	var d driver = &nvmlDriver{}
 	if c.Simulate > 0 {
-		d, c.Visible = simulated(c.Simulate), nil
+		d = simulated(c.Simulate)
+		c.Visible = nil
 	}
 	m.sensor = newSensor(d, m.signal)
 	if err := m.connect(c); err != nil {
@@ -77,7 +81,7 @@ func Open(c Config) (*Machine, error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.rest = time.AfterFunc(restAfter, m.letGo)
+	m.rest = time.AfterFunc(restAfter, m.closeSession)
 	return m, nil
 }
 
@@ -85,10 +89,12 @@ func (m *Machine) connect(c Config) (err error) {
 	if err := m.sensor.first(); err != nil {
 		return fmt.Errorf("%w; to try gpuqueue without a GPU, pass --simulate 2", err)
 	}
-	if m.choice, err = newChoice(c, m.sensor.identities()); err != nil {
+	m.choice, err = newChoice(c, m.sensor.identities())
+	if err != nil {
 		return err
 	}
-	if m.dir, err = openLockDir(c.LockDir); err != nil {
+	m.dir, err = openLockDir(c.LockDir)
+	if err != nil {
 		return err
 	}
 	if c.AvoidContainers {
@@ -99,7 +105,7 @@ func (m *Machine) connect(c Config) (err error) {
 	return nil
 }
 
-func (m *Machine) letGo() {
+func (m *Machine) closeSession() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.sensor.disconnect() && !m.closed {
@@ -107,16 +113,11 @@ func (m *Machine) letGo() {
 	}
 }
 
-// Changed is signalled when another look may find more: a late reading has
+// Changed is signalled when another survey may find more: a late reading has
 // arrived or, while the caller is in line, another's claim or place has gone.
 func (m *Machine) Changed() <-chan struct{} { return m.changed }
 
-func (m *Machine) signal() {
-	select {
-	case m.changed <- struct{}{}:
-	default:
-	}
-}
+func (m *Machine) signal() { wake.Up(m.changed) }
 
 // Driver returns the driver's version, or "simulated".
 func (m *Machine) Driver() string {
@@ -142,8 +143,8 @@ func (m *Machine) Close() {
 	m.rest.Stop()
 	m.line.close()
 	m.sensor.disconnect()
-	if b, err := m.dir.scan(); err == nil {
-		m.dir.sweepStamps(b)
+	if posted, err := m.dir.scan(); err == nil {
+		m.dir.sweepStamps(posted)
 	}
 	for _, g := range m.latest {
 		m.dir.sweepMarker(markerPath(m.config.LockFiles, g.Index))
@@ -151,3 +152,15 @@ func (m *Machine) Close() {
 }
 
 var errNoCards = errors.New("the NVIDIA driver sees no GPU; check nvidia-smi")
+
+// Wait posts or renews the caller's place in line, from w's Foreground, Since,
+// Need and UUIDs. A place lapses after five seconds without a call. Nil leaves the line.
+func (m *Machine) Wait(w *Waiter) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if w == nil || m.closed {
+		m.line.leave()
+		return
+	}
+	m.line.post(w, m.dir, m.signal)
+}

@@ -19,6 +19,8 @@ import (
 // markerPrefix and the path of a claim, so that a stale one is known even after a reboot.
 const markerPrefix = "gpuqueue 1 "
 
+func markerContent(claimPath string) string { return markerPrefix + claimPath + "\n" }
+
 // markerPath is "" when lock files are not in use.
 func markerPath(pattern string, index int) string {
 	if pattern == "" {
@@ -43,12 +45,6 @@ func checkLockFiles(pattern string) error {
 		return fmt.Errorf("--lock-files %q: %w; its directory must exist and be writable", pattern, err)
 	}
 	return nil
-}
-
-// standsFor reports whether a marker is still that of a claim, and not a stranger's in its place.
-func standsFor(path, claimPath string) bool {
-	marker, _ := inspect(path)
-	return marker != nil && string(marker.content) == markerPrefix+claimPath+"\n"
 }
 
 // markerBlocks reports whether a marker stands for something other than a live
@@ -77,7 +73,8 @@ func (d *lockDir) markerBlocks(path string) bool {
 	return err != nil || marker.uid != d.uid || !removeIfSame(path, before)
 }
 
-// removeIfSame takes turns with other sweepers, one of which may already have put a new marker there.
+// removeIfSame removes a marker unless it has been replaced. It locks the file first,
+// since another process may be removing the same marker and putting its own there.
 func removeIfSame(path string, was fs.FileInfo) bool {
 	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {
@@ -88,7 +85,8 @@ func removeIfSame(path string, was fs.FileInfo) bool {
 		return false
 	}
 	now, err := os.Lstat(path)
-	return err == nil && os.SameFile(was, now) && was.ModTime().Equal(now.ModTime()) && os.Remove(path) == nil
+	unchanged := err == nil && os.SameFile(was, now) && was.ModTime().Equal(now.ModTime())
+	return unchanged && os.Remove(path) == nil
 }
 
 // mark makes sure that a claimed GPU has a marker, and reports whether it created one.
@@ -103,7 +101,7 @@ func (d *lockDir) mark(path, claimPath string) (created bool, err error) {
 	f, err := os.CreateTemp(filepath.Dir(path), ".gpuqueue-")
 	if err == nil {
 		defer os.Remove(f.Name())
-		_, err = f.WriteString(markerPrefix + claimPath + "\n")
+		_, err = f.WriteString(markerContent(claimPath))
 		if err = errors.Join(err, f.Chmod(0o644), f.Close()); err == nil {
 			err = os.Link(f.Name(), path)
 		}
@@ -130,24 +128,23 @@ func (d *lockDir) markAside(path, claimPath string) (created bool, err error) {
 // sweepMarker removes a marker if it stands for a dead claim of this user's.
 func (d *lockDir) sweepMarker(path string) {
 	if path != "" {
-		_ = aside.Run(path, func() { d.markerBlocks(path) }) // the next look at its GPU tries again
+		_ = aside.Run(path, func() { d.markerBlocks(path) }) // the next survey tries again
 	}
 }
 
 // reservedByFile says which marker keeps tasks off a card, or "". It puts back
 // the marker of this queue's claim, which the first of two sharers takes away when it ends.
-func (m *Machine) reservedByFile(index int, claims []claim) string {
-	path := markerPath(m.config.LockFiles, index)
+func (d *lockDir) reservedByFile(path, queue string, claims []claim) string {
 	if path == "" {
 		return ""
 	}
 	blocks, err := aside.Do(path, func() (bool, error) {
-		if m.dir.markerBlocks(path) {
+		if d.markerBlocks(path) {
 			return true, nil
 		}
 		for _, c := range claims {
-			if c.Mine && c.Queue == m.config.Queue && unix.Access(path, unix.F_OK) != nil {
-				_, _ = m.dir.mark(path, m.dir.join(c.name)) // the next look tries again
+			if c.Mine && c.Queue == queue && unix.Access(path, unix.F_OK) != nil {
+				_, _ = d.mark(path, d.join(c.name)) // the next survey tries again
 			}
 		}
 		return false, nil

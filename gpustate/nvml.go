@@ -42,9 +42,13 @@ func (d *nvmlDriver) open() (string, error) {
 	has := func(name string) bool { return nvml.Extensions().LookupSymbol("nvmlDeviceGet"+name) == nil }
 	d.hasMemoryV2 = has("MemoryInfo_v2")
 	d.hasMIG = has("MigMode") && has("MaxMigDeviceCount") && has("MigDeviceHandleByIndex")
-	d.hasP2P, d.hasTopology = has("P2PStatus"), has("TopologyCommonAncestor")
-	d.compute, d.graphics, d.mps = findList("Compute"), findList("Graphics"), findList("MPSCompute")
-	if d.version, _ = nvml.SystemGetDriverVersion(); d.version == "" {
+	d.hasP2P = has("P2PStatus")
+	d.hasTopology = has("TopologyCommonAncestor")
+	d.compute = findList("Compute")
+	d.graphics = findList("Graphics")
+	d.mps = findList("MPSCompute")
+	d.version, _ = nvml.SystemGetDriverVersion()
+	if d.version == "" {
 		d.version = "unknown"
 	}
 	return d.version, nil
@@ -63,8 +67,8 @@ func (d *nvmlDriver) close() {
 // failure takes a code's text now, while the library that has it is loaded.
 func failure(ret nvml.Return) error { return errors.New(ret.Error()) }
 
-// never tells a figure that a card does not have from one that could not be read.
-func never(ret nvml.Return) bool {
+// unsupported reports whether the card has no such figure, as against one that could not be read.
+func unsupported(ret nvml.Return) bool {
 	return ret == nvml.ERROR_NOT_SUPPORTED || ret == nvml.ERROR_FUNCTION_NOT_FOUND
 }
 
@@ -98,7 +102,9 @@ func (d *nvmlDriver) stillEmpty(dev nvml.Device, r reading) (reading, bool) {
 	if r.inUse {
 		r.load = min(r.load, 0)
 	}
-	r.exclusive, r.forbids, r.processes = false, "", nil
+	r.exclusive = false
+	r.forbids = ""
+	r.processes = nil
 	ret := d.readMemory(dev, &r)
 	return r, ret == nvml.SUCCESS && !r.inUse
 }
@@ -108,13 +114,14 @@ func (d *nvmlDriver) readCard(index int) (card, nvml.Return) {
 	if ret != nvml.SUCCESS {
 		return card{}, ret
 	}
-	c, whole := card{handle: dev}, reading{load: -1}
+	c := card{handle: dev}
+	whole := reading{load: -1}
 	if ret := identify(dev, &whole); ret != nvml.SUCCESS {
 		return c, ret
 	}
 	c.uuid = whole.uuid
 	mode, ret := dev.GetComputeMode()
-	if ret != nvml.SUCCESS && !never(ret) {
+	if ret != nvml.SUCCESS && !unsupported(ret) {
 		return c, ret
 	}
 	if mode == nvml.COMPUTEMODE_PROHIBITED {
@@ -123,10 +130,11 @@ func (d *nvmlDriver) readCard(index int) (card, nvml.Return) {
 	whole.exclusive = mode == nvml.COMPUTEMODE_EXCLUSIVE_PROCESS || mode == nvml.COMPUTEMODE_EXCLUSIVE_THREAD
 	if d.hasMIG {
 		current, _, ret := dev.GetMigMode()
-		if ret != nvml.SUCCESS && !never(ret) {
+		if ret != nvml.SUCCESS && !unsupported(ret) {
 			return c, ret
 		}
-		if c.mig = current == nvml.DEVICE_MIG_ENABLE; c.mig {
+		c.mig = current == nvml.DEVICE_MIG_ENABLE
+		if c.mig {
 			c.gpus, ret = d.readSlices(dev, whole)
 			return c, ret
 		}
@@ -134,7 +142,7 @@ func (d *nvmlDriver) readCard(index int) (card, nvml.Return) {
 	switch rates, ret := dev.GetUtilizationRates(); {
 	case ret == nvml.SUCCESS:
 		whole.load = float64(min(rates.Gpu, 100)) / 100
-	case !never(ret):
+	case !unsupported(ret):
 		return c, ret
 	}
 	ret = d.readUse(dev, &whole)
@@ -183,13 +191,13 @@ func (d *nvmlDriver) readSlices(dev nvml.Device, whole reading) ([]reading, nvml
 
 // readUse fills in memory and processes.
 func (d *nvmlDriver) readUse(dev nvml.Device, r *reading) nvml.Return {
-	if ret := d.readMemory(dev, r); ret != nvml.SUCCESS && !never(ret) {
+	if ret := d.readMemory(dev, r); ret != nvml.SUCCESS && !unsupported(ret) {
 		return ret
 	}
 	for i, list := range []processList{d.compute, d.mps, d.graphics} {
 		found, ret := list.read(dev)
 		// A slice may keep its list from a plain user; its memory still tells.
-		if hidden := r.slice && r.total > 0 && ret == nvml.ERROR_NO_PERMISSION; ret != nvml.SUCCESS && !never(ret) && !hidden {
+		if hidden := r.slice && r.total > 0 && ret == nvml.ERROR_NO_PERMISSION; ret != nvml.SUCCESS && !unsupported(ret) && !hidden {
 			return ret
 		}
 		r.processes = merge(r.processes, found, i == 2)
@@ -208,8 +216,11 @@ func (d *nvmlDriver) readUse(dev nvml.Device, r *reading) nvml.Return {
 func (d *nvmlDriver) readMemory(dev nvml.Device, r *reading) nvml.Return {
 	if d.hasMemoryV2 {
 		if m, ret := dev.GetMemoryInfo_v2(); ret == nvml.SUCCESS {
-			r.total, r.usable, r.used = int64(m.Total), int64(m.Total-m.Reserved), int64(m.Used)
-			r.guessed, r.inUse = false, r.used >= smallMemory
+			r.total = int64(m.Total)
+			r.usable = int64(m.Total - m.Reserved)
+			r.used = int64(m.Used)
+			r.guessed = false
+			r.inUse = r.used >= smallMemory
 			return nvml.SUCCESS
 		}
 	}
@@ -217,13 +228,17 @@ func (d *nvmlDriver) readMemory(dev nvml.Device, r *reading) nvml.Return {
 	r.inUse = ret != nvml.SUCCESS || m.Used >= smallMemory
 	if ret == nvml.SUCCESS {
 		reserve := min(m.Used, untoldReserve)
-		r.total, r.usable, r.used, r.guessed = int64(m.Total), int64(m.Total-reserve), int64(m.Used-reserve), true
+		r.total = int64(m.Total)
+		r.usable = int64(m.Total - reserve)
+		r.used = int64(m.Used - reserve)
+		r.guessed = true
 	}
 	return ret
 }
 
 func (d *nvmlDriver) distance(a, b card) int {
-	from, to := a.handle.(nvml.Device), b.handle.(nvml.Device)
+	from := a.handle.(nvml.Device)
+	to := b.handle.(nvml.Device)
 	if d.hasP2P {
 		if status, ret := from.GetP2PStatus(to, nvml.P2P_CAPS_INDEX_NVLINK); ret == nvml.SUCCESS && status == nvml.P2P_STATUS_OK {
 			return 0

@@ -26,7 +26,8 @@ type process struct {
 // that is stuck in the driver, so this is part of the call to the driver.
 func (p *process) trace() {
 	uid, parent := status(p.PID)
-	if p.uid = uid; uid == nobody {
+	p.uid = uid
+	if uid == nobody {
 		return
 	}
 	p.User = text.User(uid)
@@ -34,7 +35,9 @@ func (p *process) trace() {
 	for pid, depth := p.PID, 0; uid == os.Geteuid() && depth < 32; depth++ {
 		environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
 		if id, err := strconv.ParseInt(field(environ, "\x00", "GPUQUEUE_TASK_ID="), 10, 64); err == nil {
-			p.Queue, p.Task, p.byHand = field(environ, "\x00", "GPUQUEUE_QUEUE="), id, false
+			p.Queue = field(environ, "\x00", "GPUQUEUE_QUEUE=")
+			p.Task = id
+			p.byHand = false
 			return
 		}
 		if depth == 0 {
@@ -55,7 +58,7 @@ func status(pid int) (uid, parent int) {
 	return uid, parent
 }
 
-// exists sends no signal, and unlike /proc finds the processes that hidepid hides.
+// exists reports whether a process lives. Unlike /proc, it also finds those that hidepid hides.
 func exists(pid int) bool {
 	_, err := unix.Getpgid(pid)
 	return pid > 0 && err == nil

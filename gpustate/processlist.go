@@ -39,6 +39,7 @@ type processList struct {
 	record   int
 }
 
+// findList finds the newest version of a list among the symbols of the library that go-nvml has loaded.
 func findList(kind string) processList {
 	for _, version := range []string{"_v3", "_v2", ""} {
 		name := C.CString("nvmlDeviceGet" + kind + "RunningProcesses" + version)
@@ -54,13 +55,20 @@ func findList(kind string) processList {
 	return processList{}
 }
 
+// read lists the processes on a device, with more room each time that the driver asks for it.
+//
+// The C function needs the driver's own handle for the device. go-nvml keeps that
+// in the field Handle of a private struct and has no method that returns it, so it
+// is read by reflection. The compiler cannot check this: if a release of go-nvml
+// renames the field, this panics, as does every test that reads the stand-in driver.
 func (l processList) read(dev nvml.Device) ([]process, nvml.Return) {
 	if l.function == nil {
 		return nil, nvml.ERROR_FUNCTION_NOT_FOUND
 	}
 	handle := C.uintptr_t(reflect.ValueOf(dev).FieldByName("Handle").Pointer())
 	for room := 16; room <= 1<<16; room *= 4 {
-		records, count := make([]byte, room*recordWide), C.uint(room)
+		records := make([]byte, room*recordWide)
+		count := C.uint(room)
 		switch ret := nvml.Return(C.list(l.function, handle, &count, unsafe.Pointer(&records[0]))); ret {
 		case nvml.SUCCESS:
 			return decodeProcesses(records, min(int(count), room), l.record), nvml.SUCCESS
@@ -72,8 +80,9 @@ func (l processList) read(dev nvml.Device) ([]process, nvml.Return) {
 	return nil, nvml.ERROR_INSUFFICIENT_SIZE
 }
 
-// decodeProcesses knows wide records by the impossible ids that they give when
-// read at the promised size.
+// decodeProcesses reads records of the promised size, or wide ones. No driver says
+// which it writes. But wide records that are read at the promised size give ids
+// that no process can have, and they are then read again as wide.
 func decodeProcesses(records []byte, count, promised int) []process {
 	decode := func(size int) (all []process, possible bool) {
 		possible = true
@@ -100,7 +109,8 @@ func merge(all, found []process, graphics bool) []process {
 	for _, p := range found {
 		p.Graphics = graphics
 		if i := slices.IndexFunc(all[:before], func(q process) bool { return q.PID == p.PID && p.PID != 0 }); i >= 0 {
-			all[i].Graphics, all[i].Memory = graphics, max(all[i].Memory, p.Memory)
+			all[i].Graphics = graphics
+			all[i].Memory = max(all[i].Memory, p.Memory)
 		} else {
 			all = append(all, p)
 		}

@@ -9,7 +9,7 @@ import (
 
 const (
 	answerWithin = 5 * time.Second        // a card that takes longer counts as hung
-	surveyWait   = 500 * time.Millisecond // how long a look waits for the driver
+	surveyWait   = 500 * time.Millisecond // how long a survey waits for the driver
 	glanceWait   = 100 * time.Millisecond
 	freshFor     = time.Second // how long an answer that came late may still be used
 	reopenAfter  = time.Minute // a lost card comes back only in a new session
@@ -18,7 +18,7 @@ const (
 
 var errDriverHangs = errors.New("the NVIDIA driver does not answer; check nvidia-smi")
 
-// A driver is NVML or a pretence. Any of its methods may block for ever.
+// A driver is NVML, or the simulated one. Any of its methods may block for ever.
 type driver interface {
 	open() (version string, err error) // does nothing if already open
 	count() (int, error)
@@ -36,17 +36,18 @@ type card struct {
 	err    error
 }
 
-// A slot is what is known of the card at one index.
-type slot struct {
+// A cardState is what is known of the card at one index.
+type cardState struct {
 	card              // the last good answer
 	at      time.Time // when that arrived
 	known   bool      // it is from this session, and nothing has failed since
-	current bool      // it is from this look
+	current bool      // it is from this survey
 	fault   string    // why the card cannot be used
 	call    *call[card]
 }
 
-type census struct {
+// A cardCount is the driver's answer when a session is opened.
+type cardCount struct {
 	version string
 	count   int
 	err     error
@@ -60,10 +61,10 @@ type sensor struct {
 	problem error
 	opened  time.Time // zero without a session
 	count   int
-	slots   []*slot
+	cards   []*cardState
 	links   map[[2]string]int
 
-	counting *call[census]
+	counting *call[cardCount]
 	linking  *call[map[[2]string]int]
 	closing  *call[bool]
 }
@@ -75,33 +76,34 @@ func newSensor(d driver, late func()) *sensor {
 // first takes the reading that tells which GPUs there are.
 func (s *sensor) first() error {
 	// Without persistence mode some drivers open every card, one by one, at the start.
-	s.read(6*answerWithin, true, func(*slot) bool { return false })
+	s.read(6*answerWithin, true, func(*cardState) bool { return false })
 	switch {
 	case s.problem != nil:
 		return s.problem
 	case s.count == 0:
 		return errNoCards
 	}
-	s.read(answerWithin, false, func(*slot) bool { return true })
+	s.read(answerWithin, false, func(*cardState) bool { return true })
 	return nil
 }
 
 // read asks about the wanted cards; if thorough, as though they were new.
-func (s *sensor) read(patience time.Duration, thorough bool, wanted func(*slot) bool) {
-	faulty := slices.ContainsFunc(s.slots, func(c *slot) bool { return c.fault != "" })
-	if thorough && faulty && !s.opened.IsZero() && time.Since(s.opened) > reopenAfter {
+func (s *sensor) read(patience time.Duration, thorough bool, wanted func(*cardState) bool) {
+	faulty := slices.ContainsFunc(s.cards, func(c *cardState) bool { return c.fault != "" })
+	oldSession := !s.opened.IsZero() && time.Since(s.opened) > reopenAfter
+	if thorough && faulty && oldSession {
 		s.disconnect()
 	}
 	s.connect(patience, thorough)
-	for _, c := range s.slots {
+	for _, c := range s.cards {
 		c.current = false
 	}
 	if s.opened.IsZero() || s.problem != nil {
 		return
 	}
-	present := s.slots[:s.count]
+	present := s.cards[:s.count]
 	for i, c := range present {
-		if c.call != nil && !c.call.running() && (time.Since(c.call.ended) > freshFor || c.call.ended.Sub(c.call.began) > answerWithin) {
+		if c.hasStaleAnswer() {
 			c.call = nil
 		}
 		if c.call == nil && wanted(c) {
@@ -121,24 +123,39 @@ func (s *sensor) read(patience time.Duration, thorough bool, wanted func(*slot) 
 	s.link(min(patience, surveyWait))
 }
 
-func (c *slot) collect(patience time.Duration) {
+// hasStaleAnswer reports whether the card's answer came too long ago, or took too long, to be used.
+func (c *cardState) hasStaleAnswer() bool {
+	if c.call == nil || c.call.running() {
+		return false
+	}
+	return time.Since(c.call.ended) > freshFor || c.call.ended.Sub(c.call.began) > answerWithin
+}
+
+// collect waits for the card's answer, and records it or the fault.
+func (c *cardState) collect(patience time.Duration) {
 	if !c.call.wait(patience) {
 		if time.Since(c.call.began) >= answerWithin {
-			c.fault, c.known = "not answering", false
+			c.fault = "not answering"
+			c.known = false
 		}
 		return
 	}
 	answer := c.call
-	// An answer that took longer than a look waits is left for the next look,
+	// An answer that took longer than a survey waits is left for the next survey,
 	// which would otherwise find a slow card unread right after Open.
 	if answer.ended.Sub(answer.began) <= surveyWait || patience <= surveyWait {
 		c.call = nil
 	}
 	if err := answer.value.err; err != nil {
-		c.fault, c.known = "not readable ("+err.Error()+")", false
+		c.fault = "not readable (" + err.Error() + ")"
+		c.known = false
 		return
 	}
-	c.card, c.at, c.fault, c.known, c.current = answer.value, answer.ended, "", true, true
+	c.card = answer.value
+	c.at = answer.ended
+	c.fault = ""
+	c.known = true
+	c.current = true
 }
 
 // connect opens a session if there is none, and counts the cards.
@@ -148,11 +165,12 @@ func (s *sensor) connect(patience time.Duration, recount bool) {
 			return
 		}
 		closing := s.closing
-		s.counting = ask(s.late, func() (c census) {
+		s.counting = ask(s.late, func() (c cardCount) {
 			if closing != nil {
 				<-closing.done
 			}
-			if c.version, c.err = s.driver.open(); c.err == nil {
+			c.version, c.err = s.driver.open()
+			if c.err == nil {
 				c.count, c.err = s.driver.count()
 			}
 			return c
@@ -165,7 +183,8 @@ func (s *sensor) connect(patience time.Duration, recount bool) {
 		return
 	}
 	c := s.counting.value
-	s.counting, s.problem = nil, c.err
+	s.counting = nil
+	s.problem = c.err
 	if c.err != nil {
 		s.disconnect()
 		return
@@ -173,21 +192,24 @@ func (s *sensor) connect(patience time.Duration, recount bool) {
 	if s.opened.IsZero() {
 		s.opened = time.Now()
 	}
-	s.version, s.count = c.version, c.count
-	for len(s.slots) < s.count {
-		s.slots = append(s.slots, &slot{})
+	s.version = c.version
+	s.count = c.count
+	for len(s.cards) < s.count {
+		s.cards = append(s.cards, &cardState{})
 	}
 	// A card that has gone stays listed, so that tasks which need it wait for it.
-	for _, gone := range s.slots[s.count:] {
-		gone.fault, gone.known = "gone from the driver's list", false
+	for _, gone := range s.cards[s.count:] {
+		gone.fault = "gone from the driver's list"
+		gone.known = false
 	}
 }
 
 // dropMoved forgets an old answer whose card now answers at another index.
 func (s *sensor) dropMoved() {
-	for _, old := range s.slots {
-		if !old.current && slices.ContainsFunc(s.slots, func(c *slot) bool { return c.current && c.uuid == old.uuid }) {
-			old.card, old.known = card{}, false
+	for _, old := range s.cards {
+		if !old.current && slices.ContainsFunc(s.cards, func(c *cardState) bool { return c.current && c.uuid == old.uuid }) {
+			old.card = card{}
+			old.known = false
 		}
 	}
 }
@@ -197,8 +219,8 @@ func (s *sensor) dropMoved() {
 func (s *sensor) link(patience time.Duration) {
 	if s.linking == nil {
 		var pairs [][2]card
-		for i, a := range s.slots {
-			for _, b := range s.slots[:i] {
+		for i, a := range s.cards {
+			for _, b := range s.cards[:i] {
 				if !a.current || !b.current {
 					continue
 				}
@@ -214,7 +236,8 @@ func (s *sensor) link(patience time.Duration) {
 			links := map[[2]string]int{}
 			for _, p := range pairs {
 				d := s.driver.distance(p[0], p[1])
-				links[[2]string{p[0].uuid, p[1].uuid}], links[[2]string{p[1].uuid, p[0].uuid}] = d, d
+				links[[2]string{p[0].uuid, p[1].uuid}] = d
+				links[[2]string{p[1].uuid, p[0].uuid}] = d
 			}
 			return links
 		})
@@ -229,7 +252,7 @@ func (s *sensor) distance(a, b int) int {
 	if a == b {
 		return 0
 	}
-	if d, ok := s.links[[2]string{s.slots[a].uuid, s.slots[b].uuid}]; ok {
+	if d, ok := s.links[[2]string{s.cards[a].uuid, s.cards[b].uuid}]; ok {
 		return d
 	}
 	return farthest
@@ -237,14 +260,17 @@ func (s *sensor) distance(a, b int) int {
 
 // disconnect ends the session, unless a call is still inside the driver.
 func (s *sensor) disconnect() bool {
-	if s.counting.running() || s.linking.running() || s.closing.running() ||
-		slices.ContainsFunc(s.slots, func(c *slot) bool { return c.call.running() }) {
+	sessionBusy := s.counting.running() || s.linking.running() || s.closing.running()
+	cardBusy := slices.ContainsFunc(s.cards, func(c *cardState) bool { return c.call.running() })
+	if sessionBusy || cardBusy {
 		return false
 	}
-	for _, c := range s.slots {
-		c.known, c.call = false, nil
+	for _, c := range s.cards {
+		c.known = false
+		c.call = nil
 	}
-	s.opened, s.counting = time.Time{}, nil
+	s.opened = time.Time{}
+	s.counting = nil
 	s.closing = ask(s.late, func() bool { s.driver.close(); return true })
 	return true
 }
@@ -252,7 +278,7 @@ func (s *sensor) disconnect() bool {
 // identities lists every GPU, with one entry for a card that has never answered.
 func (s *sensor) identities() []identity {
 	var all []identity
-	for i, c := range s.slots {
+	for i, c := range s.cards {
 		for _, r := range c.readings() {
 			all = append(all, identity{index: i, uuid: r.uuid, card: c.uuid})
 		}
@@ -260,7 +286,7 @@ func (s *sensor) identities() []identity {
 	return all
 }
 
-func (c *slot) readings() []reading {
+func (c *cardState) readings() []reading {
 	if len(c.gpus) == 0 {
 		return []reading{{load: -1}}
 	}

@@ -21,7 +21,7 @@ func (simulated) read(index int, _ *card) card {
 	return card{uuid: uuid, gpus: []reading{{uuid: uuid, name: "Simulated GPU", total: 80 << 30, usable: 80 << 30}}}
 }
 
-// hasRealGPUs takes a driver that hangs to have some.
+// hasRealGPUs reports whether the machine has GPUs. A driver that hangs counts as having some.
 func hasRealGPUs() bool {
 	if _, err := os.Stat("/dev/nvidiactl"); err == nil {
 		return true

@@ -20,9 +20,9 @@ func (m *Machine) Survey() Survey {
 
 func (m *Machine) survey() Survey {
 	// Claims are read last: a task that starts in between would otherwise pass for outside work.
-	m.sensor.read(surveyWait, true, func(*slot) bool { return true })
-	b, err := m.dir.scan()
-	return m.assemble(b, err, surveyWait)
+	m.sensor.read(surveyWait, true, func(*cardState) bool { return true })
+	posted, err := m.dir.scan()
+	return m.assemble(posted, err, surveyWait)
 }
 
 // Glance is a cheaper Survey, for the moment after an append or an exit. It
@@ -34,23 +34,23 @@ func (m *Machine) Glance() Survey {
 	if m.closed {
 		return Survey{Problem: errClosed.Error()}
 	}
-	b, err := m.dir.scan()
-	m.sensor.read(glanceWait, false, func(c *slot) bool {
-		return slices.ContainsFunc(c.readings(), func(r reading) bool { return joinable(b.on(r.uuid)) })
+	posted, err := m.dir.scan()
+	m.sensor.read(glanceWait, false, func(c *cardState) bool {
+		return slices.ContainsFunc(c.readings(), func(r reading) bool { return joinable(posted.on(r.uuid)) })
 	})
 	// Whatever was found may be a task that was claimed only after the scan.
-	if err == nil && slices.ContainsFunc(m.sensor.slots, func(c *slot) bool {
+	if err == nil && slices.ContainsFunc(m.sensor.cards, func(c *cardState) bool {
 		return c.current && slices.ContainsFunc(c.gpus, func(r reading) bool { return r.inUse })
 	}) {
-		earlier := b.claims
-		b, err = m.dir.scan()
+		earlier := posted.claims
+		posted, err = m.dir.scan()
 		for _, c := range earlier {
-			if !slices.ContainsFunc(b.claims, func(d claim) bool { return d.name == c.name }) {
-				b.claims = append(b.claims, c) // its GPU may not have been read
+			if !slices.ContainsFunc(posted.claims, func(d claim) bool { return d.name == c.name }) {
+				posted.claims = append(posted.claims, c) // its GPU may not have been read
 			}
 		}
 	}
-	return m.assemble(b, err, glanceWait)
+	return m.assemble(posted, err, glanceWait)
 }
 
 // joinable reports whether these claims leave room for a task of this user's.
@@ -58,9 +58,9 @@ func joinable(claims []claim) bool {
 	return !slices.ContainsFunc(claims, func(c claim) bool { return !c.Mine || !c.Shared })
 }
 
-// A look is what one survey knows about the whole machine.
-type look struct {
-	board
+// machineFacts are what one survey knows about the whole machine.
+type machineFacts struct {
+	listing
 	now       time.Time
 	byUUID    bool   // CUDA's count may differ from nvidia-smi's
 	problem   string // as in Survey
@@ -69,32 +69,34 @@ type look struct {
 	grantsErr error
 }
 
-func (m *Machine) newLook(b board, dirErr error, patience time.Duration) look {
+func (m *Machine) gatherFacts(posted listing, dirErr error, patience time.Duration) machineFacts {
 	m.rest.Reset(restAfter)
-	l := look{board: b}
+	facts := machineFacts{listing: posted}
 	if m.config.AvoidContainers {
-		l.grants, l.grantsErr = m.containers.read(m.signal, patience)
+		facts.grants, facts.grantsErr = m.containers.read(m.signal, patience)
 	}
-	l.now = time.Now()
-	l.byUUID = slices.ContainsFunc(m.sensor.slots, func(c *slot) bool { return c.fault != "" || c.mig })
+	facts.now = time.Now()
+	facts.byUUID = slices.ContainsFunc(m.sensor.cards, func(c *cardState) bool { return c.fault != "" || c.mig })
 	if err := m.sensor.problem; err != nil {
-		l.problem, l.blocked = err.Error(), "out of reach without the driver"
+		facts.problem = err.Error()
+		facts.blocked = "out of reach without the driver"
 	} else if dirErr != nil {
-		l.problem, l.blocked = dirErr.Error(), "out of reach without the lock directory"
+		facts.problem = dirErr.Error()
+		facts.blocked = "out of reach without the lock directory"
 	}
-	return l
+	return facts
 }
 
-// assemble judges every GPU, and keeps what it finds for later looks and for Claim.
-func (m *Machine) assemble(b board, dirErr error, patience time.Duration) Survey {
-	l := m.newLook(b, dirErr, patience)
-	s := Survey{Problem: l.problem}
+// assemble judges every GPU, and keeps what it finds for later surveys and for Claim.
+func (m *Machine) assemble(posted listing, dirErr error, patience time.Duration) Survey {
+	facts := m.gatherFacts(posted, dirErr, patience)
+	s := Survey{Problem: facts.problem}
 	m.latest = map[string]GPU{}
 	m.readAt = map[string]time.Time{}
 	m.working = map[string]bool{}
-	for i, c := range m.sensor.slots {
+	for i, c := range m.sensor.cards {
 		for _, r := range c.readings() {
-			g, h, working := m.describe(l, identity{i, r.uuid, c.uuid}, c, r)
+			g, h, working := m.judgeGPU(facts, identity{i, r.uuid, c.uuid}, c, r)
 			s.GPUs = append(s.GPUs, g)
 			m.history[g.UUID] = h
 			m.latest[g.UUID] = g
@@ -111,48 +113,51 @@ func (m *Machine) assemble(b board, dirErr error, patience time.Duration) Survey
 			g.Distance[j] = m.sensor.distance(g.Index, s.GPUs[j].Index)
 		}
 	}
-	for _, p := range b.places {
-		p.Holds = m.holds(p.uid, b, s.GPUs)
+	for _, p := range posted.places {
+		p.Holds = m.holds(p.uid, posted, s.GPUs)
 		s.Waiters = append(s.Waiters, p.Waiter)
 	}
 	return s
 }
 
-// describe judges one GPU, and then applies what outranks the idle rule.
-func (m *Machine) describe(l look, id identity, c *slot, r reading) (g GPU, h history, working bool) {
+// judgeGPU judges one GPU, and then applies what outranks the idle rule.
+func (m *Machine) judgeGPU(facts machineFacts, id identity, c *cardState, r reading) (g GPU, h history, working bool) {
 	if c.fault != "" {
-		// Or work that has long ended would count toward the cap while the card is away.
+		// The reading is old. Processes that have ended since must not count toward the cap.
 		r.processes = slices.DeleteFunc(slices.Clone(r.processes), func(p process) bool { return !exists(p.PID) })
 	}
-	e := evidence{reading: r, now: l.now, at: c.at, old: !c.current, claims: l.on(r.uuid), all: l.claims}
+	e := evidence{reading: r, now: facts.now, at: c.at, old: !c.current, claims: facts.on(r.uuid), all: facts.claims}
 	if c.current && (r.inUse || len(r.processes) > 0) {
-		e.endings = m.dir.endings(l.board, r.uuid)
+		e.endings = m.dir.endings(facts.listing, r.uuid)
 	}
 	g, h, working = m.rules.judge(e, m.history[r.uuid])
-	g.Index, g.Visible = id.index, strconv.Itoa(id.index)
-	if l.byUUID {
+	g.Index = id.index
+	g.Visible = strconv.Itoa(id.index)
+	if facts.byUUID {
 		g.Visible = g.UUID
 	}
 	overrule := func(state State, reason string) {
 		if reason != "" && state >= g.State {
-			g.State, g.Reason, g.Settles = state, reason, 0
+			g.State = state
+			g.Reason = reason
+			g.Settles = 0
 		}
 	}
-	overrule(Reserved, m.reservedByFile(id.index, e.claims))
-	overrule(Reserved, reservedByContainer(id, l.grants, l.grantsErr))
+	overrule(Reserved, m.dir.reservedByFile(markerPath(m.config.LockFiles, id.index), m.config.Queue, e.claims))
+	overrule(Reserved, reservedByContainer(id, facts.grants, facts.grantsErr))
 	if e.old && joinable(e.claims) {
 		overrule(Unavailable, "slow to answer")
 	}
 	overrule(Unavailable, c.fault)
-	overrule(Unavailable, l.blocked)
+	overrule(Unavailable, facts.blocked)
 	overrule(Excluded, m.choice.excludes(id))
 	return g, h, working
 }
 
 // holds counts the GPUs that a user has claimed or works on.
-func (m *Machine) holds(uid int, b board, gpus []GPU) int {
+func (m *Machine) holds(uid int, posted listing, gpus []GPU) int {
 	held := map[string]bool{}
-	for _, c := range b.claims {
+	for _, c := range posted.claims {
 		if c.uid == uid {
 			held[c.uuid] = true
 		}

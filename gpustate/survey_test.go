@@ -116,7 +116,8 @@ func TestWideProcessRecords(t *testing.T) {
 				got = append(got, p.PID)
 			}
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Errorf("%s driver: %v, want %v", driver, got, want)
 		}
 		w.WidenRecords()
@@ -222,7 +223,11 @@ func TestChoosingGPUs(t *testing.T) {
 		w.expect(w.open(func(c *Config) { c.Visible = &visible }).Survey, want)
 	}
 	w.Occupy(2, testgpu.Work{})
-	m := w.open(func(c *Config) { c.Visible, c.Only, c.Exclude = new("0"), []string{"1,2"}, []string{"gpu-00000002"} })
+	m := w.open(func(c *Config) {
+		c.Visible = new("0")
+		c.Only = []string{"1,2"}
+		c.Exclude = []string{"gpu-00000002"}
+	})
 	if !w.expect(m.Survey, "excluded idle excluded").GPUs[2].Mine {
 		t.Error("work on an excluded GPU does not count")
 	}
@@ -301,7 +306,11 @@ func TestUsing(t *testing.T) {
 	expect(work.PID, usage{true, true})
 	expect(os.Getpid(), usage{false, true})
 	for _, blind := range []testgpu.GPU{{HostPIDs: true}, {NoProcs: true}, {Lost: true}} {
-		w.SetGPU(1, func(g *testgpu.GPU) { g.HostPIDs, g.NoProcs, g.Lost = blind.HostPIDs, blind.NoProcs, blind.Lost })
+		w.SetGPU(1, func(g *testgpu.GPU) {
+			g.HostPIDs = blind.HostPIDs
+			g.NoProcs = blind.NoProcs
+			g.Lost = blind.Lost
+		})
 		expect(work.PID, usage{false, false})
 	}
 }

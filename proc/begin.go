@@ -25,6 +25,9 @@ const (
 
 // loader makes bash run the script on a descriptor. As an argument, a script
 // could not exceed 128 KiB, and ps would show its secrets to every user.
+//
+// bash reads all of the script into a variable, closes the descriptor, and evaluates
+// the text after unsetting the variable, so that the task inherits neither.
 const loader = `IFS= read -rd '' -u %[1]d __gq_script || :; exec %[1]d<&-; eval "unset -v __gq_script; $__gq_script"`
 
 // A setback keeps an attempt from beginning, and is no fault of the task. Its
@@ -36,8 +39,8 @@ func (s *setback) Error() string { return s.Reason }
 // errStopped ends an attempt that was stopped before its first process.
 var errStopped = errors.New("stopped")
 
-// blame turns an error into a setback if it tells of something that the machine lacks.
-func blame(err error) error {
+// asSetback turns an error into a setback if it tells of something that the machine lacks.
+func asSetback(err error) error {
 	cause, _ := errors.AsType[syscall.Errno](err)
 	switch cause {
 	case unix.ENOSPC, unix.EDQUOT:
@@ -64,9 +67,9 @@ func shortage(err error) string {
 
 // begin starts the task's first process. After an error nothing has run.
 func (s *supervisor) begin(t *task) (pid int, err error) {
-	var k kit
+	var files startFiles
 	opened := make(chan error, 1)
-	go func() { opened <- k.open(t.Spec) }()
+	go func() { opened <- files.open(t.Spec) }()
 	select {
 	case err = <-opened:
 	case <-t.stop:
@@ -74,9 +77,9 @@ func (s *supervisor) begin(t *task) (pid int, err error) {
 	case <-time.After(openWithin):
 		return 0, &setback{Status{Phase: Unbegun, Reason: "its directory, its log or its PATH does not answer"}}
 	}
-	defer k.close()
+	defer files.close()
 	if err != nil {
-		return 0, blame(err)
+		return 0, asSetback(err)
 	}
 
 	// The mark comes first: a crash then leaves a task lost, where the other order could run it twice.
@@ -93,9 +96,9 @@ func (s *supervisor) begin(t *task) (pid int, err error) {
 	if !s.inTime(t.beginBy) {
 		return 0, &setback{Status{Phase: Unbegun}}
 	}
-	pid, err = t.start(&k)
+	pid, err = t.start(&files)
 	if err != nil {
-		return 0, blame(err)
+		return 0, asSetback(err)
 	}
 
 	// Others count the time limit from the mark.
@@ -106,72 +109,73 @@ func (s *supervisor) begin(t *task) (pid int, err error) {
 	return pid, nil
 }
 
-// A kit is what a start needs from file systems, any of which may hang.
-type kit struct {
+// startFiles are what a start needs from file systems, any of which may hang.
+type startFiles struct {
 	stdout, stderr *os.File
 	direct         string // the program, if it can do without bash
 	bash           string
 }
 
-// open looks at the directory first, which a log inside it would create.
-func (k *kit) open(s Spec) (err error) {
+// open checks the directory before it opens the logs, since a log inside a missing directory would create it.
+func (files *startFiles) open(s Spec) (err error) {
 	if err := checkDir(s.Dir); err != nil {
 		return err
 	}
 	if len(s.Argv) > 0 {
-		k.direct = findDirect(s.Argv[0], s.Env)
+		files.direct = findDirect(s.Argv[0], s.Env)
 	}
-	if k.direct == "" {
-		k.bash = findBash()
+	if files.direct == "" {
+		files.bash = findBash()
 	}
-	k.stdout, err = openLog(s.Log)
-	k.stderr = k.stdout
+	files.stdout, err = openLog(s.Log)
+	files.stderr = files.stdout
 	if err == nil && s.ErrLog != "" {
-		k.stderr, err = openLog(s.ErrLog)
+		files.stderr, err = openLog(s.ErrLog)
 	}
 	return err
 }
 
-// close also takes logs that were never opened.
-func (k *kit) close() {
-	k.stdout.Close()
-	k.stderr.Close()
+// close may be called even if the logs were never opened.
+func (files *startFiles) close() {
+	files.stdout.Close()
+	files.stderr.Close()
 }
 
-func (t *task) start(k *kit) (int, error) {
-	held, err := bequeath(slices.Concat([]*os.File{t.record}, t.Claims)...)
+func (t *task) start(files *startFiles) (int, error) {
+	held, err := passOn(slices.Concat([]*os.File{t.record}, t.Claims)...)
 	defer closeAll(held)
 	if err != nil {
 		return 0, err
 	}
 	// If the program cannot be started, nothing has run, and bash knows what to do or say.
-	if k.direct != "" {
-		if pid, err := t.fork(k, k.direct, t.Argv, overlay(append(t.Env, "_="+k.direct))); err == nil {
+	if files.direct != "" {
+		if pid, err := t.fork(files, files.direct, t.Argv, overlay(append(t.Env, "_="+files.direct))); err == nil {
 			return pid, nil
 		}
-		k.bash = findBash()
+		files.bash = findBash()
 	}
 
-	fds, err := bequeath(t.script)
+	fds, err := passOn(t.script)
 	defer closeAll(fds)
 	if err != nil {
 		return 0, err
 	}
 	// Without --norc, bash reads ~/.bashrc when it believes that sshd started it.
-	pid, err := t.fork(k, k.bash, []string{"bash", "--norc", "-c", fmt.Sprintf(loader, fds[0])}, t.Env)
+	pid, err := t.fork(files, files.bash, []string{"bash", "--norc", "-c", fmt.Sprintf(loader, fds[0])}, t.Env)
 	if errors.Is(err, unix.E2BIG) {
 		return 0, errors.New("cannot start bash: the task's variables are too large; pass the data in a file")
-	} else if err != nil {
-		return 0, fmt.Errorf("cannot start %s: %w; tasks need bash on the runner's PATH", k.bash, err)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("cannot start %s: %w; tasks need bash on the runner's PATH", files.bash, err)
 	}
 	return pid, nil
 }
 
-func (t *task) fork(k *kit, path string, argv, env []string) (int, error) {
+func (t *task) fork(files *startFiles, path string, argv, env []string) (int, error) {
 	return syscall.ForkExec(path, argv, &syscall.ProcAttr{
 		Dir:   t.Dir,
 		Env:   env,
-		Files: []uintptr{0, k.stdout.Fd(), k.stderr.Fd()},
+		Files: []uintptr{0, files.stdout.Fd(), files.stderr.Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"gpuqueue/internal/claimfile"
 )
 
 // A hold is the claims and markers of one attempt.
@@ -22,7 +24,7 @@ type hold struct {
 func newHold(claims []*os.File, markers []string) hold {
 	h := hold{slices.Clone(claims), slices.Clone(markers), make([]fs.FileMode, len(claims)), nil}
 	for _, m := range markers {
-		h.contents = append(h.contents, readMarker(m))
+		h.contents = append(h.contents, claimfile.ReadMarker(m))
 	}
 	for i, c := range claims {
 		h.dirModes[i] = fs.ModeSticky | fs.ModePerm
@@ -33,34 +35,15 @@ func newHold(claims []*os.File, markers []string) hold {
 	return h
 }
 
-// readMarker returns how a file starts, or "". Anyone may have made it, so it follows no link and never blocks.
-func readMarker(path string) string {
-	f, err := open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	data := make([]byte, unix.PathMax)
-	n, _ := f.ReadAt(data, 0)
-	return string(data[:n])
-}
-
 // release ends the claims for all who share them. Markers go first, since the next claimant makes its own.
 func (h *hold) release() {
 	for i, m := range h.markers {
-		if readMarker(m) == h.contents[i] {
-			_ = unix.Unlink(m)
-		}
+		claimfile.RemoveMarker(m, h.contents[i])
 	}
 	for _, c := range h.claims {
-		mine, err1 := c.Stat()
-		there, err2 := os.Lstat(c.Name())
-		if err1 == nil && err2 == nil && os.SameFile(mine, there) {
-			_ = unix.Unlink(c.Name()) // once unlocked, a file that stays claims nothing
-		}
-		unlock(c)
+		claimfile.Withdraw(c)
 	}
-	h.drop()
+	*h = hold{}
 }
 
 // drop leaves the claims to the other processes that share them.
@@ -110,7 +93,7 @@ func repost(old *os.File) (*os.File, error) {
 	return f, nil
 }
 
-// during looks after the claims until work returns.
+// during runs work, and meanwhile puts back any claim that vanishes.
 func (h *hold) during(work func()) {
 	done := make(chan struct{})
 	go func() {

@@ -120,14 +120,15 @@ func terminate(find func() []process, grace time.Duration, gone <-chan struct{})
 		if len(members) == 0 && gone == nil {
 			return
 		}
-		first, left := len(asked) == 0, time.Until(deadline)
+		first := len(asked) == 0
+		left := time.Until(deadline)
 		listed := map[int]bool{}
 		for _, p := range members {
 			listed[p.PID] = true
 			switch {
 			case left <= 0 && !first:
 				p.signal(unix.SIGKILL)
-			// A later child of a living member may be part of its clean-up; an orphan has slipped through.
+			// After the first round only orphans get TERM. A new child of a living process may be part of its clean-up.
 			case !asked[p.identity] && (first || !listed[p.parent]):
 				asked[p.identity] = true
 				p.signal(unix.SIGTERM, unix.SIGCONT)
@@ -146,7 +147,8 @@ func terminate(find func() []process, grace time.Duration, gone <-chan struct{})
 
 // reap collects this process's children. It sends the exit code of one, and closes gone when none is left.
 func reap(pid int) (exit <-chan int, gone <-chan struct{}) {
-	code, none := make(chan int, 1), make(chan struct{})
+	code := make(chan int, 1)
+	none := make(chan struct{})
 	go func() {
 		defer close(none)
 		for {

@@ -46,7 +46,7 @@ func locked(f *os.File) (bool, error) {
 	return probe.Type != unix.F_UNLCK, nil
 }
 
-// flush brings out a full disk on NFS, which reports it only when a descriptor is closed.
+// flush makes NFS report a full disk now. It does so only when a descriptor is closed, so a copy of f is closed.
 func flush(f *os.File) error {
 	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err == nil {
@@ -58,8 +58,8 @@ func flush(f *os.File) error {
 	return nil
 }
 
-// bequeath copies files to high descriptors that children inherit. The caller closes those, after an error too.
-func bequeath(files ...*os.File) ([]int, error) {
+// passOn copies files to high descriptors that children inherit. The caller closes those, after an error too.
+func passOn(files ...*os.File) ([]int, error) {
 	fds := make([]int, 0, len(files))
 	for _, f := range files {
 		fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD, highFD)

@@ -8,24 +8,25 @@ import (
 // warmUp is how long leftovers keep a claim before they have reached its GPU.
 const warmUp = 2 * time.Minute
 
-// A vigil decides how long a successful task's leftovers keep its claims.
-type vigil struct {
+// A leftoverWatch decides how long a successful task's leftovers keep its claims.
+type leftoverWatch struct {
 	since time.Time // when they last used a GPU, or else when the task ended
 	then  []int     // the leftovers at that use
 }
 
 // keeps takes one look at the leftovers. Once their work has left the GPU, only
 // a process started since may still be on its way there, as in (a; b) &.
-func (v *vigil) keeps(now time.Time, pids []int, using, known bool) bool {
+func (w *leftoverWatch) keeps(now time.Time, pids []int, using, known bool) bool {
 	switch {
 	case !known || len(pids) == 0: // their end is seen elsewhere, and more surely than by a scan
 		return true
 	case using:
-		v.since, v.then = now, pids
+		w.since = now
+		w.then = pids
 		return true
 	}
-	newcomer := slices.ContainsFunc(pids, func(pid int) bool { return !slices.Contains(v.then, pid) })
-	return newcomer && now.Sub(v.since) < warmUp
+	newcomer := slices.ContainsFunc(pids, func(pid int) bool { return !slices.Contains(w.then, pid) })
+	return newcomer && now.Sub(w.since) < warmUp
 }
 
 // linger holds the claims for a task's leftovers, and then ends them.
@@ -34,17 +35,17 @@ func (s *supervisor) linger(t *task) {
 	if len(t.hold.claims)+len(t.hold.markers) == 0 {
 		return
 	}
-	// The looking is done aside, since a hung driver must not keep the claims of processes that have ended.
+	// The GPUs are read on another goroutine, since a hung driver must not keep the claims of processes that have ended.
 	idle := make(chan struct{})
 	if s.using != nil {
 		go func() {
 			defer close(idle)
-			for v := (vigil{since: time.Now()}); ; time.Sleep(upkeep) {
+			for w := (leftoverWatch{since: time.Now()}); ; time.Sleep(upkeep) {
 				var pids []int
 				for _, p := range descendants() {
 					pids = append(pids, p.PID)
 				}
-				if using, known := s.using(pids); !v.keeps(time.Now(), pids, using, known) {
+				if using, known := s.using(pids); !w.keeps(time.Now(), pids, using, known) {
 					return
 				}
 			}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"gpuqueue/internal/wake"
 )
 
 const (
@@ -58,11 +60,8 @@ func (l *link) hangUp() { _ = unix.Shutdown(l.fd, unix.SHUT_WR) }
 // launch hands an attempt to an idle supervisor, or to a new one.
 func (p *Pool) launch(a *attempt) {
 	a.tries++
-	var l *link
-	var err error
-	if n := len(p.idle); n > 0 {
-		l, p.idle = p.idle[n-1], p.idle[:n-1]
-	} else if l, err = p.connect(); err != nil {
+	l, err := p.idleOrNew()
+	if err != nil {
 		p.retry(a, shortage(err))
 		return
 	}
@@ -71,9 +70,21 @@ func (p *Pool) launch(a *attempt) {
 		p.retry(a, "reach a supervisor: "+shortage(err))
 		return
 	}
-	l.attempt, a.handed = a, true
+	l.attempt = a
+	a.handed = true
 	p.nudgeLater(l, a)
 	p.tidyLater()
+}
+
+// idleOrNew takes the supervisor that was idle last, or starts one.
+func (p *Pool) idleOrNew() (*link, error) {
+	if len(p.idle) == 0 {
+		return p.connect()
+	}
+	last := len(p.idle) - 1
+	l := p.idle[last]
+	p.idle = p.idle[:last]
+	return l, nil
 }
 
 // nudgeLater wakes a supervisor that is slow to begin: somebody may have stopped it while it was idle.
@@ -136,7 +147,7 @@ func (p *Pool) listen(l *link) {
 	if p.tracks(a) {
 		p.orphaned(a, l.unbegun, cmp.Or(l.trouble, diedEarly(code)))
 	} else if l.lingers {
-		p.notify()
+		wake.Up(p.changed)
 	}
 }
 
@@ -149,6 +160,7 @@ func diedEarly(code int) string {
 	return reason
 }
 
+// heard acts on one message of a supervisor.
 func (p *Pool) heard(l *link, r record) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -168,7 +180,8 @@ func (p *Pool) heard(l *link, r record) {
 	if p.closed || !p.warm {
 		l.hangUp()
 	} else if !r.Lingers {
-		p.idle, l.since = append(p.idle, l), time.Now()
+		p.idle = append(p.idle, l)
+		l.since = time.Now()
 		p.tidyLater()
 	}
 	l.lingers = r.Lingers
@@ -220,7 +233,8 @@ func (p *Pool) tidy() {
 		if err != nil {
 			return // the next start tries, and says why not
 		}
-		p.idle, l.since = append(p.idle, l), time.Now()
+		p.idle = append(p.idle, l)
+		l.since = time.Now()
 	}
 	p.tidyLater()
 }

@@ -47,12 +47,14 @@ func sendOrder(socket int, s Spec, record *os.File) error {
 	fields = append(fields, record.Name(), s.Dir, s.Log, s.ErrLog)
 	fds := []int{0, int(record.Fd())}
 	for _, c := range s.Claims {
-		fields, fds = append(fields, c.Name()), append(fds, int(c.Fd()))
+		fields = append(fields, c.Name())
+		fds = append(fds, int(c.Fd()))
 	}
 	data := strings.Join(slices.Concat(fields, s.Markers, s.Argv, s.Env, []string{s.Script}), "\x00")
 
 	var err error
-	if fds[0], err = unix.MemfdCreate("task", unix.MFD_CLOEXEC); err != nil {
+	fds[0], err = unix.MemfdCreate("task", unix.MFD_CLOEXEC)
+	if err != nil {
 		return os.NewSyscallError("memfd_create", err)
 	}
 	file := os.NewFile(uintptr(fds[0]), "the script")
@@ -93,16 +95,29 @@ func receiveOrder(socket int) (order, error) {
 	}
 
 	fields := strings.Split(string(data), "\x00")
-	next := func() string { field := fields[0]; fields = fields[1:]; return field }
-	number := func() int64 { n, _ := strconv.ParseInt(next(), 10, 64); return n }
+	next := func() string {
+		field := fields[0]
+		fields = fields[1:]
+		return field
+	}
+	number := func() int64 {
+		n, _ := strconv.ParseInt(next(), 10, 64) // sendOrder wrote it
+		return n
+	}
 	o.beginBy = time.Duration(number())
-	o.Limit, o.Grace = time.Duration(number()), time.Duration(number())
-	markers, args := number(), number()
+	o.Limit = time.Duration(number())
+	o.Grace = time.Duration(number())
+	markers := number()
+	args := number()
 	o.record = os.NewFile(uintptr(fds[1]), next())
-	o.Dir, o.Log, o.ErrLog = next(), next(), next()
+	o.Dir = next()
+	o.Log = next()
+	o.ErrLog = next()
 	for _, fd := range fds[2:] {
 		o.Claims = append(o.Claims, os.NewFile(uintptr(fd), next()))
 	}
-	o.Markers, o.Argv, o.Env = fields[:markers], fields[markers:markers+args], fields[markers+args:]
+	o.Markers = fields[:markers]
+	o.Argv = fields[markers : markers+args]
+	o.Env = fields[markers+args:]
 	return o, nil
 }

@@ -10,10 +10,12 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"gpuqueue/internal/wake"
 )
 
-// glance is how often a record is read where no event would tell of a change.
-const glance = 100 * time.Millisecond
+// pollEvery is how often a record is read where no event would tell of a change.
+const pollEvery = 100 * time.Millisecond
 
 // A Pool starts, follows and stops the attempts whose records are in one
 // directory. Its methods are safe for concurrent use, and none waits for a task.
@@ -113,7 +115,9 @@ func (p *Pool) Start(spec Spec) {
 	if a.record == nil || a.tries > 0 {
 		return
 	}
-	spec.Claims, spec.Markers, spec.Env = a.hold.claims, a.hold.markers, spec.environment()
+	spec.Claims = a.hold.claims
+	spec.Markers = a.hold.markers
+	spec.Env = spec.environment()
 	a.spec = spec
 	if err := spec.check(); err != nil {
 		p.refuse(a, Status{Phase: Failed, Reason: err.Error()})
@@ -125,7 +129,7 @@ func (p *Pool) Start(spec Spec) {
 // refuse ends an attempt that no supervisor has begun.
 func (p *Pool) refuse(a *attempt, s Status) {
 	s.Ended = time.Now()
-	_ = writeRecord(a.record, record{Status: s}) // else it reads as unbegun, which is as true
+	_ = writeRecord(a.record, record{Status: s}) // if this fails the record reads as Unbegun, which is true too
 	p.report(a, s)
 }
 
@@ -152,17 +156,17 @@ func (p *Pool) follow(a *attempt) {
 
 	switch {
 	case s.Phase.final():
-	// The wait for a lock cannot be called off, so a Pool that comes and goes does without.
+	// A wait for the lock cannot be cancelled, so the Pool of a short command polls instead.
 	case !p.warm || s.Phase == Pending || s.Reason != "":
-		p.later(glance, a, p.follow)
+		p.later(pollEvery, a, p.follow)
 	// On NFS that wait backs off for up to half a minute.
 	case p.folder.direct:
-		p.later(remoteGlance, a, p.follow)
+		p.later(remotePollEvery, a, p.follow)
 	default:
 		go func() {
 			pause := time.Duration(0)
 			if p.folder.awaitUnlock(a.spec.Token) != nil {
-				pause = glance
+				pause = pollEvery
 			}
 			p.later(pause, a, p.follow)
 		}()
@@ -188,13 +192,14 @@ func (p *Pool) report(a *attempt, s Status) {
 		return
 	}
 	s.Token = a.spec.Token
-	if a.last = s; s.Phase.final() {
+	a.last = s
+	if s.Phase.final() {
 		p.abandon(a)
 	}
 	p.publish(s)
 }
 
-// abandon closes the Pool's share of an attempt, and ends claims that are nobody else's.
+// abandon closes the Pool's descriptors of an attempt. It ends the claims too, unless a supervisor or a task may use them.
 func (p *Pool) abandon(a *attempt) {
 	if a.handed {
 		a.hold.drop()
@@ -212,14 +217,7 @@ func (p *Pool) abandon(a *attempt) {
 
 func (p *Pool) publish(s Status) {
 	p.news = append(p.news, s)
-	p.notify()
-}
-
-func (p *Pool) notify() {
-	select {
-	case p.changed <- struct{}{}:
-	default:
-	}
+	wake.Up(p.changed)
 }
 
 // Poll returns, in order, what has happened since the last call.
@@ -268,7 +266,9 @@ func (p *Pool) Sweep(keep map[string]bool) error {
 	}
 	for _, e := range entries {
 		token := e.Name()
-		if validToken(token) && e.Type().IsRegular() && !keep[token] && p.attempts[token] == nil && p.folder.inspect(token).Phase.final() {
+		isRecord := validToken(token) && e.Type().IsRegular()
+		inUse := keep[token] || p.attempts[token] != nil
+		if isRecord && !inUse && p.folder.inspect(token).Phase.final() {
 			err = errors.Join(err, os.Remove(p.folder.path(token)))
 		}
 	}

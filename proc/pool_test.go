@@ -74,7 +74,9 @@ func TestATaskOutlivesAKilledRunner(t *testing.T) {
 	runner := b.command("runner", self, "echo $$ >pid; "+gate+"exit 7")
 	r, w, err := os.Pipe()
 	check(err)
-	runner.Stdout, runner.Stderr, runner.ExtraFiles = w, w, []*os.File{w, w, w}
+	runner.Stdout = w
+	runner.Stderr = w
+	runner.ExtraFiles = []*os.File{w, w, w}
 	runner.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	check(runner.Start())
 	w.Close()

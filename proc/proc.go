@@ -38,7 +38,7 @@
 //
 // Another host that shares the directory trusts only a result, and stops an
 // attempt only by that byte, which a supervisor also reads every second. On NFS,
-// records are kept out of the cache (see folder) and outlast a lost lock (see through).
+// records are kept out of the cache (see folder) and outlast a lost lock (see useRecord).
 //
 // A task that is stopped, or fails and leaves processes behind, has ended only
 // when they are gone: each gets TERM, and KILL after the grace. What a

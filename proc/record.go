@@ -53,7 +53,8 @@ func decodeRecord(data []byte) (record, error) {
 	}
 	switch r.Phase {
 	case Pending, Running, Exited, Failed, Cancelled:
-		if err == nil && r.Version > 0 && (r.Phase != Exited || r.ExitCode != nil) {
+		lacksExitCode := r.Phase == Exited && r.ExitCode == nil
+		if err == nil && r.Version > 0 && !lacksExitCode {
 			return r, nil
 		}
 	}
@@ -66,8 +67,8 @@ func (r record) padded(size int) []byte {
 	return append(data, padding[len(data):size]...)
 }
 
-// judge is the table in the package's comment. What cannot be read for now counts as running.
-func judge(r record, err error, held bool) Status {
+// statusFromRecord applies the table in the package's comment. What cannot be read for now counts as running.
+func statusFromRecord(r record, err error, held bool) Status {
 	switch {
 	case !held && (errors.Is(err, errDamaged) || errors.Is(err, errNewer)):
 		return Status{Phase: Lost, Reason: err.Error()}

@@ -68,18 +68,19 @@ func (d folder) inspect(token string) Status {
 	f, err := d.open(token, unix.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Status{Phase: Lost, Reason: "its record is gone"}
-	} else if err != nil {
-		return judge(record{}, err, true)
+	}
+	if err != nil {
+		return statusFromRecord(record{}, err, true)
 	}
 	defer f.Close()
 
 	// The lock is tested first: once it is free, the record no longer changes.
 	held, err := locked(f)
 	if err != nil {
-		return judge(record{}, err, true)
+		return statusFromRecord(record{}, err, true)
 	}
 	r, err := readRecord(f)
-	return judge(r, err, held)
+	return statusFromRecord(r, err, held)
 }
 
 // awaitUnlock blocks until nobody holds the record.
@@ -98,7 +99,7 @@ func writeRecord(f *os.File, r record) error { return writeAt(f, r.padded(stopOf
 func writeStop(f *os.File) error { return writeAt(f, []byte{stopByte}, stopOffset) }
 
 func writeAt(f *os.File, data []byte, offset int64) error {
-	return through(f, func(f *os.File) error {
+	return useRecord(f, func(f *os.File) error {
 		_, err := f.WriteAt(data, offset)
 		return err
 	})
@@ -108,7 +109,7 @@ func writeAt(f *os.File, data []byte, offset int64) error {
 func readRecord(f *os.File) (record, error) {
 	data := make([]byte, recordSize)
 	size := 0
-	err := through(f, func(f *os.File) (err error) {
+	err := useRecord(f, func(f *os.File) (err error) {
 		size, err = f.ReadAt(data, 0)
 		if errors.Is(err, io.EOF) {
 			return nil // a short record is a damaged one
@@ -129,12 +130,12 @@ func stopRequested(f *os.File) bool {
 	return r.stopped
 }
 
-// through reads or writes a record by its descriptor or, if that fails, by a new one.
+// useRecord reads or writes a record by its descriptor or, if that fails, by a new one.
 //
 // After an outage an NFSv4 server drops a client's locks. From then on a
 // descriptor that held one fails with EIO for good, though the file is as it
 // was. The old descriptor stays open, since this host's kernel still shows its lock.
-func through(f *os.File, use func(*os.File) error) error {
+func useRecord(f *os.File, use func(*os.File) error) error {
 	err := use(f)
 	if errors.Is(err, unix.EINVAL) && isDirect(f) { // this file system takes only whole blocks that way
 		setDirect(f, false)

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// remoteGlance is how often the record of an attempt on another host is read.
-const remoteGlance = time.Second
+// remotePollEvery is how often the record of an attempt on another host is read.
+const remotePollEvery = time.Second
 
 // AdoptRemote follows an attempt that runs on another host, which shares the
 // directory. That host's locks and process ids mean nothing here, so the attempt
@@ -30,7 +30,7 @@ func (p *Pool) followRemote(a *attempt) {
 		return
 	}
 	p.report(a, Status{Phase: Running, Began: r.Began})
-	p.later(remoteGlance, a, p.followRemote)
+	p.later(remotePollEvery, a, p.followRemote)
 }
 
 // visitRemote reads a record, and leaves the request to stop if that is due and
@@ -43,7 +43,8 @@ func (p *Pool) visitRemote(a *attempt) (record, error) {
 	defer f.Close()
 
 	r, err := readRecord(f)
-	if err != nil || !a.stopping || r.stopped || r.Phase.final() {
+	stopIsDue := a.stopping && !r.stopped && !r.Phase.final()
+	if err != nil || !stopIsDue {
 		return r, err
 	}
 	return r, writeStop(f)

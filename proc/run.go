@@ -56,7 +56,8 @@ func Run(argv []string, spec Spec) (status int, err error) {
 				}
 			case <-limit:
 				terminate(func() []process { return descendantsBut(before) }, spec.Grace, nil)
-				status, err = cmp.Or(<-exit, 124), errors.New(timedOut(spec.Limit))
+				status = cmp.Or(<-exit, 124)
+				err = errors.New(timedOut(spec.Limit))
 				return
 			}
 		}
@@ -84,11 +85,12 @@ func startCommand(argv []string, spec Spec) (pid, status int, err error) {
 	}
 	path := argv[0]
 	if !slices.Contains([]byte(path), '/') {
-		if path, err = exec.LookPath(path); err != nil && !errors.Is(err, exec.ErrDot) {
+		path, err = exec.LookPath(path)
+		if err != nil && !errors.Is(err, exec.ErrDot) {
 			return 0, 127, fmt.Errorf("%s: command not found", argv[0])
 		}
 	}
-	fds, err := bequeath(spec.Claims...)
+	fds, err := passOn(spec.Claims...)
 	defer closeAll(fds)
 	if err != nil {
 		return 0, 126, err
@@ -100,7 +102,8 @@ func startCommand(argv []string, spec Spec) (pid, status int, err error) {
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, 127, fmt.Errorf("%s: %w", argv[0], err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return 0, 126, fmt.Errorf("%s: %w", argv[0], err)
 	}
 	return pid, 0, nil

@@ -32,7 +32,8 @@ func (p *Pool) stop(token string) error {
 			return writeStop(a.record) // the record has lost its name, but its supervisor still reads it
 		}
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer f.Close()
@@ -56,7 +57,8 @@ func requestStop(f *os.File, environ []string) error {
 		return err
 	}
 	// A supervisor that is caught writing the record has yet to read the request, or has finished.
-	if r, _ = readRecord(f); r.Phase != Running || r.Supervisor.signal(wakeSignal, unix.SIGCONT) {
+	r, _ = readRecord(f)
+	if r.Phase != Running || r.Supervisor.signal(wakeSignal, unix.SIGCONT) {
 		return nil
 	}
 	pid, err := spawn(environ, -1, f.Name())
@@ -84,7 +86,8 @@ func stopOrphans(path string) {
 	}
 	known := map[identity]bool{} // a process stays the task's when its parent has gone
 	terminate(func() []process {
-		all, sessions := allProcesses(), map[int]bool{}
+		all := allProcesses()
+		sessions := map[int]bool{}
 		for _, p := range all {
 			if known[p.identity] || inherited(p.PID, name) {
 				sessions[p.session] = true

@@ -95,7 +95,7 @@ func (s *supervisor) conclude(t *task) (again bool) {
 	go func() {
 		defer close(saved)
 		if unsaved != nil {
-			t.insist()
+			t.keepSaving()
 		}
 		syncRecord(t.record.Name())
 	}()
@@ -104,9 +104,9 @@ func (s *supervisor) conclude(t *task) (again bool) {
 	return false
 }
 
-// insist saves a result that the disk refused, as a full one that copies on
+// keepSaving saves a result that the disk refused, as a full one that copies on
 // write does. It gives up only when the record has been forgotten.
-func (t *task) insist() {
+func (t *task) keepSaving() {
 	defer unlock(t.record)
 	for {
 		err := writeRecord(t.record, t.state)
@@ -131,7 +131,8 @@ func (s *supervisor) run(t *task, pid int) {
 			return
 		case <-time.After(stragglers):
 		}
-		if t.state.Lingers = *t.state.ExitCode == 0; t.state.Lingers {
+		t.state.Lingers = *t.state.ExitCode == 0
+		if t.state.Lingers {
 			return
 		}
 	}
@@ -150,9 +151,11 @@ func (t *task) await(exit <-chan int) {
 	for t.state.Phase == Running {
 		select {
 		case code := <-exit:
-			t.state.Phase, t.state.ExitCode = Exited, &code
+			t.state.Phase = Exited
+			t.state.ExitCode = &code
 		case <-limit:
-			t.state.Phase, t.state.Reason = Failed, timedOut(t.Limit)
+			t.state.Phase = Failed
+			t.state.Reason = timedOut(t.Limit)
 		case <-t.stop:
 			t.state.Phase = Cancelled
 		case <-tick.C:
@@ -211,7 +214,8 @@ func overlay(env []string) []string {
 		if i, seen := place[name]; seen {
 			kept[i] = v
 		} else {
-			place[name], kept = len(kept), append(kept, v)
+			place[name] = len(kept)
+			kept = append(kept, v)
 		}
 	}
 	return kept

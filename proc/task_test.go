@@ -38,7 +38,9 @@ func TestWhatATaskIsGiven(t *testing.T) {
 read -ra stat </proc/$$/stat; [ ${stat[5]} = $$ ] && echo own session; echo error >&2
 grep -c 'pass[w]ord' /proc/$$/cmdline # password`)
 	spec.Env = append(b.env[:2:2], "A=first", "A=a b\nc", "HOME="+b.dir, "SSH_CLIENT=x")
-	spec.Dir, spec.Log, spec.ErrLog = b.file("work"), b.file("new/dir/out"), b.file("err")
+	spec.Dir = b.file("work")
+	spec.Log = b.file("new/dir/out")
+	spec.ErrLog = b.file("err")
 	b.write("err", "earlier\n")
 	b.Start(spec)
 	b.exits("t", 1)
@@ -179,7 +181,7 @@ func TestVigil(t *testing.T) {
 		"unknown":          {{time.Hour, 1, false, false}, {time.Hour, 1, false, true}},
 		"has a successor":  {{time.Hour, 1, true, true}, {time.Hour + time.Minute, 2, false, true}, {time.Hour + warmUp, 2, false, true}},
 	} {
-		var v vigil
+		var v leftoverWatch
 		for i, l := range looks {
 			if got := v.keeps(time.Time{}.Add(l.at), []int{l.pid}, l.using, l.known); got != (i < len(looks)-1) {
 				t.Errorf("%s: look %d gives %v", name, i, got)
@@ -235,7 +237,9 @@ func TestAPlainProgramStartsWithoutBashUnlessBashCouldDiffer(t *testing.T) {
 	} {
 		token := fmt.Sprint(i)
 		spec := b.spec(token, "echo bash")
-		spec.Argv, spec.Env, spec.Log = []string{c.name, "a b"}, slices.Concat(spec.Env, c.env), b.file(token)
+		spec.Argv = []string{c.name, "a b"}
+		spec.Env = slices.Concat(spec.Env, c.env)
+		spec.Log = b.file(token)
 		b.Start(spec)
 		b.exits(token, 0)
 		b.expect(b.read(token) == c.want+"\n", "%s with %q printed %q, want %q", c.name, c.env, b.read(token), c.want)

@@ -30,64 +30,64 @@ type spot struct {
 	mount bool
 }
 
-// A silence is ErrSilent with its spot.
-type silence struct{ spot }
+// A silentError is ErrSilent with its spot.
+type silentError struct{ spot }
 
-func (s silence) Error() string { return s.name + " " + ErrSilent.Error() }
-func (s silence) Unwrap() error { return ErrSilent }
+func (s silentError) Error() string { return s.name + " " + ErrSilent.Error() }
+func (s silentError) Unwrap() error { return ErrSilent }
 
 // Passed returns a function that reports, without waiting, whether the place
 // that err tells of has answered since. It returns nil if err is not ErrSilent.
 func Passed(err error) func() bool {
-	s, ok := errors.AsType[silence](err)
+	s, ok := errors.AsType[silentError](err)
 	if !ok {
 		return nil
 	}
-	return func() bool { return new(trip).moveTo(s.spot) == nil }
+	return func() bool { return new(operation).moveTo(s.spot) == nil }
 }
 
 var (
 	mu    sync.Mutex
-	stuck = map[*trip]bool{} // those that are under way, and whose caller has stopped waiting
+	stuck = map[*operation]bool{} // those that are under way, and whose caller has stopped waiting
 )
 
-// A trip is one piece of work on its way.
-type trip struct {
+// An operation is one piece of work, with the spot that it is at now.
+type operation struct {
 	at   spot // guarded by mu
 	done chan struct{}
 }
 
-// moveTo notes where the trip goes next, unless another is stuck there.
-func (t *trip) moveTo(next spot) error {
+// moveTo notes where the operation goes next, unless another is stuck there.
+func (op *operation) moveTo(next spot) error {
 	mu.Lock()
 	defer mu.Unlock()
 	for other := range stuck {
-		if other != t && other.at == next {
-			return silence{next}
+		if other != op && other.at == next {
+			return silentError{next}
 		}
 	}
-	t.at = next
+	op.at = next
 	return nil
 }
 
-// giveUp marks the trip as stuck and says where, unless it has ended.
-func (t *trip) giveUp() error {
+// giveUp marks the operation as stuck and says where, unless it has ended.
+func (op *operation) giveUp() error {
 	mu.Lock()
 	defer mu.Unlock()
 	select {
-	case <-t.done:
+	case <-op.done:
 		return nil
 	default:
-		stuck[t] = true
-		return silence{t.at}
+		stuck[op] = true
+		return silentError{op.at}
 	}
 }
 
-func (t *trip) end() {
+func (op *operation) end() {
 	mu.Lock()
 	defer mu.Unlock()
-	delete(stuck, t)
-	close(t.done)
+	delete(stuck, op)
+	close(op.done)
 }
 
 func anyStuck() bool {
@@ -119,9 +119,9 @@ type Question[T any] struct {
 }
 
 type answer[T any] struct {
-	trip
+	operation
 	place string
-	value T // these two may be read once the trip is done
+	value T // these two may be read once the operation is done
 	err   error
 }
 
@@ -129,7 +129,7 @@ type answer[T any] struct {
 func (q *Question[T]) Ask(place string, work func() (T, error)) (T, error) {
 	var none T
 	if q.open == nil || q.open.place != place {
-		a := &answer[T]{trip: trip{done: make(chan struct{})}, place: place}
+		a := &answer[T]{operation: operation{done: make(chan struct{})}, place: place}
 		if err := a.moveTo(spot{name: place}); err != nil {
 			return none, err
 		}

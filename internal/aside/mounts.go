@@ -12,14 +12,14 @@ import (
 const maxLinks = 40 // as in the kernel
 
 // approach follows a path as far as it exists, and touches no mount that is silent.
-func (t *trip) approach(place string) error {
+func (op *operation) approach(place string) error {
 	mounts := readMounts()
 	path := "/"
 	rest := strings.Split(place, "/")
 	for links := 0; len(rest) > 0 && links < maxLinks; {
 		next := filepath.Join(path, rest[0])
 		rest = rest[1:]
-		if err := t.moveTo(mounts.holding(next)); err != nil {
+		if err := op.moveTo(mounts.holding(next)); err != nil {
 			return err
 		}
 
@@ -39,7 +39,7 @@ func (t *trip) approach(place string) error {
 	}
 
 	// The names may all have come from a cache, but this goes to the server.
-	if err := t.moveTo(mounts.holding(path)); err != nil {
+	if err := op.moveTo(mounts.holding(path)); err != nil {
 		return err
 	}
 	_ = unix.Statfs(path, new(unix.Statfs_t)) // any answer will do

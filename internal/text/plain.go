@@ -36,9 +36,11 @@ func isControl(r rune) bool {
 
 // Clip cuts s to at most n characters, the last of which is then an ellipsis.
 func Clip(s string, n int) string {
-	count, cut := 0, 0
+	count := 0
+	cut := 0
 	for i := range s {
-		if count++; count == n {
+		count++
+		if count == n {
 			cut = i
 		} else if count > n {
 			return s[:cut] + "…"

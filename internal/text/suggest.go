@@ -11,14 +11,16 @@ func Suggest(word string, choices []string) string {
 	if len(word) > 100 {
 		return ""
 	}
-	best, least := "", 2+min(len(word)/4, 2)
+	best := ""
+	least := 2 + min(len(word)/4, 2)
 	for _, choice := range choices {
 		d := distance(strings.ToLower(word), strings.ToLower(choice))
 		if len(word) > 2 && strings.HasPrefix(choice, word) {
 			d = min(d, 1)
 		}
 		if d < least {
-			best, least = choice, d
+			best = choice
+			least = d
 		}
 	}
 	if best == "" {
@@ -40,12 +42,14 @@ func distance(a, b string) int {
 				row[j] = last[j-1]
 			default:
 				row[j] = 1 + min(last[j-1], last[j], row[j-1])
-				if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+				swapped := i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]
+				if swapped {
 					row[j] = min(row[j], 1+older[j-2])
 				}
 			}
 		}
-		older, last = last, row
+		older = last
+		last = row
 	}
 	return last[len(b)]
 }

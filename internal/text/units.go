@@ -127,7 +127,8 @@ func Ranges(ids []int64) string {
 	slices.Sort(ids)
 	var words []string
 	for i := 0; i < len(ids); i++ {
-		word, first := strconv.FormatInt(ids[i], 10), i
+		word := strconv.FormatInt(ids[i], 10)
+		first := i
 		for i+1 < len(ids) && ids[i+1] == ids[i]+1 {
 			i++
 		}
@@ -167,7 +168,8 @@ func ParseRange(s string) (first, last int64, ok bool) {
 	}
 	first, err1 := strconv.ParseInt(from, 10, 64)
 	last, err2 := strconv.ParseInt(to, 10, 64)
-	if err1 != nil || err2 != nil || first < 1 || last < first {
+	areNumbers := err1 == nil && err2 == nil
+	if !areNumbers || first < 1 || last < first {
 		return 0, 0, false
 	}
 	return first, last, true

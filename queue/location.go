@@ -48,10 +48,10 @@ func Locate(path string) (Location, error) {
 		// Nothing can be kept beside a file in someone else's directory.
 		if home, err := os.UserHomeDir(); err == nil {
 			at.State = filepath.Join(home, ".local/state/gpuqueue", fmt.Sprintf("%s-%.6x", name, sha256.Sum256([]byte(at.Path))))
-			at.Network = !isLocal(home)
+			at.Network = !nfs.IsLocal(home)
 		}
 	}
-	at.Network = at.Network || !isLocal(dir)
+	at.Network = at.Network || !nfs.IsLocal(dir)
 	return at, nil
 }
 
@@ -72,21 +72,6 @@ func follow(path string) (string, error) {
 		}
 	}
 	return "", syscall.ELOOP
-}
-
-// isLocal knows the file systems that only this kernel changes. Any other counts as shared.
-func isLocal(dir string) bool {
-	const zfs, bcachefs = 0x2fc12fc1, 0xca451a4e
-	var fs unix.Statfs_t
-	if unix.Statfs(dir, &fs) != nil {
-		return false
-	}
-	switch uint32(fs.Type) {
-	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
-		unix.TMPFS_MAGIC, unix.RAMFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs, bcachefs:
-		return true
-	}
-	return false
 }
 
 // MakeState creates the state directory if need be, and checks that it is the user's own.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/nfs"
 	"gpuqueue/internal/text"
 )
 
@@ -130,7 +131,8 @@ func (f folder) readResult() (*result, error) {
 func (f folder) fields(name, line string, err error, n int) ([]string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	words := strings.SplitN(line, " ", n)
@@ -211,12 +213,8 @@ func syncDir(path string) error {
 
 // cacheDelay is how long a file that a node wrote in dir may stay unseen here.
 func cacheDelay(dir string) time.Duration {
-	var stat unix.Statfs_t
-	if unix.Statfs(dir, &stat) == nil {
-		switch uint32(stat.Type) {
-		case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
-			return 0
-		}
+	if nfs.IsLocal(dir) {
+		return 0
 	}
 	return 90 * time.Second // NFS caches a directory for 60 s by default
 }

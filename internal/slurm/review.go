@@ -7,6 +7,7 @@ import (
 	"gpuqueue/dispatch"
 	"gpuqueue/internal/crash"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/wake"
 )
 
 func (c *cluster) reviewAll() {
@@ -24,7 +25,7 @@ func (c *cluster) review(j *job) {
 	j.reviewing.Lock()
 	defer j.reviewing.Unlock()
 	c.mu.Lock()
-	ended := j.last.Phase > dispatch.JobRunning // as it may before its sbatch has
+	ended := j.last.Phase > dispatch.JobRunning // a job can end before its sbatch has returned
 	c.mu.Unlock()
 	if ended || j.forgotten {
 		return
@@ -41,7 +42,7 @@ func (c *cluster) review(j *job) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	u := e.judge()
+	u := e.update()
 	if err != nil {
 		c.warn(err.Error())
 		u = j.last
@@ -64,7 +65,7 @@ func (c *cluster) report(j *job, u dispatch.Update) {
 	if u.Token != j.last.Token || u.Phase != j.last.Phase || u.Reason != j.last.Reason {
 		j.last = u
 		c.updates = append(c.updates, u)
-		signal(c.changed)
+		wake.Up(c.changed)
 	}
 }
 
@@ -87,7 +88,7 @@ func (c *cluster) gather(j *job) (evidence, error) {
 		if err != nil {
 			return evidence{}, err
 		}
-		if e, current := c.takeIn(j, found); current {
+		if e, current := c.recordContents(j, found); current {
 			return e, nil
 		}
 	}
@@ -110,12 +111,14 @@ func (c *cluster) readFolder(j *job) (found contents, err error) {
 		found.id = j.readID()
 	}
 	if found.mark == nil {
-		if found.mark, err = j.readMark(); err != nil {
+		found.mark, err = j.readMark()
+		if err != nil {
 			return found, err
 		}
 	}
 	if found.mark.isTheJobs() {
-		if found.result, err = j.readResult(); err != nil {
+		found.result, err = j.readResult()
+		if err != nil {
 			return found, err
 		}
 	}
@@ -125,8 +128,8 @@ func (c *cluster) readFolder(j *job) (found contents, err error) {
 	return found, nil
 }
 
-// takeIn records what was found, unless there has been a listing since.
-func (c *cluster) takeIn(j *job, found contents) (e evidence, current bool) {
+// recordContents keeps what was found in the folder, unless there has been a listing since.
+func (c *cluster) recordContents(j *job, found contents) (e evidence, current bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !found.listing.Equal(c.listing) {

@@ -22,6 +22,7 @@ import (
 	"gpuqueue/dispatch"
 	"gpuqueue/internal/sbatch"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/wake"
 )
 
 // Config is what New needs. Only Dir is required.
@@ -106,7 +107,8 @@ func New(cfg Config) (dispatch.Cluster, error) {
 		cfg.Environ = os.Environ()
 	}
 	cfg.Environ = slurmEnviron(cfg.Environ)
-	cfg.Interval, cfg.MaxPending = cmp.Or(cfg.Interval, 10*time.Second), cmp.Or(cfg.MaxPending, 20)
+	cfg.Interval = cmp.Or(cfg.Interval, 10*time.Second)
+	cfg.MaxPending = cmp.Or(cfg.MaxPending, 20)
 	c := &cluster{
 		Config: cfg, programs: map[string]string{}, ended: map[string]bool{}, warned: map[string]bool{},
 		asking: make(chan struct{}, 1), changed: make(chan struct{}, 1),
@@ -114,11 +116,13 @@ func New(cfg Config) (dispatch.Cluster, error) {
 	}
 	var err error
 	for _, name := range []string{"sbatch", "squeue", "scancel"} {
-		if c.programs[name], err = findProgram(name, cfg.Environ); err != nil {
+		c.programs[name], err = findProgram(name, cfg.Environ)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if c.Dir, err = filepath.Abs(cfg.Dir); err != nil {
+	c.Dir, err = filepath.Abs(cfg.Dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
@@ -143,8 +147,8 @@ func (c *cluster) Start(spec dispatch.Job) {
 	}
 	j := &job{Job: spec, folder: c.folder(spec.Token)}
 	c.jobs = append(c.jobs, j)
-	c.report(j, evidence{delay: c.delay()}.judge()) // it has no folder yet
-	signal(c.wakeSubmit)
+	c.report(j, evidence{delay: c.delay()}.update()) // it has no folder yet
+	wake.Up(c.wakeSubmit)
 }
 
 func (c *cluster) Adopt(spec dispatch.Job) {
@@ -201,7 +205,7 @@ func (c *cluster) Stop(token string) {
 	c.mu.Unlock()
 
 	c.review(j)
-	signal(c.wakeAsk)
+	wake.Up(c.wakeAsk)
 }
 
 func (c *cluster) Forget(token string) {
@@ -231,14 +235,16 @@ func (c *cluster) Room() dispatch.Room {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.wanted = true
-	signal(c.wakeAsk)
+	wake.Up(c.wakeAsk)
 
 	var room dispatch.Room
-	pending, mine := 0, map[*row]bool{}
+	pending := 0
+	mine := map[*row]bool{}
 	for _, j := range c.jobs {
 		gpus := j.GPUs
 		if j.row != nil {
-			gpus, mine[j.row] = max(gpus, j.row.gpus), true
+			gpus = max(gpus, j.row.gpus)
+			mine[j.row] = true
 		}
 		room.Held += gpus
 		if j.mark == nil {
@@ -246,16 +252,18 @@ func (c *cluster) Room() dispatch.Room {
 		}
 	}
 	for _, r := range c.rows {
-		if !mine[r] && !r.finished() && (!c.ended[r.token()] || !c.ours(r)) {
+		reportedEnded := c.ended[r.token()] && c.ours(r)
+		if !mine[r] && !r.finished() && !reportedEnded {
 			room.Held += r.gpus
 		}
 	}
+	stillTrying := time.Now().Before(c.retryAt) || c.anyAt(queued) || c.anyAt(sending)
 	switch {
 	case c.listErr != nil:
 		room.Reason = c.delay()
 	case time.Since(c.listed) > c.Interval+max(c.Interval, 2*time.Second):
 		room.Reason = "waiting for Slurm to answer squeue"
-	case c.obstacle != "" && (time.Now().Before(c.retryAt) || c.anyAt(queued) || c.anyAt(sending)):
+	case c.obstacle != "" && stillTrying:
 		room.Reason = c.delay()
 	case pending >= c.MaxPending:
 		room.Reason = text.Count(pending, "job") + " already pending in Slurm"
@@ -314,7 +322,8 @@ func (c *cluster) sendStops() error {
 		defer c.mu.Unlock()
 		c.cancelAt = time.Time{}
 		return slices.ContainsFunc(c.jobs, func(j *job) bool {
-			return j.stopped && j.told.IsZero() && j.overAt.IsZero() && slices.Contains(stages, j.stage)
+			cancelIsDue := j.stopped && j.told.IsZero() && j.overAt.IsZero()
+			return cancelIsDue && slices.Contains(stages, j.stage)
 		})
 	}
 	for untold(sending, inherited) && ctx.Err() == nil {
@@ -339,18 +348,11 @@ func (c *cluster) warn(message string) {
 }
 
 // sleep waits for a wake-up or for d, and reports whether the backend is still open.
-func (c *cluster) sleep(wake <-chan struct{}, d time.Duration) bool {
+func (c *cluster) sleep(woken <-chan struct{}, d time.Duration) bool {
 	select {
 	case <-c.ctx.Done():
-	case <-wake:
+	case <-woken:
 	case <-time.After(d):
 	}
 	return c.ctx.Err() == nil
-}
-
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
 }

@@ -79,7 +79,8 @@ func testTwoNodes(t *testing.T, u *user) {
 		t.Errorf("%d calls of squeue in %d intervals; ran:\n%s", calls, most, u.read("ran"))
 	}
 	u.Start(u.job("wide", 4, "srun printenv SLURMD_NODENAME | sort", "--nodes=2", "--gres=gpu:2"))
-	if u.exits("wide", 0); u.read("logs/wide") != "n1\nn2\n" {
+	u.exits("wide", 0)
+	if u.read("logs/wide") != "n1\nn2\n" {
 		t.Errorf("ranks ran on %q", u.read("logs/wide"))
 	}
 }
@@ -219,7 +220,8 @@ func testSbatchInFlight(t *testing.T, u *user) {
 	u.await("b", dispatch.JobUnbegun, "")
 	u.await("a", dispatch.JobPending, "being submitted")
 	u.touch("go")
-	if u.exits("a", 0); u.read("logs/a") != "ran\n" || u.read("logs/b") != "" {
+	u.exits("a", 0)
+	if u.read("logs/a") != "ran\n" || u.read("logs/b") != "" {
 		t.Errorf("logs %q and %q", u.read("logs/a"), u.read("logs/b"))
 	}
 }

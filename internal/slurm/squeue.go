@@ -67,7 +67,8 @@ func parseRows(out string) ([]*row, error) {
 		if len(f) != len(columns) {
 			return nil, fmt.Errorf("squeue: cannot read %q", text.Clip(line, 80))
 		}
-		nodes, tasks := leadingCount(f[3]), leadingCount(f[4])
+		nodes := leadingCount(f[3])
+		tasks := leadingCount(f[4])
 		// tres-alloc has the true count, but only where the site accounts for GPUs.
 		count := sbatch.CountGPUs
 		gpus := max(count(f[5]), count(f[6]), count(f[7])*nodes, count(f[8])*tasks, count(f[9])*nodes)
@@ -93,7 +94,10 @@ func (c *cluster) call(ctx context.Context, name string, args ...string) (string
 	defer cancel()
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, c.programs[name], args...)
-	cmd.Env, cmd.Dir, cmd.Stderr, cmd.WaitDelay = c.Environ, "/", &stderr, time.Second
+	cmd.Env = c.Environ
+	cmd.Dir = "/"
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
 	switch {
 	case err == nil:

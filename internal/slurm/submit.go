@@ -15,6 +15,7 @@ import (
 
 	"gpuqueue/dispatch"
 	"gpuqueue/internal/crash"
+	"gpuqueue/internal/wake"
 )
 
 // A stage is how far a job's submission has come.
@@ -67,8 +68,8 @@ func (c *cluster) submitLoop() {
 			}
 			c.answered(j, a)
 			c.review(j)
-			signal(c.changed)
-			signal(c.wakeAsk)
+			wake.Up(c.changed)
+			wake.Up(c.wakeAsk)
 		}
 	}
 }
@@ -94,14 +95,18 @@ func (c *cluster) answered(j *job, a answer) {
 	if j.mark.isTheJobs() {
 		a = answer{id: j.mark.id} // it runs, whatever sbatch says
 	}
-	j.id, j.refusal, j.fresh = a.id, a.refusal, a.id != ""
-	j.stage, j.settled = sent, time.Now()
+	j.id = a.id
+	j.refusal = a.refusal
+	j.fresh = a.id != ""
+	j.stage = sent
+	j.settled = time.Now()
 	if a.later != "" && j.stopped {
 		j.stage = unsent
 	} else if a.later != "" {
 		j.stage = queued
 	}
-	if c.obstacle = cmp.Or(a.later, a.doubt); c.obstacle != "" {
+	c.obstacle = cmp.Or(a.later, a.doubt)
+	if c.obstacle != "" {
 		c.backoff = min(max(2*c.backoff, c.Interval), max(time.Minute, c.Interval))
 		c.retryAt = time.Now().Add(c.backoff)
 	} else {
@@ -130,7 +135,9 @@ func (c *cluster) sbatch(job dispatch.Job, f folder) answer {
 	// In a session of its own and writing to files, sbatch finishes its work
 	// and leaves the job's id whatever becomes of the runner.
 	cmd := exec.Command(c.programs["sbatch"], sbatchArgs(job, c.Args, f)...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = c.Environ, stdout, stderr
+	cmd.Env = c.Environ
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
 	if job.Environ != nil {
 		cmd.Env = slurmEnviron(job.Environ)
 	}
@@ -139,9 +146,11 @@ func (c *cluster) sbatch(job dispatch.Job, f folder) answer {
 		cmd.Dir = "/" // it may exist on the nodes alone
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); errors.Is(err, unix.E2BIG) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EACCES) {
+	err = cmd.Start()
+	if errors.Is(err, unix.E2BIG) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EACCES) {
 		return answer{refusal: err.Error()}
-	} else if err != nil {
+	}
+	if err != nil {
 		return answer{later: err.Error()}
 	}
 	crash.At("slurm-sending")
@@ -183,7 +192,8 @@ func (f folder) prepare(script, batch string) (stdout, stderr *os.File, err erro
 	stderr, err1 := os.OpenFile(f.path(errorFile), flags, 0o600)
 	stdout, err2 := os.OpenFile(f.path(idFile), flags, 0o600)
 	if err := cmp.Or(err1, err2, syncDir(string(f)), syncDir(f.path(".."))); err != nil {
-		_, _ = stdout.Close(), stderr.Close()
+		stdout.Close()
+		stderr.Close()
 		return nil, nil, err
 	}
 	// Where locks do not work, the mark alone keeps a job in flight from running twice.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gpuqueue/internal/crash"
+	"gpuqueue/internal/wake"
 )
 
 // watchLoop notices marks and results without troubling the controller. It
@@ -40,7 +41,7 @@ func (c *cluster) turn(ctx context.Context) error {
 	}
 }
 
-// list calls squeue and reviews every job in its light.
+// list calls squeue and then reviews every job.
 func (c *cluster) list(ctx context.Context) error {
 	if err := c.turn(ctx); err != nil {
 		return err
@@ -70,9 +71,9 @@ func (c *cluster) list(ctx context.Context) error {
 
 	c.reviewAll()
 	if wanted {
-		signal(c.changed)
+		wake.Up(c.changed)
 	}
-	signal(c.wakeSubmit)
+	wake.Up(c.wakeSubmit)
 	return err
 }
 
@@ -102,8 +103,11 @@ func (c *cluster) match() {
 		j.fresh = j.fresh && c.listing.Before(j.settled)
 		for _, r := range byToken[j.Token] {
 			// Slurm keeps a record of some jobs that it refuses, so a token can have several.
-			if r.id == j.id || j.id == "" && j.stage == sent && c.ours(r) && !r.finished() {
-				j.row, j.id = r, r.id
+			idUnknown := j.id == "" && j.stage == sent
+			liveAndOurs := c.ours(r) && !r.finished()
+			if r.id == j.id || idUnknown && liveAndOurs {
+				j.row = r
+				j.id = r.id
 			}
 		}
 	}
@@ -158,10 +162,14 @@ func (c *cluster) toCancel() (ids []string, stopped []*job) {
 	}
 	for _, j := range c.jobs {
 		alive := j.row != nil && !j.row.finished() && j.row.state != "COMPLETING"
-		if j.stopped && (j.told.IsZero() && j.fresh || j.told.Before(c.listing) && alive) {
-			ids, stopped = append(ids, j.id), append(stopped, j)
+		justSubmitted := j.told.IsZero() && j.fresh
+		listedSinceTold := j.told.Before(c.listing) && alive
+		if j.stopped && (justSubmitted || listedSinceTold) {
+			ids = append(ids, j.id)
+			stopped = append(stopped, j)
 		}
 	}
-	ids, c.strays = append(ids, c.strays...), nil
+	ids = append(ids, c.strays...)
+	c.strays = nil
 	return ids, stopped
 }

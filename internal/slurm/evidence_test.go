@@ -29,7 +29,7 @@ func TestJudge(t *testing.T) {
 		"done before the stop":  {evidence{result: &result{how: "exit"}, stopped: true}, dispatch.JobExited, ""},
 	} {
 		c.mark = &mark{}
-		if got := c.judge(); got.Phase != c.phase || !strings.Contains(got.Reason, c.words) {
+		if got := c.update(); got.Phase != c.phase || !strings.Contains(got.Reason, c.words) {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}

@@ -52,16 +52,18 @@ func (e evidence) giveUp() *verdict {
 	return &verdict{dispatch.JobUnbegun, "Slurm did not receive it"}
 }
 
-// judge says where a job stands, once the mark has been contested if giveUp asks for that.
-func (e evidence) judge() dispatch.Update {
+// update says where a job stands, once the mark has been contested if giveUp asks for that.
+func (e evidence) update() dispatch.Update {
+	mayBeInSlurm := !e.over && !e.unsent && e.refusal == ""
 	switch {
 	case e.mark == nil:
 		return dispatch.Update{Phase: dispatch.JobPending, Reason: e.pendingReason()}
 	case e.mark.fence == nil:
-		u := e.judgeBegun()
-		u.GPUs, u.Began = e.mark.gpus, e.mark.began
+		u := e.updateOnceBegun()
+		u.GPUs = e.mark.gpus
+		u.Began = e.mark.began
 		return u
-	case e.stopped && !e.told && !e.over && !e.unsent && e.refusal == "":
+	case e.stopped && !e.told && mayBeInSlurm:
 		// It cannot run any more, but must not be left in the cluster's queue.
 		return dispatch.Update{Phase: dispatch.JobPending, Reason: "being cancelled"}
 	case e.stopped:
@@ -80,19 +82,24 @@ func (e evidence) pendingReason() string {
 	return cmp.Or(e.delay, "being submitted to Slurm")
 }
 
-func (e evidence) judgeBegun() dispatch.Update {
+func (e evidence) updateOnceBegun() dispatch.Update {
 	running := dispatch.Update{Phase: dispatch.JobRunning}
-	r, slurm := e.result, e.slurmVerdict()
+	r := e.result
+	slurm := e.slurmVerdict()
 	var u dispatch.Update
 	if r != nil {
-		u.ExitCode, u.Ended = &r.code, r.ended
+		u.ExitCode = &r.code
+		u.Ended = r.ended
 	}
 	end := func(phase dispatch.Phase, reason string) dispatch.Update {
-		u.Phase, u.Reason = phase, reason
+		u.Phase = phase
+		u.Reason = reason
 		return u
 	}
 	// A job that an administrator has requeued is pending again, and will find its mark taken.
-	over := e.over || e.current && e.row != nil && e.row.state == "PENDING"
+	requeued := e.current && e.row != nil && e.row.state == "PENDING"
+	over := e.over || requeued
+	exited := r != nil && r.how == "exit"
 	switch {
 	case r == nil && !over:
 		return running
@@ -102,13 +109,13 @@ func (e evidence) judgeBegun() dispatch.Update {
 	case r != nil && r.how == "timeout":
 		u.ExitCode = nil // the status is that of timeout(1)
 		return end(dispatch.JobFailed, "timed out")
-	case r != nil && r.how == "exit" && r.code == 0 && (slurm == nil || slurm.phase == dispatch.JobCancelled):
+	case exited && r.code == 0 && (slurm == nil || slurm.phase == dispatch.JobCancelled):
 		return end(dispatch.JobExited, "")
 	case e.stopped:
 		return end(dispatch.JobCancelled, "")
 	case slurm != nil:
 		return end(slurm.phase, slurm.reason)
-	case r != nil && r.how == "exit" && (r.code <= 128 || over):
+	case exited && (r.code <= 128 || over):
 		return end(dispatch.JobExited, "")
 	case !over:
 		return running // a signal ended it, and Slurm may know why
@@ -136,7 +143,7 @@ var slurmEndings = map[string]string{
 	"DEADLINE":      "missed its deadline",
 }
 
-// slurmstepd's words in a job's output outlast the controller's memory.
+// slurmstepd writes these notices to a job's output. They still tell how the job ended after the controller has forgotten it.
 var (
 	endNotice = regexp.MustCompile(`\*\*\* (JOB \d+ .*) \*\*\*`)
 	oomNotice = regexp.MustCompile(`Detected \d+ oom.kill event`)
@@ -144,12 +151,14 @@ var (
 
 // slurmVerdict says how Slurm has ended the job; nil if it has not, or has not said so.
 func (e evidence) slurmVerdict() *verdict {
-	state, notice := "", ""
+	state := ""
+	notice := ""
 	for _, line := range slices.Backward(e.said) {
 		if m := endNotice.FindStringSubmatch(line); m != nil {
 			notice = m[1]
 		} else if m := oomNotice.FindString(line); m != "" && notice == "" {
-			state, notice = "OUT_OF_MEMORY", m
+			state = "OUT_OF_MEMORY"
+			notice = m
 		}
 	}
 	switch {

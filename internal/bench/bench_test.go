@@ -59,7 +59,8 @@ func (s *session) command(name string, args ...string) *exec.Cmd {
 }
 
 func (s *session) check(err error) {
-	if s.b.Helper(); err != nil {
+	s.b.Helper()
+	if err != nil {
 		s.b.Fatal(err)
 	}
 }

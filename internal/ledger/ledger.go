@@ -80,7 +80,8 @@ func (l *Ledger) setUp(o Options) error {
 		var verdict string
 		if err := l.db.QueryRow("PRAGMA quick_check(1)").Scan(&verdict); err != nil {
 			return err
-		} else if verdict != "ok" {
+		}
+		if verdict != "ok" {
 			return fmt.Errorf("%w (%s)", ErrDamaged, verdict)
 		}
 	}

@@ -21,10 +21,12 @@ type Query struct {
 }
 
 func (q Query) where() (string, []any) {
-	terms, args := []string{"1"}, []any{}
+	terms := []string{"1"}
+	args := []any{}
 	add := func(wanted bool, term string, values ...any) {
 		if wanted {
-			terms, args = append(terms, term), append(args, values...)
+			terms = append(terms, term)
+			args = append(args, values...)
 		}
 	}
 	states := make([]any, len(q.States))
@@ -64,11 +66,19 @@ func (l *Ledger) statement(q Query) (string, []any) {
 	return "SELECT id, run, state, name, batch, command, started, ended, cause, details, " + spec + " FROM tasks WHERE " + where + " ORDER BY " + order, args
 }
 
-// fits is where for a task in memory, apart from LastBatch.
+// fits applies the query to a task in memory, as where does in SQL. It leaves out LastBatch.
 func (q Query) fits(t *Task) bool {
-	return (q.ToID == 0 || q.FromID <= t.ID && t.ID <= q.ToID) && (q.Name == "" || q.Name == t.Name) &&
-		(len(q.States) == 0 || slices.Contains(q.States, t.State)) && (q.Run == 0 || q.Run == t.Run) &&
-		strings.Contains(t.Command, q.Contains) && !t.Ended.Before(q.EndedSince) && (q.EndedBefore.IsZero() || t.Ended.Before(q.EndedBefore))
+	switch {
+	case q.ToID != 0 && (t.ID < q.FromID || t.ID > q.ToID),
+		q.Name != "" && q.Name != t.Name,
+		len(q.States) > 0 && !slices.Contains(q.States, t.State),
+		q.Run != 0 && q.Run != t.Run,
+		!strings.Contains(t.Command, q.Contains),
+		t.Ended.Before(q.EndedSince),
+		!q.EndedBefore.IsZero() && !t.Ended.Before(q.EndedBefore):
+		return false
+	}
+	return true
 }
 
 // Overlay brings the result of a query up to date with a batch that is not

@@ -64,7 +64,8 @@ func (l *Ledger) readSetup(key string, read map[string]*task.Setup) (*task.Setup
 		if below != nil {
 			below.Above = s
 		}
-		below, next = s, above
+		below = s
+		next = above
 	}
 	return read[key], nil
 }

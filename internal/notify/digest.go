@@ -47,7 +47,8 @@ func (d digest) compose(s *service, host string, now time.Time, tail func(path s
 	untold := 0
 	for _, kind := range kinds {
 		t := d[kind]
-		notes, untold = append(notes, t.notes...), untold+t.count
+		notes = append(notes, t.notes...)
+		untold += t.count
 		switch {
 		case t.count == 0:
 		case kind == "paused" || kind == "empty":

@@ -27,9 +27,14 @@ func newNote(e Event, now time.Time) *note {
 	if t == nil {
 		return n
 	}
-	n.name, n.command, n.reason = text.Clip(t.Name, most), text.Clip(t.Command, most), text.Clip(t.Reason, most)
-	n.state, n.gpus, n.attempt = string(t.State), text.Ints(t.GPUs), strconv.Itoa(t.Attempts)
-	n.dir, n.log = t.Dir, t.Log
+	n.name = text.Clip(t.Name, most)
+	n.command = text.Clip(t.Command, most)
+	n.reason = text.Clip(t.Reason, most)
+	n.state = string(t.State)
+	n.gpus = text.Ints(t.GPUs)
+	n.attempt = strconv.Itoa(t.Attempts)
+	n.dir = t.Dir
+	n.log = t.Log
 	if t.ID != nil {
 		n.id = strconv.FormatInt(*t.ID, 10)
 	}

@@ -228,7 +228,7 @@ func TestNewContactsNoService(t *testing.T) {
 }
 
 func BenchmarkSend(b *testing.B) {
-	n := &Notifier{on: kinds, destinations: []destination{newOutbox(describe("ntfy"), nil), newHook(Config{})}}
+	n := &Notifier{on: kinds, destinations: []destination{newOutbox(serviceNamed("ntfy"), nil), newHook(Config{})}}
 	e := failure(1, "python train.py --seed 1", "")
 	for b.Loop() {
 		n.Send(e)

@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/wake"
 )
 
 const (
 	gather     = time.Second // events that come together go together
 	maxBackoff = 15 * time.Minute
 	burst      = 30 // messages that may go at full speed where a day's number is limited
-	reserve    = 10 // of a day's messages, kept for runners that end
+	forExits   = 10 // of a day's messages, kept for runners that end
 )
 
 // An outbox sends one service its messages, as often as the service allows.
@@ -39,17 +40,10 @@ func (o *outbox) add(n *note) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.pending.add(n.kind, tally{1, []*note{n}})
-	o.signal()
+	wake.Up(o.wake)
 }
 
-func (o *outbox) signal() {
-	select {
-	case o.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (o *outbox) take() digest {
+func (o *outbox) removePending() digest {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	d := o.pending
@@ -65,7 +59,7 @@ func (o *outbox) putBack(d digest) {
 		d.add(kind, t)
 	}
 	o.pending = d
-	o.signal()
+	wake.Up(o.wake)
 }
 
 func (o *outbox) run(ctx context.Context, closing <-chan struct{}) {
@@ -80,7 +74,7 @@ func (o *outbox) run(ctx context.Context, closing <-chan struct{}) {
 		case <-closing:
 			last = true
 		}
-		d := o.take()
+		d := o.removePending()
 		if len(d) == 0 {
 			continue
 		}
@@ -158,7 +152,8 @@ type pace struct {
 // record takes account of a request, which counts even if it failed. A day's
 // allowance goes in a burst and then evenly, so a bad hour does not silence the rest.
 func (p *pace) record(s *service, now time.Time, err error) {
-	p.sent, p.next = now, now.Add(s.gap)
+	p.sent = now
+	p.next = now.Add(s.gap)
 	if err == nil {
 		p.failures = 0
 	} else {
@@ -166,12 +161,13 @@ func (p *pace) record(s *service, now time.Time, err error) {
 		p.failures++
 	}
 	if s.daily > 0 {
-		share := 24 * time.Hour / time.Duration(s.daily-burst-reserve)
+		share := 24 * time.Hour / time.Duration(s.daily-burst-forExits)
 		p.paid = later(p.paid, now).Add(share)
 		p.next = later(p.next, p.paid.Add(-(burst-1)*share))
 	}
 	if refused, ok := errors.AsType[*refusal](err); ok {
-		p.barred, p.next = refused.until, later(p.next, refused.until)
+		p.barred = refused.until
+		p.next = later(p.next, refused.until)
 	}
 }
 

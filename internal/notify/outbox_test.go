@@ -31,7 +31,9 @@ type request struct {
 
 // pretend runs a service's outbox on synctest's clock. The requests may be read after Close.
 func pretend(name string, answer func(nth int) error) (*Notifier, *[]request, *lines) {
-	s, requests, warnings := describe(name), new([]request), new(lines)
+	s := serviceNamed(name)
+	requests := new([]request)
+	warnings := new(lines)
 	s.post = func(_ context.Context, m message) error {
 		*requests = append(*requests, request{time.Now(), m})
 		return answer(len(*requests))
@@ -141,9 +143,11 @@ func TestPushPlusRefusalsAreObeyed(t *testing.T) {
 
 func TestAHungServiceHoldsUpNeitherOthersNorClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		release, calls, heard := make(chan struct{}), new(lines), new(lines)
+		release := make(chan struct{})
+		calls := new(lines)
+		heard := new(lines)
 		defer close(release)
-		hung, well := describe("generic"), describe("generic")
+		hung, well := serviceNamed("generic"), serviceNamed("generic")
 		hung.post = func(context.Context, message) error { calls.add("call"); <-release; return nil }
 		well.post = func(_ context.Context, m message) error { heard.add(m.body); return nil }
 		stuck := newOutbox(hung, func(string) {})
@@ -153,7 +157,7 @@ func TestAHungServiceHoldsUpNeitherOthersNorClose(t *testing.T) {
 			time.Sleep(time.Minute)
 		}
 		n.Send(Event{Kind: "empty"})
-		if kept := len(stuck.take()["failed"].notes); kept > keptPerKind {
+		if kept := len(stuck.removePending()["failed"].notes); kept > keptPerKind {
 			t.Errorf("%d events are kept", kept)
 		}
 		if got := strings.Count(calls.String(), "call"); got != cap(hung.calls) {
@@ -162,7 +166,7 @@ func TestAHungServiceHoldsUpNeitherOthersNorClose(t *testing.T) {
 		n.Close()
 		wantAll(t, heard.String(), "task 999 ", "the queue is empty")
 
-		fresh := describe("generic")
+		fresh := serviceNamed("generic")
 		fresh.post = hung.post
 		n, began := start(kinds, newOutbox(fresh, func(string) {})), time.Now()
 		n.Send(Event{Kind: "empty"})
@@ -177,11 +181,14 @@ func TestAnyTextFitsAndStaysText(t *testing.T) {
 	piece := rapid.SampledFrom([]string{"@here", "<!here>", "<@U1>", "`", "```", "&", "](", "\n", "\x1b[2J", "\xff", "\u202e", "😀", "a", strings.Repeat("损@<&", 300)})
 	words := rapid.Custom(func(t *rapid.T) string { return strings.Join(rapid.SliceOfN(piece, 0, 8).Draw(t, "pieces"), "") })
 	rapid.Check(t, func(t *rapid.T) {
-		s := describe(rapid.SampledFrom([]string{"pushover", "wecom", "discord", "slack", "pushplus"}).Draw(t, "service"))
+		s := serviceNamed(rapid.SampledFrom([]string{"pushover", "wecom", "discord", "slack", "pushplus"}).Draw(t, "service"))
 		d, log := digest{}, []string{words.Draw(t, "line"), words.Draw(t, "line"), "last" + words.Draw(t, "line")}
 		for _, kind := range append([]string{"failed"}, rapid.SliceOfN(rapid.SampledFrom(kinds), 0, 12).Draw(t, "kinds")...) {
 			e := failure(1, words.Draw(t, "command"), "")
-			e.Kind, e.File, e.Message, e.Task.Reason = kind, words.Draw(t, "file"), words.Draw(t, "message"), words.Draw(t, "reason")
+			e.Kind = kind
+			e.File = words.Draw(t, "file")
+			e.Message = words.Draw(t, "message")
+			e.Task.Reason = words.Draw(t, "reason")
 			d.add(kind, tally{1, []*note{newNote(e, time.Now())}})
 		}
 		m := d.compose(s, strings.Repeat("h", 64), time.Now(), func(string, int) []string { return log })

@@ -14,15 +14,20 @@ import (
 
 // pushPlus reads pushplus://TOKEN, or pushplus://TOKEN@HOST[?disabletls=yes] for a relay.
 func pushPlus(u *url.URL) (func(context.Context, message) error, error) {
-	token, endpoint := u.Host, url.URL{Scheme: "https", Host: "www.pushplus.plus", Path: "/send"}
+	token := u.Host
+	endpoint := url.URL{Scheme: "https", Host: "www.pushplus.plus", Path: "/send"}
 	query := u.RawQuery
 	if u.User != nil {
-		token, endpoint.Host = u.User.Username(), u.Host
+		token = u.User.Username()
+		endpoint.Host = u.Host
 		if query == "disabletls=yes" {
-			endpoint.Scheme, query = "http", ""
+			endpoint.Scheme = "http"
+			query = ""
 		}
 	}
-	if token == "" || endpoint.Host == "" || query != "" || len(u.Path) > 1 {
+	lacksPart := token == "" || endpoint.Host == ""
+	hasExtraPart := query != "" || len(u.Path) > 1
+	if lacksPart || hasExtraPart {
 		return nil, errors.New("write it as pushplus://TOKEN, or pushplus://TOKEN@HOST for a relay")
 	}
 	return func(ctx context.Context, m message) error {

@@ -41,17 +41,24 @@ const (
 	slackMarkup
 )
 
-// describe knows the services whose limits or markup differ from the usual.
-func describe(name string) *service {
+// serviceNamed returns a service with its limits and markup. Only those that differ from the usual are listed.
+func serviceNamed(name string) *service {
 	s := &service{name: name, size: 4000, gap: 5 * time.Second, timeout: 30 * time.Second, params: types.Params{}, calls: make(chan struct{}, 8)}
 	switch name {
 	case "pushplus":
-		s.size, s.gap, s.daily, s.titled = 10000, 16*time.Second, 200, true
+		s.size = 10000
+		s.gap = 16 * time.Second
+		s.daily = 200
+		s.titled = true
 	case "ntfy":
-		s.daily, s.titled = 250, true
+		s.daily = 250
+		s.titled = true
 	case "discord":
 		// shoutrrr obeys a 429 for up to five minutes, and would send a request per ten lines.
-		s.size, s.timeout, s.markup, s.params["splitlines"] = 1900, 6*time.Minute, markdown, "no"
+		s.size = 1900
+		s.timeout = 6 * time.Minute
+		s.markup = markdown
+		s.params["splitlines"] = "no"
 	case "wecom", "notifiarr":
 		s.size = 2000
 	case "telegram":
@@ -61,15 +68,18 @@ func describe(name string) *service {
 	case "mattermost", "rocketchat", "teams", "zulip", "googlechat", "hangouts":
 		s.markup = markdown
 	case "pushover":
-		s.size, s.titled = 1000, true
+		s.size = 1000
+		s.titled = true
 	case "pagerduty":
 		s.size = 1000
 	case "bark":
-		s.size, s.titled = 2000, true
+		s.size = 2000
+		s.titled = true
 	case "gotify", "pushbullet":
 		s.titled = true
 	case "smtp":
-		s.titled, s.params["usehtml"] = true, "no"
+		s.titled = true
+		s.params["usehtml"] = "no"
 	}
 	return s
 }
@@ -93,7 +103,7 @@ func newService(address string) (*service, error) {
 	if err != nil {
 		return nil, fmt.Errorf("it is not a well-formed %s URL; percent-encode any special characters in it", name)
 	}
-	s := describe(name)
+	s := serviceNamed(name)
 	if name == "pushplus" {
 		s.post, err = pushPlus(u)
 	} else {
@@ -125,7 +135,8 @@ func shoutrrr(s *service, u *url.URL) (func(context.Context, message) error, err
 		select {
 		case client = <-idle:
 		default:
-			if client, err = locate(u); err != nil {
+			client, err = locate(u)
+			if err != nil {
 				return err
 			}
 		}

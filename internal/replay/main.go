@@ -21,7 +21,8 @@ func main() {
 	patience := flag.Duration("patience", 24*time.Hour, "the runner's --patience")
 	flag.Parse()
 	err := errors.New("usage: replay [-gpus 1..1024] [-load 0.01..] [-patience D] TRACE.csv")
-	if flag.NArg() == 1 && *gpus >= 1 && *gpus <= 1024 && *load >= 0.01 && *patience >= 0 {
+	inRange := *gpus >= 1 && *gpus <= 1024 && *load >= 0.01 && *patience >= 0
+	if flag.NArg() == 1 && inRange {
 		err = run(os.Stdout, flag.Arg(0), *gpus, *load, *patience)
 	}
 	if err != nil {

@@ -70,7 +70,8 @@ func shape(jobs []job, gpus int, load float64) []job {
 		jobs[i].took = min(jobs[i].took, 24*time.Hour)
 		work += float64(jobs[i].took) * float64(jobs[i].gpus)
 	}
-	first, stretch := jobs[0].submit, 0.0
+	first := jobs[0].submit
+	stretch := 0.0
 	if span := jobs[len(jobs)-1].submit - first; span > 0 && load > 0 {
 		stretch = work / (float64(gpus) * load) / float64(span)
 	}

@@ -67,11 +67,13 @@ func newPage(s dispatch.Status, attempts []dispatch.Attempt, now time.Time) page
 		Name: plain(filepath.Base(s.File), 100), File: plain(s.File, 300), Paused: plain(s.Paused, 300),
 		Written: now.Format("2006-01-02 15:04 MST"), AllTasks: len(s.Tasks),
 	}
-	byID, counts := map[int64]*dispatch.TaskStatus{}, map[dispatch.State]int{}
+	byID := map[int64]*dispatch.TaskStatus{}
+	counts := map[dispatch.State]int{}
 	var failures []*dispatch.TaskStatus
 	for i := range s.Tasks {
 		t := &s.Tasks[i]
-		if counts[t.State]++; t.ID != nil {
+		counts[t.State]++
+		if t.ID != nil {
 			byID[*t.ID] = t
 		}
 		if bad(t.State) {
@@ -126,7 +128,9 @@ func finish(attempts []dispatch.Attempt, now time.Time) []dispatch.Attempt {
 		if a.Ended.Before(a.Started) { // nobody saw it end, or the clock was set back
 			a.Ended = a.Started
 		}
-		a.Started, a.Ended, a.Count = a.Started.In(now.Location()), a.Ended.In(now.Location()), max(a.Count, len(a.GPUs))
+		a.Started = a.Started.In(now.Location())
+		a.Ended = a.Ended.In(now.Location())
+		a.Count = max(a.Count, len(a.GPUs))
 		runs = append(runs, a)
 	}
 	slices.SortStableFunc(runs, func(a, b dispatch.Attempt) int { return a.Started.Compare(b.Started) })
@@ -149,27 +153,37 @@ func (p *page) account(runs []dispatch.Attempt, byID map[int64]*dispatch.TaskSta
 		if t := byID[a.Task]; t != nil {
 			name = cmp.Or(t.Name, program(t.Command))
 		}
-		g, h := groups[name], a.Ended.Sub(a.Started).Hours()*float64(a.Count)
-		g.Name, g.Attempts, g.hours, total = name, g.Attempts+1, g.hours+h, total+h
+		g := groups[name]
+		h := a.Ended.Sub(a.Started).Hours() * float64(a.Count)
+		g.Name = name
+		g.Attempts++
+		g.hours += h
+		total += h
 		if bad(a.State) {
-			g.Failed, wasted = g.Failed+1, wasted+h
+			g.Failed++
+			wasted += h
 		}
 		groups[name] = g
 	}
-	p.Hours, p.Wasted = hours(total), hours(wasted)
+	p.Hours = hours(total)
+	p.Wasted = hours(wasted)
 	p.Groups = slices.SortedFunc(maps.Values(groups), func(a, b group) int {
 		return cmp.Or(cmp.Compare(b.hours, a.hours), cmp.Compare(a.Name, b.Name))
 	})
 	if len(p.Groups) > mostGroups+1 {
 		rest := group{Name: fmt.Sprintf("(%d others)", len(p.Groups)-mostGroups)}
 		for _, g := range p.Groups[mostGroups:] {
-			rest.Attempts, rest.Failed, rest.hours = rest.Attempts+g.Attempts, rest.Failed+g.Failed, rest.hours+g.hours
+			rest.Attempts += g.Attempts
+			rest.Failed += g.Failed
+			rest.hours += g.hours
 		}
 		p.Groups = append(p.Groups[:mostGroups], rest)
 	}
 	for i := range p.Groups {
 		g := &p.Groups[i]
-		g.Name, g.Hours, g.Percent = plain(g.Name, 80), hours(g.hours), percent(g.hours, total)
+		g.Name = plain(g.Name, 80)
+		g.Hours = hours(g.hours)
+		g.Percent = percent(g.hours, total)
 	}
 }
 
@@ -236,7 +250,9 @@ func newFailure(t *dispatch.TaskStatus, now time.Time) task {
 	for i := range lines {
 		lines[i] = text.Clip(lines[i], 500)
 	}
-	f.Command, f.Log, f.Tail = plain(t.Command, 2000), plain(t.Log, 300), strings.Join(lines, "\n")
+	f.Command = plain(t.Command, 2000)
+	f.Log = plain(t.Log, 300)
+	f.Tail = strings.Join(lines, "\n")
 	return f
 }
 

@@ -83,11 +83,12 @@ func newTimeline(runs []dispatch.Attempt, byID map[int64]*dispatch.TaskStatus) t
 		case unknownRow:
 			r.Name = "cluster"
 		default:
-			r.Name, r.Busy = fmt.Sprintf("GPU %d", index), fmt.Sprintf("%.0f%%", t.share(busy(byRow[index])))
+			r.Name = fmt.Sprintf("GPU %d", index)
+			r.Busy = fmt.Sprintf("%.0f%%", t.share(busy(byRow[index])))
 		}
 		for _, lane := range r.Lanes {
 			for i := range lane {
-				t.describe(&lane[i], byID[lane[i].first.Task])
+				t.finishBar(&lane[i], byID[lane[i].first.Task])
 			}
 		}
 		t.Rows = append(t.Rows, r)
@@ -121,7 +122,9 @@ func (t timeline) lanes(runs []*dispatch.Attempt) [][]bar {
 		}
 		last := &lanes[i][len(lanes[i])-1]
 		if a.Started.Sub(last.first.Started) < short && (crowded || a.Ended.Sub(a.Started) < short) {
-			last.end, last.count, last.failed = later(last.end, a.Ended), last.count+1, last.failed+b.failed
+			last.end = later(last.end, a.Ended)
+			last.count++
+			last.failed += b.failed
 		} else {
 			lanes[i] = append(lanes[i], b)
 		}
@@ -129,18 +132,23 @@ func (t timeline) lanes(runs []*dispatch.Attempt) [][]bar {
 	return lanes
 }
 
-func (t timeline) describe(b *bar, task *dispatch.TaskStatus) {
+// finishBar gives a bar its place, its label and its title.
+func (t timeline) finishBar(b *bar, task *dispatch.TaskStatus) {
 	a := b.first
-	b.Left, b.Width, b.State = t.share(a.Started.Sub(t.from)), t.share(b.end.Sub(a.Started)), a.State
+	b.Left = t.share(a.Started.Sub(t.from))
+	b.Width = t.share(b.end.Sub(a.Started))
+	b.State = a.State
 	when := fmt.Sprintf("%s for %s", a.Started.Format("Jan 2 15:04:05"), text.Duration(b.end.Sub(a.Started)))
 	if b.count > 1 {
-		b.State, b.Title = "many", fmt.Sprintf("%d attempts, %d failed\n%s", b.count, b.failed, when)
+		b.State = "many"
+		b.Title = fmt.Sprintf("%d attempts, %d failed\n%s", b.count, b.failed, when)
 		if b.failed > 0 { // one in a thousand still shows
 			b.Failed = max(12, percent(float64(b.failed), float64(b.count)))
 		}
 		return
 	}
-	name, command := fmt.Sprint(a.Task), ""
+	name := fmt.Sprint(a.Task)
+	command := ""
 	if task != nil {
 		command = "\n" + plain(task.Command, 160)
 		if task.Name != "" {

@@ -60,7 +60,8 @@ func New(t testing.TB, gpus int) *Machine {
 	m.Dir, err = os.MkdirTemp("", "gq") // unlike t.TempDir, other users can reach it
 	m.must(err)
 	t.Cleanup(m.end)
-	m.Home, m.Locks = filepath.Join(m.Dir, "home"), filepath.Join(m.Dir, "locks")
+	m.Home = filepath.Join(m.Dir, "home")
+	m.Locks = filepath.Join(m.Dir, "locks")
 	for _, dir := range []string{m.Dir, m.Home, m.Locks, m.state(""), m.state("procs")} {
 		m.must(os.MkdirAll(dir, 0o700))
 		m.must(os.Chmod(dir, 0o777|fs.ModeSticky))
@@ -114,7 +115,9 @@ func (m *Machine) Command(name string, args ...string) *exec.Cmd {
 		name = filepath.Join(m.tools, name)
 	}
 	cmd := exec.Command(name, args...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = m.Home, m.Env(), &syscall.SysProcAttr{Setsid: true}
+	cmd.Dir = m.Home
+	cmd.Env = m.Env()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return cmd
 }
 

@@ -56,7 +56,8 @@ func (m *Machine) Runs() (runs []Run) {
 			open[pid] = len(runs)
 			runs = append(runs, Run{Name: f[4], PID: pid, Devices: f[3], Start: time.UnixMicro(micros)})
 		} else {
-			runs[open[pid]].End, runs[open[pid]].OOM = time.UnixMicro(micros), f[0] == "oom"
+			runs[open[pid]].End = time.UnixMicro(micros)
+			runs[open[pid]].OOM = f[0] == "oom"
 		}
 	}
 	return runs

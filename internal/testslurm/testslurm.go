@@ -189,7 +189,8 @@ func (c *Cluster) daemon(name string, args ...string) *exec.Cmd {
 	must(c.t, err)
 	defer log.Close()
 	cmd := c.command(name, args...)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	cmd.Stderr = log
 	// A test that times out runs no clean-up.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(c.t, cmd.Start())

@@ -14,6 +14,7 @@ import (
 
 	"gpuqueue/dispatch"
 	"gpuqueue/internal/control"
+	"gpuqueue/internal/setting"
 	"gpuqueue/internal/taskfile"
 	"gpuqueue/queue"
 )
@@ -47,7 +48,7 @@ func takeOptions(c *cobra.Command, names ...string) *taskOptions {
 	o := &taskOptions{read: queue.NewOptions()}
 	for _, f := range optionFlags {
 		if len(names) == 0 || slices.Contains(names, f.name) {
-			c.Flags().Var(newValue(new(string), f.kind, "", func(value string) (string, error) {
+			c.Flags().Var(setting.NewValue(new(string), f.kind, "", func(value string) (string, error) {
 				o.typed = append(o.typed, [2]string{f.name, value})
 				return value, o.read.Set(f.name, value)
 			}), f.name, f.usage)
@@ -82,7 +83,7 @@ in YAML.`,
 	}
 	s.give(c, fileFlags)
 	options := takeOptions(c)
-	_ = c.RegisterFlagCompletionFunc("after", s.completeTasks) // the flag exists
+	_ = c.RegisterFlagCompletionFunc("after", completeTasks(s)) // the flag exists
 	c.RunE = func(_ *cobra.Command, args []string) error {
 		client, err := s.client()
 		if err != nil {

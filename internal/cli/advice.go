@@ -7,14 +7,14 @@ import (
 	"gpuqueue/internal/shell"
 )
 
-// commandLine is what to type to run a command on the queue that this one is about.
-func (s *settings) commandLine(args ...string) string {
+// commandLine is what to type to run a command on a queue. file is "" if the user named none.
+func commandLine(file string, args ...string) string {
 	words := []string{"gpuqueue"}
 	for _, arg := range args {
 		words = append(words, shell.Word(arg))
 	}
-	if s.File != "" {
-		words = append(words, "--file", shell.Word(s.File))
+	if file != "" {
+		words = append(words, "--file", shell.Word(file))
 	}
 	return strings.Join(words, " ")
 }

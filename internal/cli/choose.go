@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/setting"
 )
 
 const choosing = `
@@ -28,19 +29,19 @@ func stateNames() (names []string) {
 }
 
 // withTasks makes c a command that acts on chosen tasks of a queue.
-func (s *settings) withTasks(c *cobra.Command, run func(dispatch.Client, dispatch.Selection) error) *cobra.Command {
+func withTasks(s *settings, c *cobra.Command, run func(dispatch.Client, dispatch.Selection) error) *cobra.Command {
 	var ch chooser
 	s.give(c, fileFlags)
 	c.Long += choosing
 	c.Flags().StringVar(&ch.Match, "match", "", "only tasks whose command contains this `text`")
 	c.Flags().StringSliceVar(&ch.states, "state", nil, "only tasks in these `states`: "+strings.Join(stateNames(), ", "))
-	c.Flags().Var(duration(&ch.Since, ""), "since", "only tasks that ended this recently, or have not ended")
+	c.Flags().Var(setting.Duration(&ch.Since, ""), "since", "only tasks that ended this recently, or have not ended")
 	offer(c, "state", stateNames()...)
-	c.ValidArgsFunction = s.completeTasks
+	c.ValidArgsFunction = completeTasks(s)
 	c.RunE = func(_ *cobra.Command, args []string) error {
 		for _, state := range ch.states {
-			if err := oneOf(state, stateNames()); err != nil {
-				return fmt.Errorf("--state: %s", quoting(state, err.Error()))
+			if err := setting.OneOf(state, stateNames()); err != nil {
+				return fmt.Errorf("--state: %s", setting.Quoting(state, err.Error()))
 			}
 			ch.States = append(ch.States, dispatch.State(state))
 		}
@@ -65,17 +66,22 @@ func offer(c *cobra.Command, flag string, values ...string) {
 	_ = c.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 }
 
-func (s *settings) completeTasks(_ *cobra.Command, _ []string, typed string) (matches []string, _ cobra.ShellCompDirective) {
-	if s.resolve() != nil {
-		return nil, cobra.ShellCompDirectiveError
-	}
-	client, _ := s.client() // without a queue there is nothing to complete
-	names, _ := client.Names()
-	for _, name := range names {
-		// Completion scripts hand their words to the shell, so only plain ones are offered.
-		if strings.HasPrefix(name, typed) && !strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || strings.ContainsRune("$`\\\"';&|<>()", r) }) {
-			matches = append(matches, name)
+// completeTasks completes the names of the queue's tasks.
+func completeTasks(s *settings) cobra.CompletionFunc {
+	return func(_ *cobra.Command, _ []string, typed string) (matches []string, _ cobra.ShellCompDirective) {
+		if s.resolve() != nil {
+			return nil, cobra.ShellCompDirectiveError
 		}
+		client, _ := s.client() // without a queue there is nothing to complete
+		names, _ := client.Names()
+		for _, name := range names {
+			// Completion scripts hand their words to the shell, so only plain ones are offered.
+			if strings.HasPrefix(name, typed) && !strings.ContainsFunc(name, specialToShell) {
+				matches = append(matches, name)
+			}
+		}
+		return matches, cobra.ShellCompDirectiveNoFileComp
 	}
-	return matches, cobra.ShellCompDirectiveNoFileComp
 }
+
+func specialToShell(r rune) bool { return r < ' ' || strings.ContainsRune("$`\\\"';&|<>()", r) }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/setting"
 	"gpuqueue/internal/text"
 	"gpuqueue/proc"
 )
@@ -100,9 +101,10 @@ A setting comes from its flag, else GPUQUEUE_<FLAG>, else
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, c := range group.commands {
-			c.GroupID, c.DisableFlagsInUseLine = group.title, strings.Contains(c.Use, "[options]")
+			c.GroupID = group.title
+			c.DisableFlagsInUseLine = strings.Contains(c.Use, "[options]")
 			if c.Flags().Lookup("file") == nil { // so that an alias with --file works for every command
-				c.Flags().AddFlag(&pflag.Flag{Name: "file", Value: path(new(string), "file"), Hidden: true})
+				c.Flags().AddFlag(&pflag.Flag{Name: "file", Value: setting.Path(new(string), "file"), Hidden: true})
 			}
 			if c.ValidArgsFunction == nil && !strings.Contains(c.Use, " ") {
 				c.ValidArgsFunction = cobra.NoFileCompletions
@@ -121,7 +123,8 @@ func version() string {
 	if release != "" {
 		return release
 	}
-	name, commit := "devel", "unknown"
+	name := "devel"
+	commit := "unknown"
 	if info, ok := debug.ReadBuildInfo(); ok {
 		if v := info.Main.Version; v != "" && v != "(devel)" {
 			name = v

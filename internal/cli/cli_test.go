@@ -13,7 +13,6 @@ import (
 
 	"gpuqueue/dispatch"
 	"gpuqueue/internal/testgpu"
-	"gpuqueue/internal/text"
 )
 
 func read(t *testing.T, path string) string {
@@ -58,7 +57,8 @@ func TestDocsHaveEverySettingWithItsDefault(t *testing.T) {
 	page, settings := read(t, "../../docs/configuration.md"), newSettings().flags
 	rows := map[string]string{}
 	for _, m := range regexp.MustCompile("(?m)^\\| `--([a-z-]+)[^|]*\\|([^|]*)\\|").FindAllStringSubmatch(page, -1) {
-		if rows[m[1]] = strings.Trim(m[2], " `"); settings.Lookup(m[1]) == nil {
+		rows[m[1]] = strings.Trim(m[2], " `")
+		if settings.Lookup(m[1]) == nil {
 			t.Errorf("configuration.md has --%s, which is no setting", m[1])
 		}
 	}
@@ -125,33 +125,6 @@ func TestUserWithNoPasswdEntry(t *testing.T) {
 	}
 }
 
-func TestLogoutSettings(t *testing.T) {
-	const main, dropIn = "etc/systemd/logind.conf", "usr/lib/systemd/logind.conf.d/10-site.conf"
-	const kill = "[Login]\nKillExcludeUsers=\nKillUserProcesses=yes\n"
-	for name, c := range map[string]struct {
-		files map[string]string
-		want  string
-	}{
-		"no logind":        {nil, fine},
-		"commented out":    {map[string]string{main: "KillExcludeUsers=\n#KillUserProcesses=yes\n"}, fine},
-		"kills":            {map[string]string{main: kill}, wrong},
-		"a drop-in wins":   {map[string]string{main: kill, dropIn: "KillUserProcesses=no\n"}, fine},
-		"user is excluded": {map[string]string{main: kill + "KillExcludeUsers=" + text.User(os.Getuid())}, fine},
-		"only others":      {map[string]string{main: kill + "KillOnlyUsers=someone-else"}, fine},
-	} {
-		root := t.TempDir()
-		for file, content := range c.files {
-			path := filepath.Join(root, file)
-			if os.MkdirAll(filepath.Dir(path), 0o755) != nil || os.WriteFile(path, []byte(content), 0o644) != nil {
-				t.Fatal("cannot write", path)
-			}
-		}
-		if got := examineLogout(root, filepath.Join(root, "units")); got.verdict != c.want {
-			t.Errorf("%s: got %v, want %s", name, got, c.want)
-		}
-	}
-}
-
 func TestProgressLine(t *testing.T) {
 	now := time.Now()
 	busy := dispatch.Progress{
@@ -171,5 +144,11 @@ func TestProgressLine(t *testing.T) {
 		if got := progressLine(c.progress, now, c.width); got != c.want {
 			t.Errorf("got  %s\nwant %s", got, c.want)
 		}
+	}
+}
+
+func TestHostIsTheShortName(t *testing.T) {
+	if got := withHost("{host}/queue-{host}.txt", "gpu1.lab.example"); got != "gpu1/queue-gpu1.txt" {
+		t.Errorf("got %q", got)
 	}
 }

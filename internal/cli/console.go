@@ -56,7 +56,7 @@ func (c *console) Write(p []byte) (int, error) {
 	c.held = append(c.held, string(p))
 	c.size += len(p)
 	for c.size > heldBytes && len(c.held) > 1 {
-		c.takeOldest()
+		c.removeOldest()
 		c.dropped++
 	}
 	c.startWriting()
@@ -113,8 +113,8 @@ func tellBeforeStart(format string, args ...any) {
 	screen.finishWithin(beforeStart)
 }
 
-// takeOldest needs c.mu.
-func (c *console) takeOldest() string {
+// removeOldest needs c.mu.
+func (c *console) removeOldest() string {
 	message := c.held[0]
 	c.held[0] = ""
 	c.held = c.held[1:]
@@ -164,7 +164,7 @@ func (c *console) next() (output string, messages int, more bool) {
 		if c.dropped > 0 {
 			tellTo(&b, "dropped %s that could not be written", text.Count(c.dropped, "message"))
 		}
-		b.WriteString(c.takeOldest())
+		b.WriteString(c.removeOldest())
 		messages = c.dropped + 1
 		c.dropped = 0
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/setting"
 	"gpuqueue/internal/text"
 )
 
@@ -62,7 +63,7 @@ func askIfIdle(client dispatch.Client) {
 
 func cancelCommand(s *settings) *cobra.Command {
 	var all, force bool
-	c := s.withTasks(&cobra.Command{
+	c := withTasks(s, &cobra.Command{
 		Use:     "cancel TASK... | --all",
 		Short:   "Stop running tasks, and take waiting ones out",
 		Long:    "Stop running tasks (TERM to every process, KILL after the grace), and take\nwaiting ones out of the file. `gpuqueue retry` brings them back.",
@@ -84,7 +85,7 @@ func cancelCommand(s *settings) *cobra.Command {
 
 func retryCommand(s *settings) *cobra.Command {
 	var failed, edit bool
-	c := s.withTasks(&cobra.Command{
+	c := withTasks(s, &cobra.Command{
 		Use:   "retry TASK... | --failed",
 		Short: "Queue ended tasks again",
 		Long: `Queue ended tasks again as they were, set-up included, with the tasks that they
@@ -103,19 +104,21 @@ had skipped. A name means the last batch under it, less those that succeeded.`,
 		}
 		var commands map[int64]string
 		if edit {
-			if chosen, commands, err = chooseByEditing(client, chosen); err != nil {
+			chosen, commands, err = chooseByEditing(client, chosen)
+			if err != nil {
 				return err
 			}
 		}
 		result, err := client.Retry(chosen, commands)
 		if err != nil {
 			return err
-		} else if len(result.Tasks) > 0 {
+		}
+		if len(result.Tasks) > 0 {
 			defer askIfIdle(client)
 		}
 		none := "no chosen task has ended"
 		if failed && len(result.Tasks) == 0 {
-			none = "no task has failed in this run" + s.earlierFailures(client, chosen, edit)
+			none = "no task has failed in this run" + earlierFailures(s.File, client, chosen, edit)
 		}
 		return conclude(client, chosen, result, "queued", none)
 	})
@@ -125,7 +128,7 @@ had skipped. A name means the last batch under it, less those that succeeded.`,
 }
 
 // earlierFailures says how to retry the chosen tasks that failed under earlier runners, if there are any.
-func (s *settings) earlierFailures(client dispatch.Client, chosen dispatch.Selection, edit bool) string {
+func earlierFailures(file string, client dispatch.Client, chosen dispatch.Selection, edit bool) string {
 	chosen.ThisRun = false
 	status, err := client.Status(chosen, dispatch.View{Waiting: -1})
 	if err != nil || len(status.Tasks) == 0 {
@@ -135,7 +138,7 @@ func (s *settings) earlierFailures(client dispatch.Client, chosen dispatch.Selec
 	if edit {
 		args = append(args, "--edit")
 	}
-	return fmt.Sprintf("; for the %s that failed earlier, run `%s`", text.Count(len(status.Tasks), "task"), s.commandLine(args...))
+	return fmt.Sprintf("; for the %s that failed earlier, run `%s`", text.Count(len(status.Tasks), "task"), commandLine(file, args...))
 }
 
 func chooseByEditing(client dispatch.Client, chosen dispatch.Selection) (dispatch.Selection, map[int64]string, error) {
@@ -164,7 +167,7 @@ func chooseByEditing(client dispatch.Client, chosen dispatch.Selection) (dispatc
 }
 
 func bumpCommand(s *settings) *cobra.Command {
-	return s.withTasks(&cobra.Command{
+	return withTasks(s, &cobra.Command{
 		Use:     "bump TASK...",
 		Short:   "Make a task the next to start",
 		Long:    "Make waiting tasks the next to start, ahead of any priority and past any `wait`.\nThey still wait for their `after`.",
@@ -176,7 +179,8 @@ func bumpCommand(s *settings) *cobra.Command {
 		result, err := client.Bump(chosen)
 		if err != nil {
 			return err
-		} else if len(result.Tasks) > 0 {
+		}
+		if len(result.Tasks) > 0 {
 			defer askIfIdle(client)
 		}
 		return conclude(client, chosen, result, "bumped", "no chosen task is waiting")
@@ -198,7 +202,7 @@ func pauseCommand(s *settings, on bool) *cobra.Command {
 			return err
 		}
 		if on {
-			tell("paused; `%s` goes on", s.commandLine("resume"))
+			tell("paused; `%s` goes on", commandLine(s.File, "resume"))
 			return nil
 		}
 		tell("resumed")
@@ -219,7 +223,7 @@ days ago, or the ones you choose. Logs that a task named itself stay, and so do
 tasks that a waiting one depends on.`,
 		Example: "  gpuqueue prune\n  gpuqueue prune --older-than 7d\n  gpuqueue prune --state removed,cancelled",
 	}
-	s.withTasks(c, func(client dispatch.Client, chosen dispatch.Selection) error {
+	withTasks(s, c, func(client dispatch.Client, chosen dispatch.Selection) error {
 		if !c.Flags().Changed("older-than") && (all || !chosen.Empty()) {
 			age = 0
 		}
@@ -236,7 +240,7 @@ tasks that a waiting one depends on.`,
 		}
 		return err
 	})
-	c.Flags().Var(duration(&age, "30d"), "older-than", "only tasks that ended longer ago than this")
+	c.Flags().Var(setting.Duration(&age, "30d"), "older-than", "only tasks that ended longer ago than this")
 	c.Flags().BoolVar(&all, "all", false, "every ended task")
 	return c
 }

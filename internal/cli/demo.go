@@ -54,8 +54,13 @@ func demonstrate(ctx context.Context, dir, name string) error {
 	}
 	fmt.Printf("\n== gpuqueue --file %s --simulate 4 --max-per-user 3 --exit-when-empty\n", name)
 	config := newSettings().Config
-	config.File, config.Dir, config.Environ, config.Log = file, dir, environ(), newLog(os.Stderr)
-	config.Machine.Simulate, config.Limits.MaxPerUser, config.ExitWhenEmpty = 4, 3, true
+	config.File = file
+	config.Dir = dir
+	config.Environ = environ()
+	config.Log = newLog(os.Stderr)
+	config.Machine.Simulate = 4
+	config.Limits.MaxPerUser = 3
+	config.ExitWhenEmpty = true
 	runner, err := dispatch.Open(config)
 	if err != nil {
 		return err
@@ -63,7 +68,8 @@ func demonstrate(ctx context.Context, dir, name string) error {
 	well, err := runner.Run(ctx)
 	if err := errors.Join(err, runner.Close()); err != nil {
 		return err
-	} else if ctx.Err() != nil {
+	}
+	if ctx.Err() != nil {
 		return exit{status: 130}
 	}
 	status, err := dispatch.Client{File: file}.Status(dispatch.Selection{}, dispatch.View{})

@@ -29,7 +29,8 @@ lines that are appended stay. Keep the first line, which makes that possible.`,
 			if err != nil {
 				return err
 			}
-			s.File, s.Split = client.File, true
+			s.File = client.File
+			s.Split = true
 			// A queue that cannot be opened can still be edited, which may be how to mend it.
 			if merging, _ := client.PrepareEdit(); merging {
 				err = editCopy(client)
@@ -81,7 +82,9 @@ func runEditor(path string) error {
 	editor := cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi")
 	// The setting may hold flags, so a shell reads it. The path stays an argument.
 	cmd := exec.Command("sh", "-c", editor+` "$1"`, "sh", path)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	interrupts := make(chan os.Signal, 1)
 	signal.Notify(interrupts, os.Interrupt) // Ctrl-C is the editor's
 	defer signal.Stop(interrupts)

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/setting"
 	"gpuqueue/internal/text"
 )
 
@@ -34,7 +35,7 @@ func byID(id int64) dispatch.Selection {
 func logsCommand(s *settings) *cobra.Command {
 	var follow bool
 	var last int
-	c := s.withTasks(&cobra.Command{
+	c := withTasks(s, &cobra.Command{
 		Use:     "logs [TASK]",
 		Short:   "Print a task's output",
 		Long:    "Print a task's output. If several tasks fit, or none is named, it is the one\nthat started last.",
@@ -44,7 +45,8 @@ func logsCommand(s *settings) *cobra.Command {
 		status, err := client.Status(chosen, view)
 		if err != nil {
 			return err
-		} else if len(status.Tasks) == 0 {
+		}
+		if len(status.Tasks) == 0 {
 			return failf("no task fits, so there is no log")
 		}
 		t := slices.MaxFunc(status.Tasks, func(a, b dispatch.TaskStatus) int { return lastStart(a).Compare(lastStart(b)) })
@@ -53,7 +55,8 @@ func logsCommand(s *settings) *cobra.Command {
 		}
 		if follow {
 			return followLog(client, t, last)
-		} else if t.Log == "" {
+		}
+		if t.Log == "" {
 			return failf("task %d has not started (%s): %s", *t.ID, t.State, t.Reason)
 		}
 		_, err = copyLog(t.Log, startOfLast(t.Log, last))
@@ -63,14 +66,15 @@ func logsCommand(s *settings) *cobra.Command {
 		return err
 	})
 	c.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing until the task ends")
-	c.Flags().VarP(count(&last, "", 1), "lines", "n", "print only the last N lines")
+	c.Flags().VarP(setting.Count(&last, "", 1), "lines", "n", "print only the last N lines")
 	return c
 }
 
 func lastStart(t dispatch.TaskStatus) time.Time {
 	if t.Started != nil {
 		return *t.Started
-	} else if t.State == dispatch.Waiting {
+	}
+	if t.State == dispatch.Waiting {
 		return time.Unix(0, 0) // it may yet have a log, unlike one that ended without starting
 	}
 	return time.Time{}
@@ -89,7 +93,8 @@ func startOfLast(path string, n int) int64 {
 		read, _ := f.ReadAt(block[:end-start], start) // copyLog reports a fault
 		for i := read - 1; i >= 0; i-- {
 			if block[i] == '\n' {
-				if n--; n == 0 {
+				n--
+				if n == 0 {
 					return start + int64(i) + 1
 				}
 			}
@@ -125,7 +130,8 @@ func followLog(client dispatch.Client, t dispatch.TaskStatus, last int) (err err
 	for askAt := time.Now(); ; time.Sleep(50 * time.Millisecond) {
 		// The log is read after the state, so that an ended task's last words are not missed.
 		if t.Log != "" {
-			if offset, err = copyLog(t.Log, offset); err != nil && !errors.Is(err, os.ErrNotExist) {
+			offset, err = copyLog(t.Log, offset)
+			if err != nil && !errors.Is(err, os.ErrNotExist) {
 				return err
 			}
 		}
@@ -140,13 +146,14 @@ func followLog(client dispatch.Client, t dispatch.TaskStatus, last int) (err err
 			if err != nil || len(status.Tasks) == 0 {
 				return err
 			}
-			t, askAt = status.Tasks[0], time.Now().Add(pace.next(status))
+			t = status.Tasks[0]
+			askAt = time.Now().Add(pace.next(status))
 		}
 	}
 }
 
 func waitCommand(s *settings) *cobra.Command {
-	return s.withTasks(&cobra.Command{
+	return withTasks(s, &cobra.Command{
 		Use:   "wait [TASK...]",
 		Short: "Return when tasks have ended",
 		Long: `Return when the chosen tasks, or all, have ended. The exit status is 1 if one
@@ -165,7 +172,9 @@ one that you chose was cancelled or removed.`,
 // await asks until no task is left, saying once if nothing is going to start them.
 func await(ask func() (dispatch.Status, error), left func(dispatch.Status) int) (dispatch.Status, error) {
 	var pace poller
-	told, began, screen := false, time.Now(), newConsole(os.Stderr)
+	told := false
+	began := time.Now()
+	screen := newConsole(os.Stderr)
 	defer screen.finish()
 	for {
 		status, err := ask()
@@ -173,7 +182,9 @@ func await(ask func() (dispatch.Status, error), left func(dispatch.Status) int) 
 		if err != nil || n == 0 && !status.Reading {
 			return status, err
 		}
-		if stuck := status.Runner == "" || status.Paused != ""; stuck && !told && status.Counts[dispatch.Waiting] > 0 && time.Since(began) > time.Second {
+		startsNothing := status.Runner == "" || status.Paused != ""
+		stuck := startsNothing && status.Counts[dispatch.Waiting] > 0
+		if stuck && !told && time.Since(began) > time.Second {
 			told = true
 			screen.finish()
 			tellIfIdle(status)
@@ -203,7 +214,8 @@ func waitFor(client dispatch.Client, chosen dispatch.Selection) error {
 	// The choice is fixed now: a task that ends no longer fits `--state running`.
 	// A name also takes in the tasks that an edit puts in the place of these.
 	fixed := dispatch.Selection{Tasks: chosen.Tasks, Match: chosen.Match}
-	wanted, newest := map[int64]bool{}, *status.Tasks[len(status.Tasks)-1].ID
+	wanted := map[int64]bool{}
+	newest := *status.Tasks[len(status.Tasks)-1].ID
 	for _, t := range status.Tasks {
 		wanted[*t.ID] = true
 	}
@@ -222,7 +234,8 @@ func waitFor(client dispatch.Client, chosen dispatch.Selection) error {
 	if counts[dispatch.Done] > 0 {
 		delete(counts, dispatch.Removed) // mended by an edit
 	}
-	if delete(counts, dispatch.Done); err == nil && len(counts) > 0 {
+	delete(counts, dispatch.Done)
+	if err == nil && len(counts) > 0 {
 		return failf("%s", dispatch.Summary(counts))
 	}
 	return err

@@ -114,7 +114,8 @@ func printGPUs(survey gpustate.Survey, asJSON bool) error {
 	}
 	var rows []row
 	for _, g := range survey.GPUs {
-		memory, load := "-", "-"
+		memory := "-"
+		load := "-"
 		if g.Total > 0 {
 			memory = text.Size(g.Used) + "/" + text.Size(g.Total)
 		}
@@ -123,11 +124,14 @@ func printGPUs(survey gpustate.Survey, asJSON bool) error {
 		}
 		r := row{cells: []string{strconv.Itoa(g.Index), "idle", g.Name, memory, load, cmp.Or(tui.Who(g), "-")}, colour: ansi.Green}
 		if !g.Idle() {
-			r.cells[1], r.colour, r.remark = "busy", ansi.Yellow, tui.Verdict(g)
+			r.cells[1] = "busy"
+			r.colour = ansi.Yellow
+			r.remark = tui.Verdict(g)
 			r.known = g.State == gpustate.Quiet // claimed, and the row says by whom
 		}
 		if g.State == gpustate.Unavailable || g.State == gpustate.Excluded {
-			r.cells[1], r.colour = "off", ansi.Red
+			r.cells[1] = "off"
+			r.colour = ansi.Red
 		}
 		rows = append(rows, r)
 	}

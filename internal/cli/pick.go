@@ -25,7 +25,7 @@ is 1 if there are too few. They are not claimed: "gpuqueue run" does that.`,
 	c.Flags().BoolVar(&orCPU, "or-cpu", false, "if there are too few, or no driver, print an empty line and succeed")
 	s.give(c, placingFlags, gpuFlags)
 	c.RunE = func(*cobra.Command, []string) error {
-		visible, err := s.pick(dispatch.Wish{Options: options.read}, wait, relax)
+		visible, err := pick(s, dispatch.Wish{Options: options.read}, wait, relax)
 		var shortage *dispatch.Shortage
 		switch {
 		case errors.Is(err, context.Canceled):
@@ -42,7 +42,7 @@ is 1 if there are too few. They are not claimed: "gpuqueue run" does that.`,
 	return c
 }
 
-func (s *settings) pick(wish dispatch.Wish, wait, relax bool) (string, error) {
+func pick(s *settings, wish dispatch.Wish, wait, relax bool) (string, error) {
 	ctx, stop := interrupted()
 	defer stop()
 	thresholds := []float64{0}

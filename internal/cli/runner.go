@@ -125,11 +125,13 @@ func (s *settings) runnerConfig(screen *console) (config dispatch.Config, err er
 		config.OnProgress = func(p dispatch.Progress) { screen.show(progressLine(p, time.Now(), screen.width())) }
 	}
 	if config.File == "" {
-		if config.File, err = defaultFile(); err != nil {
+		config.File, err = defaultFile()
+		if err != nil {
 			return config, err
 		}
 	}
-	if config.Dir, err = os.Getwd(); err != nil {
+	config.Dir, err = os.Getwd()
+	if err != nil {
 		return config, fmt.Errorf("%w; start gpuqueue from a directory that exists", err)
 	}
 	if config.LogDir != "" {
@@ -177,11 +179,11 @@ func (s *settings) drain(ctx context.Context, config dispatch.Config, warn func(
 		closers = append(closers, server)
 	}
 	if s.tensorboard != "" {
-		board, err := metrics.Board(s.tensorboard, max(s.Interval, time.Second), sample, warn)
+		events, err := metrics.TensorBoard(s.tensorboard, max(s.Interval, time.Second), sample, warn)
 		if err != nil {
 			return false, err
 		}
-		closers = append(closers, board)
+		closers = append(closers, events)
 	}
 	return runner.Run(ctx)
 }
@@ -213,7 +215,8 @@ var taskPrefix = regexp.MustCompile(`^task \d+ `)
 
 // progressLine shortens the counts where the width would else cut off what the queue waits for.
 func progressLine(p dispatch.Progress, now time.Time, width int) string {
-	n, waited := p.Counts, ""
+	n := p.Counts
+	waited := ""
 	unfinished := n[dispatch.Running] + n[dispatch.Waiting]
 	switch {
 	case p.Reason == "" && unfinished == 0:
@@ -223,7 +226,8 @@ func progressLine(p dispatch.Progress, now time.Time, width int) string {
 	}
 	bad := n[dispatch.Failed] + n[dispatch.Lost]
 	ended := n[dispatch.Done] + n[dispatch.Skipped] + bad
-	long, short := dispatch.Summary(n), fmt.Sprintf("%d/%d", ended, ended+unfinished)
+	long := dispatch.Summary(n)
+	short := fmt.Sprintf("%d/%d", ended, ended+unfinished)
 	if bad > 0 {
 		short += fmt.Sprintf(", %d failed", bad)
 	}

@@ -13,6 +13,7 @@ import (
 	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/report"
+	"gpuqueue/internal/setting"
 	"gpuqueue/internal/tui"
 )
 
@@ -24,7 +25,8 @@ func topCommand(s *settings) *cobra.Command {
 		Args:  atMost(0),
 		RunE: func(*cobra.Command, []string) (err error) {
 			var source topSource
-			if source.client, err = s.existingClient(); err != nil {
+			source.client, err = s.existingClient()
+			if err != nil {
 				return err
 			}
 			source.client.NewCluster = s.newCluster(func(string) {}) // a warning would land in the middle of the screen
@@ -33,7 +35,8 @@ func topCommand(s *settings) *cobra.Command {
 			}
 			// A login node has no GPUs, and its queue is still worth watching.
 			var done func()
-			if source.machine, done, source.noMachine = s.openMachine(); source.noMachine == nil {
+			source.machine, done, source.noMachine = s.openMachine()
+			if source.noMachine == nil {
 				defer done()
 			}
 			return tui.Run(&source)
@@ -76,7 +79,7 @@ func acted(result dispatch.Result, err error) error {
 
 func reportCommand(s *settings) *cobra.Command {
 	var output string
-	c := s.withTasks(&cobra.Command{
+	c := withTasks(s, &cobra.Command{
 		Use:   "report [TASK...]",
 		Short: "Write the history as one HTML page",
 		Long: `Write one HTML page that needs no network: a timeline by GPU, the failures with
@@ -113,6 +116,6 @@ gpuqueue-report.html.`,
 		tell("wrote %s", output)
 		return nil
 	})
-	c.Flags().VarP(path(&output, "file"), "output", "o", "write the page to this file")
+	c.Flags().VarP(setting.Path(&output, "file"), "output", "o", "write the page to this file")
 	return c
 }

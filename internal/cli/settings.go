@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/setting"
 	"gpuqueue/internal/text"
 )
 
@@ -52,47 +51,48 @@ var (
 func newSettings() *settings {
 	f := pflag.NewFlagSet("settings", pflag.ContinueOnError)
 	s := &settings{flags: f}
-	m, l := &s.Machine, &s.Limits
-	f.Var(newValue(&s.File, "file", "", parseTaskFile), "file", "the task file, text or YAML; {host} is this host (default ~/task_queue.txt)")
-	f.Var(newValue(&s.DefaultGPUs, "N", "1", parseGPUs), "gpus", "GPUs for a task that does not say")
+	m := &s.Machine
+	l := &s.Limits
+	f.Var(setting.NewValue(&s.File, "file", "", parseTaskFile), "file", "the task file, text or YAML; {host} is this host (default ~/task_queue.txt)")
+	f.Var(setting.NewValue(&s.DefaultGPUs, "N", "1", parseGPUs), "gpus", "GPUs for a task that does not say")
 	f.BoolVar(&s.Split, "split", false, "run a script's statements side by side; implies --keep-file")
-	f.Var(choice(&s.backend, backends...), "backend", "where tasks run: local or slurm")
+	f.Var(setting.Choice(&s.backend, backends...), "backend", "where tasks run: local or slurm")
 
 	f.StringSliceVar(&m.Only, "only", nil, "use only these `GPUs`, by index or UUID")
 	f.StringSliceVar(&m.Exclude, "exclude", nil, "never use these `GPUs`")
-	f.Var(newValue(&m.MaxLoad, "share", "0.1", parseFraction), "max-load", "the most load on an idle GPU, as 0.1 or 10%")
-	f.Var(newValue(&m.MaxMemory, "share", "0.1", parseFraction), "max-memory", "the most memory in use on an idle GPU")
+	f.Var(setting.NewValue(&m.MaxLoad, "share", "0.1", setting.ParseFraction), "max-load", "the most load on an idle GPU, as 0.1 or 10%")
+	f.Var(setting.NewValue(&m.MaxMemory, "share", "0.1", setting.ParseFraction), "max-memory", "the most memory in use on an idle GPU")
 	f.BoolVar(&m.IgnoreProcesses, "ignore-processes", false, "judge GPUs by load and memory alone")
 	f.StringSliceVar(&m.Users, "user", nil, "another `account` whose processes count as yours")
 	f.BoolVar(&m.AvoidContainers, "avoid-containers", false, "skip GPUs that running Docker containers have")
-	f.Var(path(&m.LockFiles, "pattern"), "lock-files", "honour gpuR's lock files, such as '/var/lock/GPU/lock{n}'")
+	f.Var(setting.Path(&m.LockFiles, "pattern"), "lock-files", "honour gpuR's lock files, such as '/var/lock/GPU/lock{n}'")
 	m.LockDir = "/tmp/gpuqueue-locks"
-	f.Var(path(&m.LockDir, "dir"), "lock-dir", "where users' claims meet (default /tmp/gpuqueue-locks)")
-	f.Var(count(&m.Simulate, "", 1), "simulate", "use N pretend GPUs")
+	f.Var(setting.Path(&m.LockDir, "dir"), "lock-dir", "where users' claims meet (default /tmp/gpuqueue-locks)")
+	f.Var(setting.Count(&m.Simulate, "", 1), "simulate", "use N pretend GPUs")
 
-	f.Var(newValue(&l.MaxPerUser, "N", "", parseCap), "max-per-user", "the most GPUs you hold, over all your queues and other work")
-	f.Var(choice(&l.Order, orders...), "order", "which idle GPU to take: first, last, random, load or memory")
-	f.Var(count(&l.PerGPU, "1", 1), "per-gpu", "tasks on one GPU")
-	f.Var(count(&l.LeaveFree, "", 0), "leave-free", "idle GPUs to leave for colleagues")
+	f.Var(setting.NewValue(&l.MaxPerUser, "N", "", setting.ParseCap), "max-per-user", "the most GPUs you hold, over all your queues and other work")
+	f.Var(setting.Choice(&l.Order, orders...), "order", "which idle GPU to take: first, last, random, load or memory")
+	f.Var(setting.Count(&l.PerGPU, "1", 1), "per-gpu", "tasks on one GPU")
+	f.Var(setting.Count(&l.LeaveFree, "", 0), "leave-free", "idle GPUs to leave for colleagues")
 	f.BoolVar(&l.ShareWithOthers, "share-with-others", false, "let tasks with vram use what outside work leaves free")
-	f.Var(duration(&m.Settle, "1m"), "settle", "how long a GPU stays quiet after outside work before it is taken")
-	f.Var(newValue(&s.Interval, "duration", "1s", parseInterval), "interval", "how often GPUs are read while something runs or waits")
+	f.Var(setting.Duration(&m.Settle, "1m"), "settle", "how long a GPU stays quiet after outside work before it is taken")
+	f.Var(setting.NewValue(&s.Interval, "duration", "1s", parseInterval), "interval", "how often GPUs are read while something runs or waits")
 
 	f.BoolVar(&s.ExitWhenEmpty, "exit-when-empty", false, "end once nothing runs and nothing more can")
 	f.BoolVar(&s.Keep, "keep-file", false, "never write the task file")
 	f.BoolVar(&s.Trust, "trust-file", false, "run a file that other users can write")
 	f.StringVar(&s.Append, "append", "", "`arguments` for every task's command, such as '--gpu-id={gpu}'")
-	f.Var(path(&s.LogDir, "dir"), "log-dir", "where tasks' logs go (default: beside the task file)")
-	f.Var(duration(&l.Patience, "24h"), "patience", "how long a big task lets others pass on a guess; 0 keeps strict order")
-	f.Var(count(&s.PauseAfter, "5", 0), "pause-after", "pause after N quick failures in a row; 0 never")
-	f.Var(duration(&s.Grace, "40s"), "grace", "time between TERM and KILL")
+	f.Var(setting.Path(&s.LogDir, "dir"), "log-dir", "where tasks' logs go (default: beside the task file)")
+	f.Var(setting.Duration(&l.Patience, "24h"), "patience", "how long a big task lets others pass on a guess; 0 keeps strict order")
+	f.Var(setting.Count(&s.PauseAfter, "5", 0), "pause-after", "pause after N quick failures in a row; 0 never")
+	f.Var(setting.Duration(&s.Grace, "40s"), "grace", "time between TERM and KILL")
 	f.StringArrayVar(&s.notify, "notify", nil, "send notifications to this `URL`; better in the config file, since ps shows flags")
 	f.StringSliceVar(&s.notifyOn, "notify-on", []string{"failed", "paused", "empty"}, "`events` to tell of: start, done, failed, paused, empty")
 	f.StringVar(&s.onEvent, "on-event", "", "run this `command` at each such event, with the facts in variables")
-	f.Var(path(&s.tensorboard, "dir"), "tensorboard", "write GPU use as TensorBoard events")
+	f.Var(setting.Path(&s.tensorboard, "dir"), "tensorboard", "write GPU use as TensorBoard events")
 	f.StringVar(&s.metrics, "metrics", "", "serve Prometheus metrics at this `address`, such as :9400")
 	f.StringVar(&s.sbatchArgs, "sbatch-args", "", "the site's `options` for sbatch, such as '-p gpu -A lab'")
-	f.Var(count(&s.maxPending, "20", 1), "max-pending", "the most jobs left pending in Slurm")
+	f.Var(setting.Count(&s.maxPending, "20", 1), "max-pending", "the most jobs left pending in Slurm")
 
 	for title, names := range map[string][]string{
 		"Taking GPUs": placingFlags, "Which GPUs count as idle": gpuFlags, "Notifications and metrics": tellingFlags, "Slurm": slurmFlags,
@@ -122,83 +122,55 @@ func (s *settings) give(c *cobra.Command, groups ...[]string) *cobra.Command {
 	return c
 }
 
-const variablePrefix = "GPUQUEUE_"
-
-func variableOf(flag string) string {
-	return variablePrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
-}
+var machineConfig = "/etc/gpuqueue/config.yaml"
 
 // resolve fills in what no flag has set.
-func (s *settings) resolve() (err error) {
-	s.flags.VisitAll(func(f *pflag.Flag) {
-		given := os.Getenv(variableOf(f.Name))
-		if given == "" || f.Changed || err != nil {
-			return
-		}
-		values := []string{given}
-		if f.Name == "notify" {
-			values = strings.Fields(given)
-		}
-		err = setFlag(f, values, variableOf(f.Name))
-	})
+func (s *settings) resolve() error {
+	machineCap, err := setting.Resolve(s.flags, machineConfig)
 	if err != nil {
 		return err
 	}
-	if dir, err := os.UserConfigDir(); err == nil {
-		if err := s.readConfig(filepath.Join(dir, "gpuqueue", "config.yaml"), false); err != nil {
-			return err
-		}
-	}
-	if err := s.readConfig(machineConfig, true); err != nil {
-		return err
+	own := s.Limits.MaxPerUser
+	if machineCap > 0 && (own == 0 || machineCap < own) {
+		s.Limits.MaxPerUser = machineCap
 	}
 	if visible, ok := os.LookupEnv("CUDA_VISIBLE_DEVICES"); ok {
 		s.Machine.Visible = &visible
 	}
 	for _, event := range strings.Fields(strings.ReplaceAll(strings.Join(s.notifyOn, " "), ",", " ")) {
-		if err := oneOf(event, events); err != nil {
-			return fmt.Errorf("notify-on: %s", quoting(event, err.Error()))
+		if err := setting.OneOf(event, events); err != nil {
+			return fmt.Errorf("notify-on: %s", setting.Quoting(event, err.Error()))
 		}
 	}
 	return nil
 }
 
-func setFlag(f *pflag.Flag, values []string, place string) error {
-	for _, v := range values {
-		if f.Value.Type() == "bool" {
-			yes, err := text.ParseYesNo(v)
-			if err != nil {
-				return fmt.Errorf("%s: %s: %s", place, f.Name, quoting(v, "give true or false"))
-			}
-			v = strconv.FormatBool(yes)
-		}
-		if err := f.Value.Set(v); err != nil {
-			return fmt.Errorf("%s: %s: %s", place, f.Name, quoting(v, err.Error()))
-		}
-	}
-	f.Changed = true
-	return nil
-}
-
-// strayVariables warns of variables that look like mistyped settings.
-func (s *settings) strayVariables() (warnings []string) {
-	var known []string
-	s.flags.VisitAll(func(f *pflag.Flag) { known = append(known, strings.TrimPrefix(variableOf(f.Name), variablePrefix)) })
-	for _, variable := range os.Environ() {
-		name, _, _ := strings.Cut(variable, "=")
-		// The runner's own variables, which a task or --on-event's command gets, are no settings.
-		if rest, ours := strings.CutPrefix(name, variablePrefix); ours && !slices.Contains(known, rest) && rest != "EVENT" {
-			if hint := text.Suggest(rest, known); hint != "" {
-				warnings = append(warnings, name+" is no setting, and is ignored"+strings.Replace(hint, `"`, `"`+variablePrefix, 1))
-			}
-		}
-	}
-	return warnings
-}
+func (s *settings) strayVariables() []string { return setting.StrayVariables(s.flags) }
 
 // environ is the environment without the settings that may hold secrets.
 func environ() []string {
 	return slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, variableOf("notify")+"=") || strings.HasPrefix(v, variableOf("on-event")+"=")
+		return strings.HasPrefix(v, setting.Variable("notify")+"=") || strings.HasPrefix(v, setting.Variable("on-event")+"=")
 	})
+}
+
+func parseGPUs(s string) (int, error) {
+	if strings.Contains(s, ",") {
+		return 0, fmt.Errorf("give a count for each task; --only picks particular GPUs")
+	}
+	return setting.ParseCount(s, 0)
+}
+
+// parseTaskFile is setting.ParsePath with {host} as the short host name, so that one setting gives each machine its own queue.
+func parseTaskFile(s string) (string, error) {
+	host, err := os.Hostname()
+	if err != nil && strings.Contains(s, "{host}") {
+		return "", fmt.Errorf("%w; write the host's name in place of {host}", err)
+	}
+	return setting.ParsePath(withHost(s, host))
+}
+
+func withHost(s, host string) string {
+	short, _, _ := strings.Cut(host, ".")
+	return strings.ReplaceAll(s, "{host}", short)
 }

@@ -30,7 +30,7 @@ func statusCommand(s *settings) *cobra.Command {
 		}
 		return emit(statusText(status, view, time.Now()))
 	}
-	c := s.withTasks(&cobra.Command{
+	c := withTasks(s, &cobra.Command{
 		Use:   "status [TASK...]",
 		Short: "Show tasks, why each waits, and the time left",
 		Long:  "Show the running tasks, the next to start with the reason why each waits,\nand the last to end.",
@@ -38,7 +38,8 @@ func statusCommand(s *settings) *cobra.Command {
   gpuqueue status --state failed --since 1d
   gpuqueue status --all --json`,
 	}, func(client dispatch.Client, chosen dispatch.Selection) error {
-		view, unchosen := dispatch.View{}, !all && chosen.Empty()
+		view := dispatch.View{}
+		unchosen := !all && chosen.Empty()
 		switch {
 		case unchosen && asJSON:
 			view.Ended = 50
@@ -83,8 +84,10 @@ func statusText(status dispatch.Status, view dispatch.View, now time.Time) strin
 	hidden := status.Counts[dispatch.Waiting] + status.Counts[dispatch.Invalid]
 	for i, t := range tasks {
 		r := statusRow(t, now, len(tasks) <= 200)
-		r.known = r.remark == status.Paused || i > 0 && r.remark == rows[i-1].remark && t.State == tasks[i-1].State
-		if rows = append(rows, r); t.State == dispatch.Waiting || t.State == dispatch.Invalid {
+		sameAsAbove := i > 0 && r.remark == rows[i-1].remark && t.State == tasks[i-1].State
+		r.known = r.remark == status.Paused || sameAsAbove
+		rows = append(rows, r)
+		if t.State == dispatch.Waiting || t.State == dispatch.Invalid {
 			hidden--
 		}
 	}
@@ -108,13 +111,16 @@ var tableOrder = map[dispatch.State]int{dispatch.Running: 1, dispatch.Waiting: 2
 
 // statusRow adds the last line of a failed task's log if asked, which costs a read.
 func statusRow(t dispatch.TaskStatus, now time.Time, lastWords bool) row {
-	gpus, took, reason := text.Ints(t.GPUs), "", t.Reason
+	gpus := text.Ints(t.GPUs)
+	took := ""
+	reason := t.Reason
 	if t.Started != nil {
 		took = text.Duration(cmp.Or(t.Ended, &now).Sub(*t.Started))
 	}
 	switch {
 	case t.State == dispatch.Invalid:
-		gpus, reason = "", fmt.Sprintf("line %d: %s", t.Line, reason)
+		gpus = ""
+		reason = fmt.Sprintf("line %d: %s", t.Line, reason)
 	case t.State == dispatch.Waiting:
 		gpus = fmt.Sprintf("(%d)", t.WantGPUs)
 	case t.State == dispatch.Failed && lastWords:

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/tui"
 )
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
@@ -40,7 +41,8 @@ func table(header []string, rows []row) string {
 	if len(rows) == 0 {
 		return ""
 	}
-	width, colour := widthOf(os.Stdout), colourful(os.Stdout)
+	width := widthOf(os.Stdout)
+	colour := colourful(os.Stdout)
 	rows = append([]row{{cells: header}}, rows...)
 	widths := make([]int, len(header))
 	for _, r := range rows {
@@ -61,7 +63,10 @@ func table(header []string, rows []row) string {
 		}
 		last := r.cells[len(r.cells)-1]
 		if width > 0 {
-			line = ansi.Truncate(line+squeeze(last, width-ansi.StringWidth(line)), width, "…")
+			if room := width - ansi.StringWidth(line); room >= 10 {
+				last = tui.Squeeze(last, room)
+			}
+			line = ansi.Truncate(line+last, width, "…")
 		} else {
 			line += last
 		}
@@ -76,18 +81,10 @@ func table(header []string, rows []row) string {
 	return out.String()
 }
 
-// squeeze cuts the middle out of s, since the commands of a sweep differ at their ends.
-func squeeze(s string, width int) string {
-	over, head := ansi.StringWidth(s)-width, width/2
-	if over <= 0 || width < 10 {
-		return s
-	}
-	return ansi.Truncate(s, head, "") + "…" + ansi.TruncateLeft(s, head+over+1, "")
-}
-
 // hang writes prose after a prefix, and on a terminal wraps it under its own start.
 func hang(prefix, prose string) string {
-	width, indent := widthOf(os.Stdout), ansi.StringWidth(prefix)
+	width := widthOf(os.Stdout)
+	indent := ansi.StringWidth(prefix)
 	if width == 0 {
 		return prefix + prose
 	}

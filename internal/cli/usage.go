@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"gpuqueue/internal/setting"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
 )
@@ -37,21 +38,24 @@ func polishHelp(root *cobra.Command) {
 			}
 		case "completion":
 			c.Short = "Print a completion script for bash, zsh or fish"
-			c.Args, c.RunE = noCommand, func(c *cobra.Command, _ []string) error { return c.Help() }
+			c.Args = noCommand
+			c.RunE = func(c *cobra.Command, _ []string) error { return c.Help() }
 		}
 	}
 }
 
 // flagSections lists the runner's many flags under headings, and a command's own before the settings that it takes.
 func flagSections(c *cobra.Command) string {
-	titles, sets := []string{"Flags"}, map[string]*pflag.FlagSet{}
+	titles := []string{"Flags"}
+	sets := map[string]*pflag.FlagSet{}
 	c.LocalFlags().VisitAll(func(f *pflag.Flag) {
 		title := cmp.Or(strings.Join(f.Annotations[sectionKey], ""), "Flags")
 		if sets[title] == nil {
 			sets[title] = pflag.NewFlagSet(title, pflag.ContinueOnError)
 			sets[title].SortFlags = false
 		}
-		if sets[title].AddFlag(f); !slices.Contains(titles, title) {
+		sets[title].AddFlag(f)
+		if !slices.Contains(titles, title) {
 			titles = append(titles, title)
 		}
 	})
@@ -74,7 +78,8 @@ var synonyms = map[string]string{
 func noCommand(c *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
-	} else if c.Flags().Changed("notify") {
+	}
+	if c.Flags().Changed("notify") {
 		return errors.New("a word is left over, and may be a secret; give each URL a --notify of its own, and no command")
 	}
 	var names []string
@@ -115,15 +120,17 @@ func explainFlag(c *cobra.Command, err error) error {
 	var unknown *pflag.NotExistError
 	switch {
 	case errors.As(err, &invalid):
-		name, cause := invalid.GetFlag().Name, invalid.Unwrap().Error()
+		name := invalid.GetFlag().Name
+		cause := invalid.Unwrap().Error()
 		if invalid.GetFlag().Value.Type() == "bool" {
 			cause = "give true, false or no value"
 		}
-		err = fmt.Errorf("--%s: %s", name, quoting(invalid.GetValue(), strings.TrimPrefix(cause, "option "+name+": ")))
+		err = fmt.Errorf("--%s: %s", name, setting.Quoting(invalid.GetValue(), strings.TrimPrefix(cause, "option "+name+": ")))
 	case errors.As(err, &unknown):
 		var names []string
 		c.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
-		name, dashes := unknown.GetSpecifiedName(), "--"
+		name := unknown.GetSpecifiedName()
+		dashes := "--"
 		if short := unknown.GetSpecifiedShortnames(); short != "" {
 			name, _, _ = strings.Cut(short, "=")
 			dashes = "-"
@@ -137,14 +144,6 @@ func explainFlag(c *cobra.Command, err error) error {
 		err = fmt.Errorf("%w%s", err, help)
 	}
 	return withoutURLs(err)
-}
-
-// quoting makes a parser's complaint name the value, unless it does already.
-func quoting(value, complaint string) string {
-	if strings.Contains(complaint, fmt.Sprintf("%q", value)) {
-		return complaint
-	}
-	return fmt.Sprintf("%q will not do; %s", value, complaint)
 }
 
 var urlBody = regexp.MustCompile(`://(?:\\.|[^\s"])+`)

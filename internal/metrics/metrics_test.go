@@ -102,7 +102,7 @@ func TestARecordIsFramedAsTensorBoardFramesIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	if err := (&board{file: file}).write([]byte("hello")); err != nil {
+	if err := (&eventFile{file: file}).write([]byte("hello")); err != nil {
 		t.Fatal(err)
 	}
 	data, _ := os.ReadFile(file.Name())
@@ -114,7 +114,7 @@ func TestARecordIsFramedAsTensorBoardFramesIt(t *testing.T) {
 func TestTheBoardSamplesAtOnceAndThenAtIntervals(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "runs", "board")
 	synctest.Test(t, func(t *testing.T) {
-		b, err := Board(dir, time.Minute, sample, func(s string) { t.Error(s) })
+		b, err := TensorBoard(dir, time.Minute, sample, func(s string) { t.Error(s) })
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -144,7 +144,7 @@ func TestTheBoardSamplesAtOnceAndThenAtIntervals(t *testing.T) {
 			t.Errorf("%q is there %d times, want %d", part, got, want)
 		}
 	}
-	if _, err := Board(filepath.Join(files[0], "x"), time.Minute, sample, nil); err == nil {
+	if _, err := TensorBoard(filepath.Join(files[0], "x"), time.Minute, sample, nil); err == nil {
 		t.Error("a directory inside a file was accepted")
 	}
 }
@@ -152,12 +152,12 @@ func TestTheBoardSamplesAtOnceAndThenAtIntervals(t *testing.T) {
 func TestABoardThatCannotBeWrittenWarnsOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		warnings := make(chan string, 100)
-		b, err := Board(t.TempDir(), time.Minute, sample, func(s string) { warnings <- s })
+		b, err := TensorBoard(t.TempDir(), time.Minute, sample, func(s string) { warnings <- s })
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer b.Close()
-		b.(*board).file.Close()
+		b.(*eventFile).file.Close()
 		time.Sleep(time.Hour)
 		if len(warnings) != 1 {
 			t.Errorf("%d warnings", len(warnings))

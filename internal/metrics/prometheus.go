@@ -86,7 +86,8 @@ func families(s Sample) (all []*dto.MetricFamily) {
 		name = "gpuqueue_" + name
 		i := slices.IndexFunc(all, func(f *dto.MetricFamily) bool { return f.GetName() == name })
 		if i < 0 {
-			i, all = len(all), append(all, &dto.MetricFamily{Name: &name, Help: &help, Type: dto.MetricType_GAUGE.Enum()})
+			i = len(all)
+			all = append(all, &dto.MetricFamily{Name: &name, Help: &help, Type: dto.MetricType_GAUGE.Enum()})
 		}
 		m := &dto.Metric{Gauge: &dto.Gauge{Value: &value}}
 		for pair := range slices.Chunk(labels, 2) {

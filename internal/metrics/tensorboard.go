@@ -18,21 +18,21 @@ import (
 	"gpuqueue/internal/text"
 )
 
-// Board writes a new TensorBoard event file in dir: a sample at once, and then
+// TensorBoard writes a new event file in dir: a sample at once, and then
 // one for each interval. warn hears when the file cannot be written.
-func Board(dir string, every time.Duration, sample func() Sample, warn func(string)) (io.Closer, error) {
+func TensorBoard(dir string, every time.Duration, sample func() Sample, warn func(string)) (io.Closer, error) {
 	if every <= 0 {
 		return nil, fmt.Errorf("--tensorboard: cannot sample every %v; give a longer interval", every)
 	}
-	b := &board{stop: make(chan struct{}), stopped: make(chan error, 1)}
-	if err := b.create(dir, time.Now()); err != nil {
+	f := &eventFile{stop: make(chan struct{}), stopped: make(chan error, 1)}
+	if err := f.create(dir, time.Now()); err != nil {
 		return nil, fmt.Errorf("--tensorboard: %w; choose a directory that you can write", err)
 	}
-	go b.run(every, sample, warn)
-	return b, nil
+	go f.run(every, sample, warn)
+	return f, nil
 }
 
-type board struct {
+type eventFile struct {
 	file    *os.File
 	size    int64 // of the whole records
 	stop    chan struct{}
@@ -40,7 +40,7 @@ type board struct {
 	close   sync.Once
 }
 
-func (b *board) create(dir string, now time.Time) error {
+func (f *eventFile) create(dir string, now time.Time) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
@@ -49,53 +49,54 @@ func (b *board) create(dir string, now time.Time) error {
 		return err
 	}
 	name := fmt.Sprintf("events.out.tfevents.%d.%s.%d.0", now.Unix(), host, os.Getpid())
-	if b.file, err = os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
+	f.file, err = os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
 		return err
 	}
-	if err = b.write(appendBytes(event(now), 3, []byte("brain.Event:2"))); err != nil {
-		b.file.Close()
+	if err = f.write(appendBytes(event(now), 3, []byte("brain.Event:2"))); err != nil {
+		f.file.Close()
 	}
 	return err
 }
 
-func (b *board) run(every time.Duration, sample func() Sample, warn func(string)) {
-	defer func() { b.stopped <- b.file.Close() }()
+func (f *eventFile) run(every time.Duration, sample func() Sample, warn func(string)) {
+	defer func() { f.stopped <- f.file.Close() }()
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()
 	failing := false
 	for {
 		s := sample()
-		err := b.write(summary(time.Now(), s))
+		err := f.write(summary(time.Now(), s))
 		if err != nil && !failing {
 			warn(fmt.Sprintf("--tensorboard: %v; samples are lost until it can be written", err))
 		}
 		failing = err != nil
 		select {
 		case <-ticker.C:
-		case <-b.stop:
+		case <-f.stop:
 			return
 		}
 	}
 }
 
 // write appends a record. TensorBoard reads nothing past a torn one, so the next goes over it.
-func (b *board) write(payload []byte) error {
+func (f *eventFile) write(payload []byte) error {
 	record := binary.LittleEndian.AppendUint64(nil, uint64(len(payload)))
 	record = binary.LittleEndian.AppendUint32(record, maskedCRC(record))
 	record = binary.LittleEndian.AppendUint32(append(record, payload...), maskedCRC(payload))
-	if _, err := b.file.WriteAt(record, b.size); err != nil {
+	if _, err := f.file.WriteAt(record, f.size); err != nil {
 		return err
 	}
-	b.size += int64(len(record))
+	f.size += int64(len(record))
 	return nil
 }
 
 // Close waits for a sample that is being taken, but not for a driver or a mount that hangs.
-func (b *board) Close() (err error) {
-	b.close.Do(func() {
-		close(b.stop)
+func (f *eventFile) Close() (err error) {
+	f.close.Do(func() {
+		close(f.stop)
 		select {
-		case err = <-b.stopped:
+		case err = <-f.stopped:
 		case <-time.After(2 * time.Second):
 		}
 	})
@@ -121,7 +122,8 @@ func summary(now time.Time, s Sample) []byte {
 		values = appendBytes(values, 1, protowire.AppendFixed32(v, math.Float32bits(float32(value))))
 	}
 	for i, name := range names(s.GPUs) {
-		g, prefix := s.GPUs[i], "Monitoring/GPU"+name
+		g := s.GPUs[i]
+		prefix := "Monitoring/GPU" + name
 		if hasLoad(g) {
 			scalar(prefix+"/utilization", 100*g.Load)
 		}

@@ -110,7 +110,8 @@ func (m *model) gpuPane(lines int) []string {
 	const narrowest = 13
 	columns := min((len(m.gpus)+lines-1)/lines, max(1, m.width/narrowest))
 	lines = min(lines, (len(m.gpus)+columns-1)/columns)
-	w, nameWidth := m.width/columns, 0
+	w := m.width / columns
+	nameWidth := 0
 	for _, g := range m.gpus {
 		nameWidth = max(nameWidth, width(modelName(g)))
 	}
@@ -131,7 +132,9 @@ func modelName(g gpustate.GPU) string {
 
 // gpuCell draws g in w columns. As they run short, the model goes first, and who is on it last.
 func gpuCell(g gpustate.GPU, w, nameWidth int) string {
-	memory, used, load := 0.0, "-", "-"
+	memory := 0.0
+	used := "-"
+	load := "-"
 	if g.Total > 0 {
 		memory = float64(g.Used) / float64(g.Total)
 		used = fmt.Sprintf("%.0f/%.0fG", float64(g.Used)/float64(text.GiB), float64(g.Total)/float64(text.GiB))
@@ -151,14 +154,18 @@ func gpuCell(g gpustate.GPU, w, nameWidth int) string {
 	default:
 		s += bar(memory, 2) + " "
 	}
-	who, style := Who(g), yellow
+	who := Who(g)
+	style := yellow
 	switch {
 	case g.Idle():
-		who, style = "", green
+		who = ""
+		style = green
 	case g.State == gpustate.Unavailable:
-		who, style = "", red
+		who = ""
+		style = red
 	case g.State == gpustate.Excluded:
-		who, style = strings.TrimSuffix("excluded; "+who, "; "), faint
+		who = strings.TrimSuffix("excluded; "+who, "; ")
+		style = faint
 	case g.State != gpustate.Occupied && len(g.Claims) == 0:
 		who = ""
 	case g.Mine:

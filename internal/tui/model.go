@@ -56,23 +56,28 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	}
 	switch msg := msg.(type) {
 	case tea.WindowSizeMsg:
-		m.width, m.height = msg.Width, msg.Height
+		m.width = msg.Width
+		m.height = msg.Height
 	case tea.KeyPressMsg:
 		return m, m.press(msg.String())
 	case statusMsg:
-		if m.statusErr = msg.err; msg.err == nil {
+		m.statusErr = msg.err
+		if msg.err == nil {
 			m.show(msg.status, msg.rows)
 		}
 		return m, m.readLog()
 	case gpusMsg:
-		m.gpus, m.gpuErr = msg.gpus, msg.err
+		m.gpus = msg.gpus
+		m.gpuErr = msg.err
 	case answerMsg:
 		m.unanswered--
-		if m.say(msg.done); msg.err != nil {
+		m.say(msg.done)
+		if msg.err != nil {
 			m.say(msg.err.Error())
 		}
 	case logMsg:
-		m.log, m.reading = msg, false
+		m.log = msg
+		m.reading = false
 		if t := m.selected(); t != nil && t.Log != msg.path {
 			return m, m.readLog()
 		}
@@ -93,7 +98,9 @@ func (m *model) show(status dispatch.Status, rows []*dispatch.TaskStatus) {
 			m.cursor = i
 		}
 	}
-	m.loaded, m.status, m.rows = true, status, rows
+	m.loaded = true
+	m.status = status
+	m.rows = rows
 	m.cursor = clamp(m.cursor, len(rows)-1)
 }
 
@@ -107,19 +114,27 @@ func (m *model) selected() *dispatch.TaskStatus {
 // readLog reads one log at a time, and none while the user reads further up.
 func (m *model) readLog() tea.Cmd {
 	t := m.selected()
-	if t == nil || m.reading || m.back > 0 && t.Log == m.log.path {
+	if t == nil || m.reading {
+		return nil
+	}
+	scrolledUp := m.back > 0 && t.Log == m.log.path
+	if scrolledUp {
 		return nil
 	}
 	m.reading = true
 	return func() tea.Msg { return logMsg{t.Log, text.Tail(t.Log, logLines)} }
 }
 
-func (m *model) say(notice string) { m.notice, m.noticeAt = notice, m.now }
+func (m *model) say(notice string) {
+	m.notice = notice
+	m.noticeAt = m.now
+}
 
 func (m *model) press(key string) tea.Cmd {
 	m.notice = ""
 	if t := m.confirm; t != nil && key != "ctrl+c" {
-		if m.confirm = nil; key == "y" || key == "Y" {
+		m.confirm = nil
+		if key == "y" || key == "Y" {
 			m.ask(func(s Source) error { return s.Cancel(*t.ID) }, "cancelled "+title(t))
 		}
 		return nil
@@ -127,7 +142,8 @@ func (m *model) press(key string) tea.Cmd {
 	switch key {
 	case "q", "esc":
 		if m.zoomed {
-			m.zoomed, m.back = false, 0
+			m.zoomed = false
+			m.back = 0
 		} else if key == "q" {
 			return tea.Quit
 		}
@@ -138,7 +154,9 @@ func (m *model) press(key string) tea.Cmd {
 	case "ctrl+l":
 		return tea.ClearScreen
 	case "enter", "l":
-		m.zoomed, m.back, m.chosen = !m.zoomed && m.selected() != nil, 0, true
+		m.zoomed = !m.zoomed && m.selected() != nil
+		m.back = 0
+		m.chosen = true
 	case "p":
 		if m.status.Paused == "" {
 			m.ask(func(s Source) error { return s.Pause(true) }, "paused: running tasks go on, and nothing new starts")
@@ -155,7 +173,8 @@ func (m *model) press(key string) tea.Cmd {
 }
 
 func (m *model) move(key string) {
-	page, all := max(1, m.height/2), len(m.rows)+logLines
+	page := max(1, m.height/2)
+	all := len(m.rows) + logLines
 	by, moves := map[string]int{
 		"up": -1, "k": -1, "down": 1, "j": 1, "pgup": -page, "pgdown": page,
 		"home": -all, "g": -all, "end": all, "G": all, "tab": 0,
@@ -166,9 +185,11 @@ func (m *model) move(key string) {
 		m.back = clamp(m.back-by, len(m.logRows(t))-m.logRoom(t))
 	case key == "tab":
 		_, end := m.bounds(sectionOf(t))
-		m.cursor, m.chosen = end%len(m.rows), true
+		m.cursor = end % len(m.rows)
+		m.chosen = true
 	default:
-		m.cursor, m.chosen = clamp(m.cursor+by, len(m.rows)-1), true
+		m.cursor = clamp(m.cursor+by, len(m.rows)-1)
+		m.chosen = true
 	}
 }
 

@@ -25,11 +25,15 @@ func tasks(run, wait, fail int) dispatch.Status {
 		t := dispatch.TaskStatus{ID: &id, Command: fmt.Sprint("python train.py --config configs/resnet50.yaml --lr 1e-3 --seed ", id)}
 		switch {
 		case i < run:
-			t.State, t.GPUs, t.Started = dispatch.Running, []int{i}, &at
+			t.State = dispatch.Running
+			t.GPUs = []int{i}
+			t.Started = &at
 		case i < run+wait:
 			t.State, t.Reason = dispatch.Waiting, "no idle GPU"
 		default:
-			t.State, t.ExitCode, t.Ended = dispatch.Failed, &code, &at
+			t.State = dispatch.Failed
+			t.ExitCode = &code
+			t.Ended = &at
 		}
 		s.Tasks = append(s.Tasks, t)
 	}
@@ -163,14 +167,24 @@ func TestAnythingFitsAnyScreenAndStaysText(t *testing.T) {
 	keys := rapid.SampledFrom(strings.Fields("up down pgdown G g tab enter c r b p esc"))
 	rapid.Check(t, func(t *rapid.T) {
 		number := func(least, most int) int { return rapid.IntRange(least, most).Draw(t, "number") }
-		s, gpus, w := tasks(number(0, 9), number(0, 30), number(0, 9)), cards(number(0, 60)), words.Draw(t, "words")
+		s := tasks(number(0, 9), number(0, 30), number(0, 9))
+		gpus := cards(number(0, 60))
+		w := words.Draw(t, "words")
 		s.File, s.Paused = w, words.Draw(t, "paused")
 		for i := range s.Tasks {
 			task := &s.Tasks[i]
-			task.Command, task.Name, task.Reason, task.Dir, task.Log, task.Warnings = words.Draw(t, "command"), w, w, w, w, []string{w}
+			task.Command = words.Draw(t, "command")
+			task.Name = w
+			task.Reason = w
+			task.Dir = w
+			task.Log = w
+			task.Warnings = []string{w}
 		}
 		for i := range gpus {
-			gpus[i].Name, gpus[i].Claims[0].User, gpus[i].Reason, gpus[i].State = w, w, w, gpustate.State(i%6)
+			gpus[i].Name = w
+			gpus[i].Claims[0].User = w
+			gpus[i].Reason = w
+			gpus[i].State = gpustate.State(i % 6)
 		}
 		m, _ := newModel(number(25, 200), number(4, 60), s, gpus)
 		for _, key := range rapid.SliceOfN(keys, 0, 6).Draw(t, "keys") {

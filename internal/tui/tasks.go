@@ -66,7 +66,8 @@ func (m *model) share(lines int) (rows [sections]int) {
 	for before := -1; before != lines; {
 		before = lines
 		for turn := range sections {
-			s, cost := turn, 1
+			s := turn
+			cost := 1
 			if rows[first] == 0 || rows[turn] == 0 {
 				cost = 2
 			}
@@ -101,7 +102,8 @@ func (m *model) taskPane(lines int) []string {
 			continue
 		}
 		start, end := m.bounds(s)
-		top, place := start, ""
+		top := start
+		place := ""
 		if start <= m.cursor && m.cursor < end {
 			top += clamp(m.cursor-start-count/2, end-start-count)
 		}
@@ -130,11 +132,15 @@ func (m *model) heading(section, tasks int) string {
 
 func (m *model) taskRows(top, count, idWidth int) []string {
 	rows := m.rows[top : top+count]
-	whats, notes := make([]string, count), make([]string, count)
-	whatWidth, noteWidth := 0, 0
+	whats := make([]string, count)
+	notes := make([]string, count)
+	whatWidth := 0
+	noteWidth := 0
 	for i, t := range rows {
-		whats[i], notes[i] = what(t), note(t, m.now)
-		whatWidth, noteWidth = max(whatWidth, width(whats[i])), max(noteWidth, width(notes[i]))
+		whats[i] = what(t)
+		notes[i] = note(t, m.now)
+		whatWidth = max(whatWidth, width(whats[i]))
+		noteWidth = max(noteWidth, width(notes[i]))
 	}
 	room := m.width - idWidth - 6
 	noteWidth = min(noteWidth, max(room/2, room-whatWidth))
@@ -144,7 +150,7 @@ func (m *model) taskRows(top, count, idWidth int) []string {
 		if t.ID != nil {
 			id = strconv.FormatInt(*t.ID, 10)
 		}
-		left := fmt.Sprintf(" %*s  %s  ", idWidth, id, fit(squeeze(whats[i], room-noteWidth), room-noteWidth))
+		left := fmt.Sprintf(" %*s  %s  ", idWidth, id, fit(Squeeze(whats[i], room-noteWidth), room-noteWidth))
 		if right := fit(notes[i], noteWidth); top+i == m.cursor {
 			out[i] = reverse.Render(">" + left + right)
 		} else {

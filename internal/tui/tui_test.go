@@ -96,7 +96,8 @@ func top(t *testing.T, dir string, env ...string) (send func(string), await func
 		t.Helper()
 		for chunk := make([]byte, 4096); !strings.Contains(output, want); {
 			n, err := terminal.Read(chunk)
-			if output += string(chunk[:n]); err != nil {
+			output += string(chunk[:n])
+			if err != nil {
 				t.Fatalf("no %q in %q", want, output)
 			}
 		}

@@ -62,7 +62,8 @@ func (m *model) lines() []string {
 			forLog = 0
 		}
 		body = append(body, m.taskPane(left-forLog)...)
-		if left = room - len(body); t != nil && left >= 2 {
+		left = room - len(body)
+		if t != nil && left >= 2 {
 			body = append(body, m.logPane(t, title(t), left-1)...)
 		}
 	}
@@ -76,22 +77,27 @@ func (m *model) lines() []string {
 
 func (m *model) header() string {
 	s := m.status
-	state, style := "runner "+plain(s.Runner), faint
+	state := "runner " + plain(s.Runner)
+	style := faint
 	switch {
 	case m.statusErr != nil:
-		state, style = plain(m.statusErr.Error()), red
+		state = plain(m.statusErr.Error())
+		style = red
 	case !m.loaded:
 		state = ""
 	case s.Paused != "":
-		state, style = "PAUSED"+pauseCause(plain(s.Paused)), yellow.Bold(true)
+		state = "PAUSED" + pauseCause(plain(s.Paused))
+		style = yellow.Bold(true)
 	case s.Runner == "":
-		state, style = "no runner: nothing starts until you run gpuqueue", yellow
+		state = "no runner: nothing starts until you run gpuqueue"
+		style = yellow
 	case s.Left > 0:
-		state, style = "about "+text.Duration(s.Left)+" left, "+state, lipgloss.NewStyle()
+		state = "about " + text.Duration(s.Left) + " left, " + state
+		style = lipgloss.NewStyle()
 	}
 	file := plain(s.File)
 	if width(file)+width(state)+12 > m.width && file != "" {
-		file = squeeze(filepath.Base(file), m.width/4)
+		file = Squeeze(filepath.Base(file), m.width/4)
 	}
 	left := " " + bold.Render("gpuqueue") + " " + file + "  "
 	room := m.width - width(left)
@@ -102,7 +108,7 @@ func (m *model) footer() string {
 	switch {
 	case m.confirm != nil:
 		question := fmt.Sprintf(" Cancel %s? y/n ", title(m.confirm))
-		return red.Reverse(true).Render(question) + " " + squeeze(plain(m.confirm.Command), m.width-width(question)-1)
+		return red.Reverse(true).Render(question) + " " + Squeeze(plain(m.confirm.Command), m.width-width(question)-1)
 	case m.notice != "":
 		return bold.Render(fit(" "+plain(m.notice), m.width))
 	case m.unanswered > 0:
@@ -168,7 +174,7 @@ func (m *model) logPane(t *dispatch.TaskStatus, heading string, lines int) []str
 		facts := m.facts(t)
 		return append([]string{m.rule(heading, "")}, facts[:min(len(facts), lines)]...)
 	}
-	remark := squeeze(plain(t.Log), m.width/2)
+	remark := Squeeze(plain(t.Log), m.width/2)
 	if m.back > 0 {
 		remark = text.Count(m.back, "line") + " below"
 	}
@@ -201,8 +207,8 @@ func fit(s string, w int) string {
 	return s + strings.Repeat(" ", max(0, w-width(s)))
 }
 
-// squeeze cuts s to w columns in the middle, since the commands of a sweep differ at their ends.
-func squeeze(s string, w int) string {
+// Squeeze cuts s to w columns in the middle, since the commands of a sweep differ at their ends.
+func Squeeze(s string, w int) string {
 	over := width(s) - w
 	if over <= 0 || w < 4 {
 		return ansi.Truncate(s, max(0, w), "")

@@ -18,16 +18,6 @@ import (
 // exempt lists the folders that are not checked.
 var exempt = []string{
 	"dispatch",
-	"gpustate",
-	"internal/cli",
-	"internal/metrics",
-	"internal/notify",
-	"internal/report",
-	"internal/slurm",
-	"internal/testgpu",
-	"internal/text",
-	"internal/tui",
-	"proc",
 	"queue",
 }
 

@@ -1,4 +1,4 @@
-package cli
+package setting
 
 import (
 	"cmp"
@@ -15,14 +15,20 @@ import (
 	"gpuqueue/internal/text"
 )
 
-var machineConfig = "/etc/gpuqueue/config.yaml"
+// A reader reads config files into flags.
+type reader struct {
+	flags       *pflag.FlagSet
+	machineFile string
+	machineCap  int
+}
 
 // readConfig sets the settings that are still unset from a config file, if it exists.
-func (s *settings) readConfig(path string, machine bool) error {
+func (r *reader) readConfig(path string, machine bool) error {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) { // a service's HOME may be /dev/null
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("%w; its settings may limit what you take, so make it readable or remove it", err)
 	}
 	var document yaml.Node
@@ -39,7 +45,8 @@ func (s *settings) readConfig(path string, machine bool) error {
 	var caps *yaml.Node
 	seen := map[string]bool{}
 	for i := 0; i < len(top.Content); i += 2 {
-		key, value := top.Content[i], top.Content[i+1]
+		key := top.Content[i]
+		value := top.Content[i+1]
 		name := strings.ToLower(strings.ReplaceAll(strings.TrimLeft(key.Value, "-"), "_", "-"))
 		place := fmt.Sprintf("%s:%d", path, key.Line)
 		switch {
@@ -48,24 +55,25 @@ func (s *settings) readConfig(path string, machine bool) error {
 		case name == "caps" && machine:
 			caps = value
 		case name == "caps":
-			return fmt.Errorf("%s: caps belong in %s; set your own with max-per-user", place, machineConfig)
+			return fmt.Errorf("%s: caps belong in %s; set your own with max-per-user", place, r.machineFile)
 		default:
-			if err := s.configure(name, value, place); err != nil {
+			if err := r.configure(name, value, place); err != nil {
 				return err
 			}
 		}
 		seen[name] = true
 	}
-	return s.applyCaps(caps, path)
+	return r.readCaps(caps, path)
 }
 
-func (s *settings) configure(name string, node *yaml.Node, place string) error {
-	f := s.flags.Lookup(name)
+func (r *reader) configure(name string, node *yaml.Node, place string) error {
+	f := r.flags.Lookup(name)
 	if f == nil && strings.Contains(name, ":") {
 		return fmt.Errorf("%s: put a space after the setting's colon", place)
-	} else if f == nil {
+	}
+	if f == nil {
 		var names []string
-		s.flags.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+		r.flags.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
 		return fmt.Errorf("%s: unknown setting %q%s", place, name, cmp.Or(text.Suggest(name, names), "; the keys are the flags of `gpuqueue --help`"))
 	}
 	if f.Changed || node.Tag == "!!null" {
@@ -85,8 +93,8 @@ func (s *settings) configure(name string, node *yaml.Node, place string) error {
 	return setFlag(f, values, place)
 }
 
-// applyCaps lowers the user's cap to what the machine gives their name, or else "*".
-func (s *settings) applyCaps(caps *yaml.Node, path string) error {
+// readCaps finds the cap that the machine gives the user's name, their number, or else "*".
+func (r *reader) readCaps(caps *yaml.Node, path string) error {
 	if caps == nil {
 		return nil
 	}
@@ -99,13 +107,11 @@ func (s *settings) applyCaps(caps *yaml.Node, path string) error {
 		if !ok {
 			continue
 		}
-		limit, err := parseCap(given)
+		limit, err := ParseCap(given)
 		if err != nil {
 			return fmt.Errorf("%s:%d: the cap for %s: %w", path, caps.Line, name, err)
 		}
-		if own := &s.Limits.MaxPerUser; limit > 0 && (*own == 0 || limit < *own) {
-			*own = limit
-		}
+		r.machineCap = limit
 		break
 	}
 	return nil

@@ -1,4 +1,4 @@
-package cli
+package doctor
 
 import (
 	"os"
@@ -11,11 +11,11 @@ import (
 
 // examineLogout tells whether a runner outlives the user's logout. It reads systemd's files below root,
 // and the user's own units in the directory units.
-func examineLogout(root, units string) finding {
+func examineLogout(root, units string) Finding {
 	const subject = "logout"
 	user := text.User(os.Getuid())
 	if !killsAtLogout(logindSettings(root), user) {
-		return finding{subject, fine, "logind is not set to kill your processes"}
+		return Finding{subject, Fine, "logind is not set to kill your processes"}
 	}
 
 	var steps []string
@@ -29,9 +29,9 @@ func examineLogout(root, units string) finding {
 		steps = append(steps, "run `systemctl --user enable --now gpuqueue`")
 	}
 	if len(steps) == 0 {
-		return finding{subject, fine, "the systemd user unit outlives your logout; a runner in tmux would not"}
+		return Finding{subject, Fine, "the systemd user unit outlives your logout; a runner in tmux would not"}
 	}
-	return finding{subject, wrong, "logging out kills your processes, tmux too; " + strings.Join(steps, ", then ")}
+	return Finding{subject, Wrong, "logging out kills your processes, tmux too; " + strings.Join(steps, ", then ")}
 }
 
 // logindSettings reads logind's files below root, where the last setting wins.

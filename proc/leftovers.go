@@ -14,11 +14,12 @@ type leftoverWatch struct {
 	then  []int     // the leftovers at that use
 }
 
-// keeps takes one look at the leftovers. Once their work has left the GPU, only
-// a process started since may still be on its way there, as in (a; b) &.
+// keeps reports whether the leftovers still need the claims. They do while they use a
+// GPU. Otherwise only a process that was started since the last use may yet reach the
+// GPU, as b does in (a; b) &, and it is given warmUp to get there.
 func (w *leftoverWatch) keeps(now time.Time, pids []int, using, known bool) bool {
 	switch {
-	case !known || len(pids) == 0: // their end is seen elsewhere, and more surely than by a scan
+	case !known || len(pids) == 0: // a scan can miss a process; linger learns of their end from wait4
 		return true
 	case using:
 		w.since = now

@@ -35,10 +35,38 @@ linters:
         dispatch:
           files: ["**/dispatch/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/aside, gpuqueue/internal/control, gpuqueue/internal/ledger, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/crash]
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/proc, gpuqueue/internal/control, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/machine, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/git, gpuqueue/internal/shell, gpuqueue/internal/text, gpuqueue/internal/crash]
           deny:
-            - pkg: gpuqueue/internal
+            - pkg: gpuqueue/
               desc: cli plugs Slurm, notifications and screens into dispatch, not the other way round
+        parts-of-the-loop:
+          files: ["**/internal/machine/*.go", "**/internal/narrator/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/aside, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: the loop uses these, and they know nothing of it
+        state:
+          files: ["**/internal/state/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: the state starts nothing, and knows neither the loop nor its sites
+        control:
+          files: ["**/internal/control/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/queue, gpuqueue/internal/nfs, gpuqueue/internal/shell, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: control carries requests, and knows nothing of what is in them
+        files-of-a-task:
+          files: ["**/internal/logs/*.go", "**/internal/git/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/ledger, gpuqueue/internal/reason, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: these touch files of a task, and know no queue
         plan:
           files: ["**/internal/plan/*.go", "**/internal/reason/*.go", "!$test"]
           list-mode: lax

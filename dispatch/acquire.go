@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/machine"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/text"
@@ -41,45 +42,80 @@ type Shortage struct{ Reason string }
 func (s *Shortage) Error() string { return s.Reason }
 
 // Acquire finds GPUs by the rules of a queue, for a command in the foreground.
-func Acquire(ctx context.Context, machine *gpustate.Machine, wish Wish) (Grant, error) {
+func Acquire(ctx context.Context, gpus *gpustate.Machine, wish Wish) (Grant, error) {
 	since := time.Now()
 	c := &plan.Candidate{ID: int64(os.Getpid()), Options: (*plan.Options)(wish.Options), Need: wish.Options.GPUs, Since: since}
-	defer machine.Wait(nil)
-	for conflicts := 0; ; {
-		survey := machine.Survey()
-		if problem := plan.Impossible(c, survey.GPUs, plan.Limits(wish.Limits)); problem != nil && survey.Problem == "" {
-			return Grant{}, &Shortage{Reason: problem.String()}
+	defer gpus.Wait(nil)
+
+	conflicts := 0
+	for {
+		survey := gpus.Survey()
+		decision, err := wish.decide(c, survey)
+		if err != nil {
+			return Grant{}, err
 		}
-		decision := plan.Decision{Starts: []plan.Start{{Task: c}}}
-		if c.Need > 0 {
-			decision = plan.OnMachine(plan.Input{Now: time.Now(), Waiting: []*plan.Candidate{c}, Survey: survey, Limits: plan.Limits(wish.Limits), Since: since, User: text.User(os.Getuid()), Foreground: true, Seed: rand.Uint64()})
-		}
+
 		pause := min(wish.Interval, time.Second)
 		if len(decision.Starts) > 0 {
-			grant, err := wish.take(machine, decision.Starts[0], survey)
+			grant, err := wish.take(gpus, decision.Starts[0], survey)
 			if !errors.Is(err, gpustate.ErrConflict) {
 				return grant, err
 			}
-			pause = backOff(conflicts)
+			pause = machine.BackOff(conflicts)
 			conflicts++
-		} else if own := enclosing(survey, c.Need, wish.Limits); len(own) > 0 {
-			return Grant{}, &Shortage{Reason: "this would wait for the task that it runs in, which already holds GPU " + text.Ints(own) + "; run the command without gpuqueue there"}
-		} else if wish.Interval == 0 {
-			return Grant{}, &Shortage{Reason: reason.Text(decision.Reason)}
 		} else {
-			if conflicts = 0; wish.Claim {
-				machine.Wait(decision.Place(since, true))
-			}
-			if wish.OnWait != nil {
-				wish.OnWait(reason.Text(decision.Reason))
-			}
+			conflicts = 0
+			wish.wait(gpus, decision, since)
 		}
+
 		select {
 		case <-ctx.Done():
 			return Grant{}, ctx.Err()
-		case <-machine.Changed():
+		case <-gpus.Changed():
 		case <-time.After(pause):
 		}
+	}
+}
+
+// decide plans for the wish alone. It returns a Shortage if the wish is not met now, and waiting would not help or is not wanted.
+func (w Wish) decide(c *plan.Candidate, survey gpustate.Survey) (plan.Decision, error) {
+	limits := plan.Limits(w.Limits)
+	if problem := plan.Impossible(c, survey.GPUs, limits); problem != nil && survey.Problem == "" {
+		return plan.Decision{}, &Shortage{Reason: problem.String()}
+	}
+	if c.Need <= 0 {
+		return plan.Decision{Starts: []plan.Start{{Task: c}}}, nil
+	}
+
+	decision := plan.OnMachine(plan.Input{
+		Now:        time.Now(),
+		Waiting:    []*plan.Candidate{c},
+		Survey:     survey,
+		Limits:     limits,
+		Since:      c.Since,
+		User:       text.User(os.Getuid()),
+		Foreground: true,
+		Seed:       rand.Uint64(),
+	})
+	if len(decision.Starts) > 0 {
+		return decision, nil
+	}
+	if own := enclosing(survey, c.Need, w.Limits); len(own) > 0 {
+		return decision, &Shortage{Reason: "this would wait for the task that it runs in, which already holds GPU " + text.Ints(own) + "; run the command without gpuqueue there"}
+	}
+	if w.Interval == 0 {
+		return decision, &Shortage{Reason: reason.Text(decision.Reason)}
+	}
+	return decision, nil
+}
+
+// wait takes a place in line, and tells the caller why.
+func (w Wish) wait(gpus *gpustate.Machine, decision plan.Decision, since time.Time) {
+	if w.Claim {
+		gpus.Wait(decision.Place(since, true))
+	}
+	if w.OnWait != nil {
+		w.OnWait(reason.Text(decision.Reason))
 	}
 }
 
@@ -102,13 +138,13 @@ func enclosing(survey gpustate.Survey, need int, limits Limits) (own []int) {
 	return own
 }
 
-func (w Wish) take(machine *gpustate.Machine, s plan.Start, survey gpustate.Survey) (grant Grant, err error) {
-	at := placementOf(s, survey, machine.HidesRealGPUs())
-	at.port = freePort(func(int) bool { return false })
-	if w.Claim && len(at.uuids) > 0 {
-		grant.Hold, err = machine.Claim(claimFor(s, at, w.Limits, time.Now()))
+func (w Wish) take(gpus *gpustate.Machine, s plan.Start, survey gpustate.Survey) (grant Grant, err error) {
+	at := machine.PlacementOf(s, survey, gpus.HidesRealGPUs(), nil)
+	if w.Claim && len(at.UUIDs) > 0 {
+		grant.Hold, err = gpus.Claim(machine.ClaimFor(s, at.UUIDs, plan.Limits(w.Limits), time.Now()))
 	}
-	grant.GPUs, grant.Visible = at.indices, at.visible
-	grant.Environ = slices.Concat(withoutDevices(w.Environ), at.environment(w.Options.NoMask, false))
+	grant.GPUs = at.Indices
+	grant.Visible = at.Visible
+	grant.Environ = slices.Concat(machine.WithoutDevices(w.Environ), at.Environment(w.Options.NoMask))
 	return grant, err
 }

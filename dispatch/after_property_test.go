@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"gpuqueue/internal/text"
 )
 
 // A scripted task is what the test itself knows of a line, from what it has done and seen.
@@ -24,7 +26,9 @@ type scripted struct {
 	met     map[*scripted]bool // named tasks that were unfinished while it waited
 }
 
-func (s *scripted) needs(other *scripted) bool { return newRefSet(s.after).has(other.id, other.name) }
+func (s *scripted) needs(other *scripted) bool {
+	return (s.namesID(other.id) || slices.Contains(s.after, other.name))
+}
 
 // A story plays random appends, ends, commands, restarts and failing commits.
 type story struct {
@@ -70,14 +74,14 @@ func (s *story) checkStart(id int64) {
 		return
 	}
 	for _, ref := range task.after {
-		_, to, isID := parseIDs(ref)
+		_, to, isID := text.ParseRange(ref)
 		if to > int64(len(s.all)) || !isID && !slices.ContainsFunc(s.all, func(o *scripted) bool { return o.name == ref && o.ok }) {
 			s.t.Fatalf("task %d starts, and no %s has succeeded", id, ref)
 		}
 	}
 	for _, other := range s.all {
-		onBoard := s.r.board.tasks[other.id]
-		if !other.ok && (newRefSet(task.after).has(other.id, "") || task.needs(other) && (onBoard != nil || task.met[other])) {
+		onBoard := s.r.loop.queue.Task(other.id)
+		if !other.ok && (task.namesID(other.id) || task.needs(other) && (onBoard != nil || task.met[other])) {
 			s.t.Fatalf("task %d starts before task %d has succeeded", id, other.id)
 		}
 		// A task holds no wait while it is invalid or has ended, so one may have passed meanwhile.
@@ -102,7 +106,7 @@ func (s *story) command(verb string, task *scripted) {
 	var a reply
 	var err error
 	if task.bumped = task.bumped || verb == "bump"; s.r != nil {
-		a, err = s.r.answer(q, nil)
+		a, err = s.r.loop.serve(q)
 	} else {
 		a, err = s.ask(q)
 	}
@@ -167,7 +171,7 @@ func (s *story) checkStates() {
 			s.t.Fatalf("task %d could run", task.id)
 		case got.State == Waiting:
 			for _, o := range s.all {
-				task.met[o] = task.met[o] || now[o.id] != "" && !now[o.id].ended() && o != task
+				task.met[o] = task.met[o] || now[o.id] != "" && !hasEnded(now[o.id]) && o != task
 			}
 		case got.State == Invalid:
 			clear(task.met)
@@ -179,7 +183,7 @@ func (s *story) checkStates() {
 // reaches reports whether, among unfinished tasks, one may be waiting for another.
 func (s *story) reaches(from, to *scripted, states map[int64]State, visited map[*scripted]bool) bool {
 	for _, o := range s.all {
-		if !states[o.id].ended() && !visited[o] && (from.needs(o) || o.waits < from.waits) {
+		if !hasEnded(states[o.id]) && !visited[o] && (from.needs(o) || o.waits < from.waits) {
 			if visited[o] = true; o == to || s.reaches(o, to, states, visited) {
 				return true
 			}
@@ -236,3 +240,16 @@ func TestDependenciesHold(t *testing.T) {
 		s.checkDrains()
 	})
 }
+
+// namesID reports whether the task's `after` has an id, by itself or in a range.
+func (t *scripted) namesID(id int64) bool {
+	return slices.ContainsFunc(t.after, func(ref string) bool {
+		from, to, isID := text.ParseRange(ref)
+		return isID && from <= id && id <= to
+	})
+}
+
+// unsuccessful are the ends that skip a dependent task.
+var unsuccessful = []State{Failed, Lost, Cancelled, Skipped}
+
+func hasEnded(s State) bool { return s != Running && s != Waiting && s != Invalid }

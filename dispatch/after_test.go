@@ -48,7 +48,7 @@ func TestANameMeansItsUnfinishedTasksElseItsLastBatch(t *testing.T) {
 	d.exit(0, 2)
 	d.add("true 5 #gq after=a")
 	d.start().expect("failed done running waiting skipped")
-	check(t, d.r.flush())
+	check(t, d.r.loop.flush())
 	d.add("true 6 #gq name=a")
 	d.do("retry", "5")
 	d.exit(0, 3, 6)
@@ -158,7 +158,7 @@ func TestWaitHoldsThroughRetriesAndThenLeavesTheFile(t *testing.T) {
 	d.expectReason("2", "`wait`")
 	d.exit(1, 1)
 	d.expect("failed running")
-	check(t, d.r.flush())
+	check(t, d.r.loop.flush())
 	if strings.Contains(d.text(), "wait") {
 		t.Errorf("the file has:\n%s", d.text())
 	}

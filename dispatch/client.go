@@ -135,3 +135,6 @@ func (c Client) reach(at control.Queue, q request, patience time.Duration) (a re
 	defer guest.Close()
 	return c.visit(at, guest, q)
 }
+
+// RunningFiles returns the task files in a registry that have a runner now.
+func RunningFiles(registry string) []string { return control.RunningFiles(registry) }

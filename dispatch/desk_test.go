@@ -153,19 +153,20 @@ func (d *desk) stop() {
 // settle steps the runner until nothing more is due.
 func (d *desk) settle() {
 	d.t.Helper()
-	r := d.r
-	if r == nil {
+	if d.r == nil {
 		return
 	}
-	r.readDue, r.replan = true, true
+	l := d.r.loop
+	l.readDue = true
+	l.queue.Replan = true
 	for range 1000 {
-		check(d.t, r.step(time.Now()))
-		if r.draft != nil {
-			r.finishDraft(<-r.drafted)
+		check(d.t, l.step(time.Now()))
+		if l.rewriter.draft != nil {
+			l.finishRewrite(<-l.rewriter.written)
 		}
 		if len(d.news) > 0 {
-			r.replan = true
-		} else if r.unwritable != nil || !r.replan && !r.stale && !r.readDue {
+			l.queue.Replan = true
+		} else if l.queue.Unwritable != nil || !l.queue.Replan && !l.queue.Stale() && !l.readDue {
 			return
 		}
 	}
@@ -192,12 +193,12 @@ func (d *desk) text() string {
 // edit saves the file with some of its text replaced.
 func (d *desk) edit(old, replacement string) {
 	d.t.Helper()
-	check(d.t, d.r.flush())
+	check(d.t, d.r.loop.flush())
 	if !strings.Contains(d.text(), old) {
 		d.t.Fatalf("the file lacks %q:\n%s", old, d.text())
 	}
 	check(d.t, os.WriteFile(d.config.File, []byte(strings.Replace(d.text(), old, replacement, 1)), 0o600))
-	d.until("the save is read", func() bool { saving, _ := d.r.file.Unsettled(); return !saving })
+	d.until("the save is read", func() bool { saving, _ := d.r.loop.queue.File().Unsettled(); return !saving })
 }
 
 func (d *desk) until(what string, holds func() bool) {
@@ -234,7 +235,7 @@ func (d *desk) ask(q request) (reply, error) {
 		return d.client().ask(q)
 	}
 	defer d.settle()
-	return d.r.answer(q, d.r.reasons)
+	return d.r.loop.serve(q)
 }
 
 func (d *desk) do(verb string, tasks ...string) Result {
@@ -308,7 +309,7 @@ func (d *desk) unjam() {
 // hurry lets a runner's next try come at once.
 func (d *desk) hurry() {
 	if d.r != nil {
-		d.r.retryAt = time.Now()
+		d.r.loop.alarms.mend = time.Now()
 		d.settle()
 	}
 }

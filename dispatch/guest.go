@@ -1,124 +1,106 @@
 package dispatch
 
 import (
-	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"gpuqueue/internal/control"
-	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/narrator"
+	"gpuqueue/internal/reason"
+	"gpuqueue/internal/state"
 	"gpuqueue/queue"
 )
 
-const noRunner = "no runner is up; start one with `gpuqueue`"
+// open makes an engine for one request, with no site yet. config says who owns the queue, and how it is read.
+func (c Client) open(at control.Queue, config state.Config) (*engine, error) {
+	e := &engine{narrator: narrator.Silent(c.File)}
+	config.At = at.Location
+	config.Shown = c.File
+	config.ListCommand = at.Command("status", "--all")
+	config.Listener = e.narrator
+	config.File.Dir, _ = os.Getwd() // without one, relative paths are reported as missing
 
-// open makes an engine for one request. The caller closes it, after an error too.
-func (c Client) open(at control.Queue, owner *control.Owner, o ledger.Options) (*engine, error) {
-	e := &engine{at: at, owner: owner, shown: c.File, log: zerolog.Nop(), guest: true, unattended: noRunner}
-	if err := e.openLedger(o); err != nil {
-		return e, err
-	}
-	dir, _ := os.Getwd()
-	for _, span := range e.memory.Dirs {
-		dir = cmp.Or(span.Dir, dir)
-	}
-	return e, e.load(queue.Config{Dir: dir, Guest: true})
+	var err error
+	e.queue, err = state.Open(config)
+	return e, err
 }
 
-// visit answers a request in the runner's place.
+// visit answers a request as a guest, in the place of a runner that is not up.
 func (c Client) visit(at control.Queue, owner *control.Owner, q request) (a reply, err error) {
-	e, err := c.open(at, owner, ledger.Options{})
+	e, err := c.open(at, state.Config{Owner: owner, File: queue.Config{Guest: true}})
+	if err != nil {
+		return a, err
+	}
 	defer func() { err = errors.Join(err, e.close()) }()
-	if err == nil {
-		err = c.standIn(e)
+
+	unattended, err := c.standIn(at, e)
+	if err != nil {
+		return a, err
 	}
-	if err == nil {
-		a, err = e.answer(q, nil)
+	a, err = e.answer(q, state.Look{Unattended: unattended})
+	if err != nil {
+		return a, err
 	}
+
+	file := e.queue.File()
 	switch {
-	case err != nil:
 	case q.Verb == "tidy":
-		err = e.rewriteNow()
-		a.Rewritten = err == nil && e.file.Writable()
+		err = e.queue.RewriteNow()
+		a.Rewritten = err == nil && file.Writable()
 	case q.Verb == "cancel" && len(a.Result.Tasks) > 0:
-		if err := e.rewriteNow(); err != nil {
+		if err := e.queue.RewriteNow(); err != nil {
 			a.Result.notef("cancelled lines stay in the file for now, and will not run: %v", err)
 		}
-	case e.file.Stamped() && e.unwritable == nil:
+	case file.Stamped() && e.queue.Unwritable == nil:
 		// Lines that this visit has read need a revision, or an editor's save could not delete them.
-		_ = e.rewriteNow() // the next visit or runner tries again
+		_ = e.queue.RewriteNow() // the next visit or runner tries again
 	}
 	return a, err
 }
 
-// standIn does what a runner would have done meanwhile, short of starting tasks.
-func (c Client) standIn(e *engine) error {
-	if err := e.file.Attach(); err != nil {
-		return err
+// standIn does what a runner would have done meanwhile, short of starting tasks. It returns the reason of those that wait.
+func (c Client) standIn(at control.Queue, e *engine) (unattended reason.NoRunner, err error) {
+	q := e.queue
+	unattended.Command = at.Command()
+	if err := q.File().Attach(); err != nil {
+		return unattended, err
 	}
-	if err := e.readUntilStill(); err != nil {
-		return err
+	if err := q.ReadUntilStill(); err != nil {
+		return unattended, err
 	}
-	if len(e.board.running) > 0 {
-		if err := c.reachTasks(e); err != nil {
-			return err
+
+	if len(q.UnderWay()) > 0 {
+		if err := c.openSite(at, e); err != nil {
+			return unattended, err
 		}
-		e.collect(time.Now())
-	}
-	if e.stale {
-		if err := e.rebuild(time.Now()); err != nil {
-			return err
+		e.adopt()
+		if err := e.site.Sync(); err != nil {
+			unattended.SiteFault = err.Error()
 		}
+		e.site.Collect(time.Now())
 	}
+	if err := q.Refresh(time.Now()); err != nil {
+		return unattended, err
+	}
+
 	// On a full disk the answer is still worth having.
-	if e.unwritable = e.commit(); e.unwritable == nil {
-		e.forgetEnded()
+	q.Unwritable = q.Commit()
+	if q.Unwritable == nil {
+		e.forgetClosed()
 	}
-	return nil
+	return unattended, nil
 }
 
-// readUntilStill reads the file, and gives a save that is under way a moment to end.
-func (e *engine) readUntilStill() error {
-	deadline := time.Now().Add(1500 * time.Millisecond)
-	for {
-		if err := e.read(time.Now()); err != nil {
-			return err
-		}
-		if saving, _ := e.file.Unsettled(); !saving || time.Now().After(deadline) {
-			return nil
-		}
-		time.Sleep(25 * time.Millisecond)
-	}
-}
-
-func (c Client) reachTasks(e *engine) error {
-	if !e.memory.Cluster {
-		here, err := newLocal(filepath.Join(e.at.State, "results"), false, nil)
-		if err == nil {
-			e.backend = here
-			e.adopt()
-		}
-		return err
-	}
-	if c.NewCluster == nil {
-		return errors.New("this queue runs on a cluster, and the client has no NewCluster")
-	}
-	cluster, err := c.NewCluster(filepath.Join(e.at.State, "cluster"))
+func (c Client) openSite(at control.Queue, e *engine) error {
+	choice, err := c.lastSite(at, e.queue)
 	if err != nil {
 		return err
 	}
-	e.backend = cluster
-	e.adopt()
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-	defer cancel()
-	if err := cluster.Sync(ctx); err != nil {
-		e.unattended += fmt.Sprintf(" (Slurm: %v)", err)
+	opened, err := choice.open(e.queue, e.narrator)
+	if err != nil {
+		return err
 	}
+	e.site = opened
 	return nil
 }

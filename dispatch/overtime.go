@@ -1,11 +1,6 @@
 package dispatch
 
-import (
-	"time"
-
-	"gpuqueue/internal/ledger"
-	"gpuqueue/internal/text"
-)
+import "time"
 
 // A supervisor keeps its task's time limit. In case it is dead or stopped, the
 // local backend asks for the task's end a little after the limit, as cancel
@@ -24,15 +19,15 @@ type timeLimit struct {
 	over   chan struct{} // closed when the job needs watching no more; nil until it has begun
 }
 
-func (l *local) noteLimit(job Job) {
-	if job.Options.Time > 0 && l.limits[job.Token] == nil {
-		l.limits[job.Token] = &timeLimit{length: job.Options.Time}
+func (s *supervisors) noteLimit(job Job) {
+	if job.Options.Time > 0 && s.limits[job.Token] == nil {
+		s.limits[job.Token] = &timeLimit{length: job.Options.Time}
 	}
 }
 
 // keepLimit watches over a job that has begun.
-func (l *local) keepLimit(token string, began time.Time) {
-	limit := l.limits[token]
+func (s *supervisors) keepLimit(token string, began time.Time) {
+	limit := s.limits[token]
 	if limit == nil || limit.over != nil || began.IsZero() {
 		return
 	}
@@ -40,7 +35,7 @@ func (l *local) keepLimit(token string, began time.Time) {
 
 	pause := time.Until(began.Add(limit.length + overtime))
 	if pause <= 0 {
-		_ = l.pool.Stop(token) // at once, since a command is about to exit
+		_ = s.pool.Stop(token) // at once, since a command is about to exit
 		pause = stopAgain
 	}
 	go func() {
@@ -49,25 +44,15 @@ func (l *local) keepLimit(token string, began time.Time) {
 			case <-limit.over:
 				return
 			case <-time.After(pause):
-				_ = l.pool.Stop(token) // the next round tries again
+				_ = s.pool.Stop(token) // the next round tries again
 			}
 		}
 	}()
 }
 
-func (l *local) dropLimit(token string) {
-	if limit := l.limits[token]; limit != nil && limit.over != nil {
+func (s *supervisors) dropLimit(token string) {
+	if limit := s.limits[token]; limit != nil && limit.over != nil {
 		close(limit.over)
 	}
-	delete(l.limits, token)
-}
-
-// asTimedOut tells a stop for the time limit from a cancel.
-func asTimedOut(u Update, row *ledger.Task, limit time.Duration, now time.Time) Update {
-	stopped := u.Phase == JobCancelled && !row.Cancelled && !row.Cluster
-	if stopped && limit > 0 && !u.Began.IsZero() && now.Sub(u.Began) >= limit {
-		u.Phase = JobFailed
-		u.Reason = "timed out: it reached its time limit of " + text.Limit(limit)
-	}
-	return u
+	delete(s.limits, token)
 }

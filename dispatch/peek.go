@@ -2,14 +2,13 @@ package dispatch
 
 import (
 	"errors"
-	"os"
 	"slices"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"gpuqueue/internal/control"
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/reason"
+	"gpuqueue/internal/state"
 	"gpuqueue/queue"
 )
 
@@ -17,24 +16,20 @@ import (
 
 // peek shows what was last committed to a queue whose owner is out of reach.
 func (c Client) peek(at control.Queue, q request, owner *control.Unreached) (a reply, err error) {
-	e, err := c.open(at, nil, ledger.Options{ReadOnly: true})
-	defer func() { err = errors.Join(err, e.close()) }()
+	e, err := c.open(at, state.Config{Ledger: ledger.Options{ReadOnly: true}, File: queue.Config{Guest: true}})
 	if err != nil {
 		return a, err
 	}
+	defer func() { err = errors.Join(err, e.close()) }()
 
-	e.unattended = owner.Error()
-	e.newest = e.file.NextID() - 1
-	if err := e.rebuild(time.Now()); err != nil {
+	if err := e.queue.Refresh(time.Now()); err != nil {
 		return a, err
 	}
-	for _, t := range e.board.running {
-		if !t.row.Cluster && t.row.Host != e.host {
-			t.running.elsewhere = "runs on " + t.row.Host
-		}
+	for _, t := range e.queue.UnderWay() {
+		e.queue.Adopt(t, seenFromAfar(t.Stored()))
 	}
 
-	a, err = e.answer(q, nil)
+	a, err = e.answer(q, state.Look{Unattended: reason.RunnerUnreached{Why: owner.Error()}})
 	if owner.Runner != nil {
 		a.Status.Runner = owner.Runner.String()
 	}
@@ -44,26 +39,22 @@ func (c Client) peek(at control.Queue, q request, owner *control.Unreached) (a r
 
 // lookAtColleagues shows another account's file, which has no state, as a new queue would read it.
 func (c Client) lookAtColleagues(at control.Queue, q request) (a reply, err error) {
-	e := &engine{at: at, shown: c.File, log: zerolog.Nop(), guest: true, unattended: noRunner}
+	e, err := c.open(at, state.Config{Ledger: ledger.Options{InMemory: true}, File: queue.Config{Keep: true, Trust: true}})
+	if err != nil {
+		return a, err
+	}
 	defer func() { err = errors.Join(err, e.close()) }()
 
-	if err := e.openLedger(ledger.Options{InMemory: true}); err != nil {
+	if err := e.queue.ReadUntilStill(); err != nil {
 		return a, err
 	}
-	dir, _ := os.Getwd() // without one, relative paths are reported as missing
-	if err := e.load(queue.Config{Dir: dir, Keep: true, Trust: true}); err != nil {
-		return a, err
-	}
-	if err := e.readUntilStill(); err != nil {
-		return a, err
-	}
-	return e.answer(q, nil)
+	return e.answer(q, state.Look{Unattended: reason.NoRunner{Command: at.Command("--trust-file")}})
 }
 
 // storedNames returns the names in a queue's file and ledger. What cannot be read offers none.
 func storedNames(at control.Queue) []string {
 	var found []string
-	if stored, err := ledger.Open(ledgerPath(at), ledger.Options{ReadOnly: true, Untouched: true}); err == nil {
+	if stored, err := ledger.Open(state.LedgerPath(at.Location), ledger.Options{ReadOnly: true, Untouched: true}); err == nil {
 		found, _ = stored.Names()
 		stored.Close()
 	}

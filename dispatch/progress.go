@@ -2,11 +2,14 @@ package dispatch
 
 import (
 	"fmt"
-	"maps"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"gpuqueue/gpustate"
 	"gpuqueue/internal/plan"
+	"gpuqueue/internal/reason"
+	"gpuqueue/internal/state"
 )
 
 // Progress sums up a queue for one line of a terminal.
@@ -14,53 +17,78 @@ type Progress struct {
 	Counts map[State]int
 	Left   time.Duration // 0 if unknown
 	Reason string        // why the next task waits
+	Next   *TaskStatus   // that task, unless the whole queue is paused
 	Since  time.Time     // since when none has started
 }
 
-// An estimate is a time left, which costs too much to work out at every step.
-type estimate struct {
-	left time.Duration
-	at   time.Time
+// A summary is a queue and its GPUs after some step. It is never changed, so any goroutine may read it.
+type summary struct {
+	counts map[State]int
+	paused bool
+	gpus   []gpustate.GPU
+	readAt time.Time // of the GPUs
 }
 
-// report tells of an empty queue, and of progress.
-func (r *Runner) report(now time.Time, ticked bool) {
-	active := len(r.board.running) > 0 || r.board.ready()
-	emptied := r.busy && !active
-	if r.busy = active; emptied {
-		summary := "the queue is empty: " + Summary(r.countAll())
-		if len(r.board.tasks) > 0 {
-			summary = "nothing more can start: " + Summary(r.countAll())
-		}
-		r.log.Info().Msg(summary)
-		r.emit("empty", nil, summary)
+// A reporter tells, after each step, how the queue as a whole is doing.
+type reporter struct {
+	*engine
+	onProgress func(Progress) // may be nil
+	published  *atomic.Pointer[summary]
+
+	busy bool // something has run or waited since the queue was last empty
+
+	// The time left costs too much to work out at every step.
+	left   time.Duration
+	leftAt time.Time
+}
+
+func (r *reporter) report(s *scheduler, now time.Time, ticked bool) {
+	counts := r.publish().counts
+	wasBusy := r.busy || s.starter.failedToStart
+	s.starter.failedToStart = false
+	r.busy = r.queue.Busy()
+	if wasBusy && !r.busy {
+		r.tellEmpty(counts)
 	}
-	if r.config.OnProgress == nil {
+	if r.onProgress == nil {
 		return
 	}
-	if ticked && now.Sub(r.left.at) > time.Duration(len(r.board.tasks))*200*time.Microsecond {
-		r.left = estimate{plan.TimeLeft(r.input(now)), now}
+
+	unfinished := counts[Running] + counts[Waiting] + counts[Invalid]
+	if ticked && now.Sub(r.leftAt) > time.Duration(unfinished)*200*time.Microsecond {
+		r.left = plan.TimeLeft(r.queue.PlanInput(now))
+		r.leftAt = now
 	}
-	p := Progress{Counts: r.countAll(), Reason: r.paused(), Since: r.since}
-	if active && r.left.left > 0 {
-		p.Left = max(r.left.left-now.Sub(r.left.at), time.Second)
-	}
-	if p.Reason == "" && r.decision.Next != nil {
-		p.Reason = fmt.Sprintf("task %d %s", r.decision.Next.ID, r.decision.Reason)
-	}
-	r.config.OnProgress(p)
+	r.onProgress(r.progress(s, now))
 }
 
-func (e *engine) countAll() map[State]int {
-	counts := maps.Clone(e.counts)
-	for _, t := range e.board.running {
-		if t.running.pending == "" {
-			counts[Running]++
-		}
+// publish makes the queue as it is now what readers of the summary see.
+func (r *reporter) publish() *summary {
+	s := &summary{counts: countsOf(r.queue.Counts()), paused: r.queue.Obstacle() != nil}
+	s.gpus, s.readAt = r.site.LastReading()
+	r.published.Store(s)
+	return s
+}
+
+func (r *reporter) tellEmpty(counts map[State]int) {
+	message := "the queue is empty: " + Summary(counts)
+	if counts[Waiting]+counts[Invalid] > 0 {
+		message = "nothing more can start: " + Summary(counts)
 	}
-	counts[Invalid] = e.board.invalid
-	counts[Waiting] = len(e.board.tasks) - counts[Running] - counts[Invalid]
-	return counts
+	r.narrator.Infof("%s", message)
+	r.narrator.Emit("empty", nil, message)
+}
+
+func (r *reporter) progress(s *scheduler, now time.Time) Progress {
+	p := Progress{Counts: countsOf(r.queue.Counts()), Reason: reason.Text(r.queue.Obstacle()), Since: s.since}
+	if r.busy && r.left > 0 {
+		p.Left = max(r.left-now.Sub(r.leftAt), time.Second)
+	}
+	if next := s.decision.Next; p.Reason == "" && next != nil {
+		p.Next = new(statusOf(state.TaskView{ID: next.ID, Name: next.Name, State: state.Waiting, Need: next.Need, Reason: s.decision.Reason}))
+		p.Reason = fmt.Sprintf("task %d %s", next.ID, p.Next.Reason)
+	}
+	return p
 }
 
 // Summary writes counts as "2 running, 5 waiting, 1 failed".

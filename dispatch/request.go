@@ -1,12 +1,52 @@
 package dispatch
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
 	"gpuqueue/internal/control"
+	"gpuqueue/internal/state"
 )
+
+// A Selection chooses tasks. A task must fit one of Tasks, if any, and all of the rest.
+type Selection struct {
+	Tasks   []string // ids, ranges such as 12-40, and names
+	Match   string   // part of the command
+	States  []State
+	Since   time.Duration // it has not ended, or ended this recently
+	ThisRun bool          // it has not ended, or ended under the live or last runner
+	// LastBatch narrows a name to its unfinished tasks and the last batch queued under it.
+	LastBatch bool
+}
+
+// Empty reports whether the selection names and rules out nothing.
+func (s Selection) Empty() bool {
+	names := len(s.Tasks) > 0 || s.Match != ""
+	rulesOut := len(s.States) > 0 || s.Since != 0 || s.ThisRun
+	return !names && !rulesOut
+}
+
+func (s Selection) forState() state.Selection {
+	return state.Selection{Tasks: s.Tasks, Match: s.Match, States: convert[state.State](s.States), Since: s.Since, ThisRun: s.ThisRun, LastBatch: s.LastBatch}
+}
+
+// A View says how much of a queue a Status shows. Zero means no limit, and a negative number none.
+type View struct {
+	Waiting int // the next to start, and as many invalid ones
+	Ended   int // the last to end, and as many of those that failed or were lost
+	// AsIs asks for what a runner knows already, as suits a screen. It then reads neither the file nor the GPUs first.
+	AsIs bool
+}
+
+// A Result is what a command did.
+type Result struct {
+	Tasks []TaskStatus // those that it changed
+	Notes []string     // why it left others alone
+}
+
+func (r *Result) notef(format string, args ...any) {
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+}
 
 // protocol is the version of requests and replies. Within one, fields are only added.
 const protocol = 1
@@ -27,6 +67,9 @@ func (q request) changes() bool {
 	return q.Verb != "status" && q.Verb != "attempts" && q.Verb != "names"
 }
 
+// needsStep reports whether a runner must catch up first: the command may follow an append that no event has told of yet.
+func (q request) needsStep() bool { return q.changes() || q.Verb == "status" && !q.View.AsIs }
+
 // repeatable is false for a retry: a second one could queue again a task that has failed meanwhile.
 func (q request) repeatable() bool { return q.Verb != "retry" }
 
@@ -43,48 +86,4 @@ type reply struct {
 	Attempts  []Attempt
 	Names     []string
 	Rewritten bool
-}
-
-// answer carries out a request. A change is durable before the reply.
-func (e *engine) answer(q request, reasons func() map[int64]string) (a reply, err error) {
-	if q.Protocol > protocol {
-		return a, errors.New("the runner is older than this command; restart the runner, which leaves its tasks running")
-	}
-	if err := e.checkRefs(q.Selection.Tasks); err != nil {
-		return a, err
-	}
-	if q.changes() {
-		if err := e.beginWrite(); err != nil {
-			return a, err
-		}
-	}
-	now := time.Now()
-	switch q.Verb {
-	case "status":
-		a.Status, err = e.status(q.Selection, q.View, reasons)
-	case "attempts":
-		a.Attempts, err = e.attempts()
-	case "names":
-		a.Names, err = e.names()
-	case "cancel":
-		a.Result = e.cancel(q.Selection, q.Force, now)
-	case "retry":
-		a.Result, err = e.retry(q.Selection, q.Commands, now)
-	case "bump":
-		a.Result, err = e.bump(q.Selection, now)
-	case "pause", "resume":
-		e.pause(q.Verb == "pause")
-	case "tidy": // a runner always does, and a guest does next
-	case "prune":
-		a.Result, err = e.prune(q.Selection, q.Before)
-	default:
-		err = fmt.Errorf("the runner does not know %q; restart it, which leaves its tasks running", q.Verb)
-	}
-	if q.changes() {
-		e.replan = true
-		if unsaved := e.commit(); unsaved != nil && err == nil {
-			err = fmt.Errorf("the change is not saved: %w; free some space or mend that, then see `gpuqueue status`", unsaved)
-		}
-	}
-	return a, err
 }

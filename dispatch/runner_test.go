@@ -175,7 +175,7 @@ func TestStatusDoesNotHangOnAnOwnerThatIsStuck(t *testing.T) {
 func TestADamagedMemoryIsRefused(t *testing.T) {
 	d := newDesk(t, 1, "true").start()
 	d.stop()
-	d.sql("UPDATE records SET value = '{' WHERE key = '" + memoryKey + "'")
+	d.sql("UPDATE records SET value = '{' WHERE key = 'dispatch/memory'")
 	if _, err := Open(d.config); !errors.Is(err, ledger.ErrDamaged) {
 		t.Errorf("got %v", err)
 	}

@@ -1,142 +1,123 @@
 package dispatch
 
 import (
-	"cmp"
+	"errors"
 	"math/rand/v2"
 	"os"
-	"runtime"
-	"slices"
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/machine"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/text"
 )
 
-// schedule starts what can start, and keeps the runner's place in line.
-func (r *Runner) schedule(now time.Time) {
-	r.replan, r.decision = false, plan.Decision{}
-	r.retryHitched(now)
-	defer r.wakeToRetry(now)
-	saving, _ := r.file.Unsettled()
-	if !saving && r.paused() == "" && r.board.ready() {
-		r.decision = r.decide(now, false)
-		for _, c := range r.decision.Fronts {
-			c.Front = now
-		}
+// A scheduler asks for a plan when something has changed, has it carried out, and keeps the runner's place in line.
+type scheduler struct {
+	*engine
+	starter *starter
+
+	decision  plan.Decision    // the last
+	since     time.Time        // when the runner began to wait, or last got a GPU; zero if it does not wait
+	place     *gpustate.Waiter // nil while it is not in line
+	conflicts int              // claims lost to rivals in a row
+	retryAt   time.Time        // when to plan again even if nothing changes; zero for never
+}
+
+// startAndCommit starts what can start, and commits that with all else that the
+// step has changed. Its error means that the state cannot be written.
+func (s *scheduler) startAndCommit(now time.Time) error {
+	q := s.queue
+	if due(s.retryAt, now) {
+		s.retryAt = time.Time{}
+		q.Replan = true
 	}
+	if !q.Replan || q.Stale() {
+		return s.starter.commit(nil)
+	}
+
+	q.Replan = false
+	hitchesAt := q.RetryHitched(now)
+	saving, _ := q.File().Unsettled()
+	s.decision = plan.Decision{}
+	if !saving && q.Obstacle() == nil && q.Ready() {
+		s.decision = s.site.Decide(s.input(now), true)
+	}
+	for _, c := range s.decision.Fronts {
+		c.Front = now
+	}
+
 	// The place is kept until the claims are posted: the next in line wakes when it goes.
-	served, beaten := r.start(r.decision.Starts, now)
-	if served || r.decision.Next == nil && !beaten && !saving {
-		r.since = time.Time{}
+	launches, obstacle := s.starter.prepare(s.decision.Starts, now)
+	err := s.starter.commit(launches)
+
+	beaten := errors.Is(obstacle, gpustate.ErrConflict)
+	gotGPUs := err == nil && anyHasGPUs(launches)
+	stillWaits := s.decision.Next != nil || beaten || saving
+	s.since = waitingSince(s.since, s.decision, gotGPUs || !stillWaits, now)
+	s.retryAt = hitchesAt
+	if claimsAt := s.site.RetryAt(); claimsAt.After(now) {
+		s.retryAt = earliest(s.retryAt, claimsAt)
 	}
-	if r.since.IsZero() && r.decision.Next != nil {
-		r.since = now
-	}
-	if front := r.decision.OverdueSince; !front.IsZero() && front.Before(r.since) {
-		r.since = front
-	}
+
 	if beaten {
-		r.retryAt = now.Add(backOff(r.conflicts))
-		r.conflicts++
-		return
+		s.retryAt = earliest(s.retryAt, now.Add(machine.BackOff(s.conflicts)))
+		s.conflicts++
+		return err
 	}
-	r.conflicts = 0
-	r.standInLine(r.decision.Place(r.since, false))
+	s.conflicts = 0
+	s.standInLine(s.decision.Place(s.since, false))
+
+	switch {
+	case err != nil:
+		return err
+	case errors.Is(obstacle, machine.ErrNoClaims):
+		q.Replan = true // for the tasks that need no GPU
+		return nil
+	}
+	return obstacle
 }
 
-// claiming is how the last claim went.
-type claiming struct {
-	fault   string
-	retryAt time.Time // until then, the fault is the reason of every task that needs a GPU
-}
-
-func (r *Runner) cannotClaim(fault string, now time.Time) {
-	if fault != r.claiming.fault {
-		r.log.Error().Msg(text.Line(fault))
-		r.emit("paused", nil, fault)
+// waitingSince dates the runner's place in line. It starts anew once the runner has
+// been served, but is never younger than a task that has waited beyond the user's patience.
+func waitingSince(since time.Time, d plan.Decision, served bool, now time.Time) time.Time {
+	if served {
+		since = time.Time{}
 	}
-	r.claiming = claiming{fault: fault, retryAt: now.Add(retryEvery)}
-	r.replan = true // for the tasks that need no GPU
-}
-
-func (r *Runner) canClaim() {
-	if r.claiming.fault != "" {
-		r.log.Info().Msg("GPUs can be claimed again")
+	if since.IsZero() && d.Next != nil {
+		since = now
 	}
-	r.claiming = claiming{}
-}
-
-// wakeToRetry has the runner plan again when a start that the machine could not carry is due for another try.
-func (r *Runner) wakeToRetry(now time.Time) {
-	wake := func(at time.Time) {
-		if at.After(now) && (r.retryAt.IsZero() || at.Before(r.retryAt)) {
-			r.retryAt = at
-		}
+	if !d.OverdueSince.IsZero() && d.OverdueSince.Before(since) {
+		return d.OverdueSince
 	}
-	wake(r.claiming.retryAt)
-	if len(r.hitches.tasks) > 0 {
-		wake(r.hitches.retryAt)
-	}
+	return since
 }
 
 // standInLine posts or renews the runner's place. nil gives it up.
-func (r *Runner) standInLine(place *gpustate.Waiter) {
-	if r.place = place; r.machine != nil {
-		r.machine.Wait(place)
-	}
+func (s *scheduler) standInLine(place *gpustate.Waiter) {
+	s.place = place
+	s.site.StandInLine(place)
 }
 
-// decide asks Plan, or its cousin for a cluster.
-func (r *Runner) decide(now time.Time, explain bool) plan.Decision {
-	in := r.input(now)
-	in.Since, in.User, in.Seed, in.Explain = r.since, text.User(os.Getuid()), rand.Uint64(), explain
-	if cluster, ok := r.backend.(Cluster); ok {
-		return plan.OnCluster(in, plan.Room(cluster.Room()))
-	}
-	r.lookAfresh()
-	in.Survey = r.withOwnClaims(r.survey)
-	if now.Before(r.claiming.retryAt) {
-		in.Survey.Problem = cmp.Or(in.Survey.Problem, r.claiming.fault)
-	}
-	return plan.OnMachine(in)
-}
-
-// withOwnClaims keeps a task's GPUs taken until its end has been collected. Its
-// claim goes a moment earlier, and the end may pause the queue or free a better task.
-func (r *Runner) withOwnClaims(survey gpustate.Survey) gpustate.Survey {
-	survey.GPUs = slices.Clone(survey.GPUs)
-	for _, t := range r.board.running {
-		own := func(c gpustate.Claim) bool { return c.Queue == r.tag && c.Task == t.ID }
-		for i := range survey.GPUs {
-			if g := &survey.GPUs[i]; t.running.elsewhere == "" && slices.Contains(t.row.UUIDs, g.UUID) && !slices.ContainsFunc(g.Claims, own) {
-				g.Mine, g.Claims = true, append(slices.Clip(g.Claims), gpustate.Claim{Mine: true, Queue: r.tag, Task: t.ID, Since: t.row.Started})
-			}
-		}
-	}
-	return survey
-}
-
-func (e *engine) input(now time.Time) plan.Input {
-	e.board.tidy()
-	in := plan.Input{
-		Now: now, Waiting: e.board.waiting, Light: e.board.light, Limits: plan.Limits(e.memory.Limits), History: &e.history,
-		Survey: gpustate.Survey{GPUs: e.memory.Cards}, Bumped: e.memory.Bumped,
-		// A list of ten thousand gpus=0 lines must not become as many processes.
-		LightLimit: max(16, runtime.NumCPU()),
-	}
-	for _, t := range e.board.running {
-		in.Running = append(in.Running, plan.Occupant{Candidate: &t.Candidate, Started: t.row.Started, UUIDs: t.row.UUIDs})
-	}
-	slices.SortFunc(in.Running, func(a, b plan.Occupant) int { return int(a.ID - b.ID) })
+func (s *scheduler) input(now time.Time) plan.Input {
+	in := s.queue.PlanInput(now)
+	in.Since = s.since
+	in.User = text.User(os.Getuid())
+	in.Seed = rand.Uint64()
 	return in
 }
 
-// reasons says why each task waits, for a status.
-func (r *Runner) reasons() map[int64]string {
-	r.surveyed = false // this step's reading came before its starts
-	decision := r.decide(time.Now(), true)
-	r.replan = r.replan || len(decision.Starts) > 0 // this reading has found more than the last
-	return reason.Texts(decision.Reasons)
+// reasons says why each task waits, by the last reading of the GPUs or a fresh one.
+func (s *scheduler) reasons(fresh bool) map[int64]reason.Reason {
+	if fresh {
+		s.site.Outdate() // this step's reading came before its starts
+	}
+	in := s.input(time.Now())
+	in.Explain = true
+	decision := s.site.Decide(in, fresh)
+	if fresh && len(decision.Starts) > 0 {
+		s.queue.Replan = true // this reading has found more than the last
+	}
+	return decision.Reasons
 }

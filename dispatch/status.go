@@ -1,6 +1,16 @@
 package dispatch
 
-import "time"
+import (
+	"time"
+
+	"gpuqueue/internal/plan"
+	"gpuqueue/internal/reason"
+	"gpuqueue/internal/state"
+	"gpuqueue/internal/text"
+	"gpuqueue/queue"
+)
+
+// This file is a queue's state as other programs see it, with its reasons put into words.
 
 // A State is where a task stands.
 type State string
@@ -20,12 +30,13 @@ const (
 
 // A TaskStatus is a task as `status --json` prints it. Fields may be added, never changed.
 type TaskStatus struct {
-	ID          *int64     `json:"id"` // nil until the task's line has been read
+	ID          *int64     `json:"id"` // nil only from Preview
 	Name        string     `json:"name"`
 	Command     string     `json:"command"`
 	Line        int        `json:"line"`
 	State       State      `json:"state"`
 	Reason      string     `json:"reason"`
+	ReasonCode  string     `json:"reason_code"` // "" where there is no reason, or it was stored by the first release
 	WantGPUs    int        `json:"want_gpus"`
 	GPUs        []int      `json:"gpus"`
 	ExitCode    *int       `json:"exit_code"`
@@ -63,9 +74,87 @@ type Status struct {
 }
 
 // States returns every state, unfinished ones first.
-func States() []State {
-	return []State{Running, Waiting, Invalid, Done, Failed, Lost, Skipped, Cancelled, Removed}
+func States() []State { return convert[State](state.States()) }
+
+func convert[To, From ~string](from []From) []To {
+	var to []To
+	for _, s := range from {
+		to = append(to, To(s))
+	}
+	return to
 }
 
-// ended reports whether a task in this state has left the queue for good, unless it is retried.
-func (s State) ended() bool { return s != Running && s != Waiting && s != Invalid }
+func countsOf(counts map[state.State]int) map[State]int {
+	converted := make(map[State]int, len(counts))
+	for s, n := range counts {
+		converted[State(s)] = n
+	}
+	return converted
+}
+
+// Preview says how a new queue would take the tasks of queue.Check, as far as
+// that can be told without GPUs or a ledger. dir is their default directory.
+func Preview(defs []*queue.Task, defaultGPUs int, limits Limits, dir string) []TaskStatus {
+	settings := state.Settings{DefaultGPUs: defaultGPUs, Limits: plan.Limits(limits)}
+	statuses := statusesOf(state.Preview(defs, settings, dir))
+	for i := range statuses {
+		statuses[i].ID = nil
+	}
+	return statuses
+}
+
+func statusOfQueue(file string, s state.Snapshot) Status {
+	return Status{File: file, Paused: reason.Text(s.Obstacle), Reading: s.Reading, Counts: countsOf(s.Counts), Left: s.Left, Tasks: statusesOf(s.Tasks)}
+}
+
+// statusesOf words each reason once, since thousands of tasks may share one.
+func statusesOf(views []state.TaskView) []TaskStatus {
+	words := map[reason.Reason]string{}
+	statuses := make([]TaskStatus, len(views))
+	for i, view := range views {
+		if _, known := words[view.Reason]; !known {
+			words[view.Reason] = reason.Text(view.Reason)
+		}
+		statuses[i] = statusWith(view, words[view.Reason])
+	}
+	return statuses
+}
+
+func statusOf(view state.TaskView) TaskStatus { return statusWith(view, reason.Text(view.Reason)) }
+
+func statusWith(view state.TaskView, words string) TaskStatus {
+	status := TaskStatus{
+		ID:         new(view.ID),
+		Name:       view.Name,
+		Command:    view.Command,
+		Line:       view.Line,
+		State:      State(view.State),
+		Reason:     words,
+		ReasonCode: string(reason.CodeOf(view.Reason)),
+		WantGPUs:   view.Need,
+		GPUs:       []int{},
+		Dir:        view.Dir,
+		Warnings:   view.Warnings,
+		Place:      view.Place,
+	}
+	row := view.Stored
+	if row == nil {
+		return status
+	}
+
+	status.GPUs = append(status.GPUs, row.GPUs...)
+	status.ExitCode = row.ExitCode
+	status.Attempts = row.Attempts
+	status.Log = row.Log
+	status.Commit = row.Commit
+	if !row.Started.IsZero() && view.State != state.Waiting {
+		status.Started = &row.Started
+	}
+	if !row.Ended.IsZero() {
+		status.Ended = &row.Ended
+	}
+	if peak := row.PeakVRAM / text.MiB; peak > 0 {
+		status.PeakVRAMMiB = &peak
+	}
+	return status
+}

@@ -130,6 +130,7 @@ func TestProgressLine(t *testing.T) {
 	busy := dispatch.Progress{
 		Counts: map[dispatch.State]int{dispatch.Running: 4, dispatch.Waiting: 150, dispatch.Done: 44, dispatch.Failed: 2, dispatch.Removed: 194},
 		Left:   3 * time.Hour, Reason: "task 51 needs 1 GPU; 4 running your tasks", Since: now.Add(-90 * time.Second),
+		Next: &dispatch.TaskStatus{Reason: "needs 1 GPU; 4 running your tasks"},
 	}
 	for _, c := range []struct {
 		progress dispatch.Progress

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"runtime/debug"
 	"syscall"
@@ -211,8 +210,6 @@ func (s *settings) newCluster(warn func(string)) func(dir string) (dispatch.Clus
 	}
 }
 
-var taskPrefix = regexp.MustCompile(`^task \d+ `)
-
 // progressLine shortens the counts where the width would else cut off what the queue waits for.
 func progressLine(p dispatch.Progress, now time.Time, width int) string {
 	n := p.Counts
@@ -221,7 +218,7 @@ func progressLine(p dispatch.Progress, now time.Time, width int) string {
 	switch {
 	case p.Reason == "" && unfinished == 0:
 		p.Reason = "append a line to the file to start a task"
-	case taskPrefix.MatchString(p.Reason) && !p.Since.IsZero():
+	case p.Next != nil && !p.Since.IsZero():
 		waited = "waited " + text.Duration(now.Sub(p.Since)) + ": "
 	}
 	bad := n[dispatch.Failed] + n[dispatch.Lost]
@@ -240,7 +237,11 @@ func progressLine(p dispatch.Progress, now time.Time, width int) string {
 	}
 	if p.Reason != "" {
 		long += " | " + waited + p.Reason
-		short += " | " + waited + taskPrefix.ReplaceAllString(p.Reason, "")
+	}
+	if p.Next != nil {
+		short += " | " + waited + p.Next.Reason
+	} else if p.Reason != "" {
+		short += " | " + p.Reason
 	}
 	if len(long) > width {
 		return short

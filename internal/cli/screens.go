@@ -51,7 +51,7 @@ type topSource struct {
 }
 
 func (t *topSource) Status() (dispatch.Status, error) {
-	return t.client.Status(dispatch.Selection{}, dispatch.View{Waiting: 10_000, Ended: 100})
+	return t.client.Status(dispatch.Selection{}, dispatch.View{Waiting: 10_000, Ended: 100, AsIs: true})
 }
 
 func (t *topSource) GPUs() ([]gpustate.GPU, error) {
@@ -87,7 +87,7 @@ their last lines, and GPU-hours. It goes to stdout, or on a terminal to
 gpuqueue-report.html.`,
 		Example: "  gpuqueue report --since 7d -o week.html",
 	}, func(client dispatch.Client, chosen dispatch.Selection) error {
-		status, err := client.Status(chosen, dispatch.View{})
+		status, err := client.Status(chosen, dispatch.View{AsIs: true})
 		if err != nil {
 			return err
 		}

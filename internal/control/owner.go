@@ -31,14 +31,14 @@ type Owner struct {
 
 // An Occupied is the error for a queue that has a runner already.
 type Occupied struct {
-	file   string
+	queue  Queue
 	runner Card
 }
 
 func (o *Occupied) Error() string {
-	message := fmt.Sprintf("%s already has a runner (%s); append to the file to queue more, or end that runner first", o.file, o.runner)
+	message := fmt.Sprintf("%s already has a runner (%s); append to the file to queue more, or end that runner first", o.queue.Shown, o.runner)
 	if o.runner.Remote() {
-		message += ". " + takeOverAdvice(o.runner.Host, o.file)
+		message += ". " + o.queue.takeOverAdvice(o.runner.Host)
 	}
 	return message
 }
@@ -64,7 +64,7 @@ func (q Queue) lockAsRunner(lock *os.File, card Card) error {
 	}
 	if !got {
 		other, _ := q.Runner()
-		return &Occupied{file: q.Shown, runner: other}
+		return &Occupied{queue: q, runner: other}
 	}
 
 	if err := writeCard(lock, card); err != nil {

@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"gpuqueue/internal/text"
 )
 
 // A permit is the right to write a queue's state. See the package's comment.
@@ -55,7 +53,7 @@ func (p permit) mayStillWrite(here string, age time.Duration) bool {
 // unfinished is the error for a queue whose last owner may still write.
 func (q Queue) unfinished(host string) *Unreached {
 	return &Unreached{cause: fmt.Errorf("gpuqueue on %[1]s was writing the state of %[2]s when it was last heard from, and may only be cut off. "+
-		"If %[1]s is up, run `gpuqueue status --file %[3]s` there, which settles it. %[4]s", host, q.Shown, text.Quote(q.Shown), takeOverAdvice(host, q.Shown))}
+		"If %[1]s is up, run `%[3]s` there, which settles it. %[4]s", host, q.Shown, q.Command("status"), q.takeOverAdvice(host))}
 }
 
 // takePermit makes the permit this process's, for writing. The caller holds the

@@ -5,11 +5,16 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
+	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
+
+// DefaultName is that of the task file in the user's home, for which no --file is needed.
+const DefaultName = "task_queue.txt"
 
 // A Queue is a task file and its state directory.
 type Queue struct {
@@ -41,8 +46,8 @@ func (q Queue) MakeStateForCommand() error {
 		return fmt.Errorf("%s belongs to %s; %w. To make it your queue, start a runner on it with --trust-file",
 			q.Shown, text.User(fileOwner), ErrColleagues)
 	case stateOwner != os.Geteuid():
-		return fmt.Errorf("%s is run by %s, and only they can see or change its tasks; `gpuqueue check --file %s` shows the lines that wait",
-			q.Shown, text.User(stateOwner), text.Quote(q.Shown))
+		return fmt.Errorf("%s is run by %s, and only they can see or change its tasks; `%s` shows the lines that wait",
+			q.Shown, text.User(stateOwner), q.Command("check"))
 	}
 	return q.MakeState()
 }
@@ -58,4 +63,13 @@ func ownerOf(path string) (uid int, exists bool) {
 func thisHost() string {
 	host, _ := os.Hostname() // it fails only where there is no kernel to ask
 	return host
+}
+
+// Command is what to type to run gpuqueue on this queue, from the current directory.
+func (q Queue) Command(args ...string) string {
+	words := append([]string{"gpuqueue"}, args...)
+	if home, _ := os.UserHomeDir(); q.Shown != filepath.Join(home, DefaultName) {
+		words = append(words, "--file", shell.Word(q.Shown))
+	}
+	return strings.Join(words, " ")
 }

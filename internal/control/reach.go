@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"gpuqueue/internal/text"
 )
 
 // A Call is one request on its way to a runner.
@@ -36,7 +34,7 @@ var errNotTaken = errors.New("the request was not taken")
 // An Unreached is the error of a request that the queue's owner did not take up. Nothing was changed.
 type Unreached struct {
 	Runner *Card // nil if the owner is a guest, or is gone
-	file   string
+	queue  Queue
 	cause  error // nil if the owner is only silent
 }
 
@@ -52,13 +50,13 @@ func (u *Unreached) Error() string {
 	case u.Deaf():
 		return fmt.Sprintf("the runner (%s) is too old to take commands from another host; restart it, which leaves its tasks running, or run this command there", u.Runner)
 	case u.Runner.Remote():
-		return fmt.Sprintf("the runner (%s) does not answer; check that it is not stopped, and that its host is up. %s", u.Runner, takeOverAdvice(u.Runner.Host, u.file))
+		return fmt.Sprintf("the runner (%s) does not answer; check that it is not stopped, and that its host is up. %s", u.Runner, u.queue.takeOverAdvice(u.Runner.Host))
 	}
 	return fmt.Sprintf("the runner (%s) does not answer; if it was stopped, let it go on with `fg` or `kill -CONT`", u.Runner)
 }
 
-func takeOverAdvice(host, file string) string {
-	return fmt.Sprintf("If %s is gone for good, start a runner here with `gpuqueue --file %s --take-over`", host, text.Quote(file))
+func (q Queue) takeOverAdvice(host string) string {
+	return fmt.Sprintf("If %s is gone for good, start a runner here with `%s`", host, q.Command("--take-over"))
 }
 
 // Reach puts a request to the runner. If nobody owns the queue it returns an Owner
@@ -67,7 +65,7 @@ func (q Queue) Reach(call Call) (guest *Owner, err error) {
 	began := time.Now()
 	deadline := began.Add(call.Patience)
 	for {
-		unreached := &Unreached{file: q.Shown}
+		unreached := &Unreached{queue: q}
 		if card, up := q.Runner(); up {
 			unreached.Runner = &card
 			err = call.conclude(q.send(card, call, deadline))

@@ -18,7 +18,7 @@ func TestParallelAddsPrintTheirOwnIDs(t *testing.T) {
 		"YAML": func(u user) user { return u.onFile("tasks.yaml") },
 		"a runner on another host": func(u user) user {
 			u = u.onBindfs()
-			u.onHost("node7").start().says("running ")
+			u.onNode7().start().says("running ")
 			return u
 		},
 	} {

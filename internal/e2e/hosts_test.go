@@ -12,12 +12,12 @@ import (
 	"testing"
 )
 
-// onHost is the same user on another host, which shares the files and has sockets of its own.
-func (u user) onHost(name string) user {
+// onNode7 is the same user on another host, which shares the files and has sockets of its own.
+func (u user) onNode7() user {
 	if out, err := exec.Command("unshare", "--uts", "--net", "true").CombinedOutput(); err != nil {
 		u.t.Skipf("a second host needs namespaces: %v %s", err, out)
 	}
-	return u.under("unshare", "--uts", "--net", "sh", "-c", `hostname "$0" && exec "$@"`, name)
+	return u.under("unshare", "--uts", "--net", "sh", "-c", `hostname node7 && exec "$@"`, "-")
 }
 
 func (p *process) signal(s syscall.Signal) {
@@ -56,7 +56,7 @@ func TestCommandsWorkFromAnotherHost(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			u := place(newUser(t, 1))
 			u.add("gpuwork bad 0 100 0 3", "gpuwork long 600", "gpuwork doomed", "gpuwork last")
-			u.onHost("node7").start()
+			u.onNode7().start()
 			long := u.Started("long")
 
 			u.contains(u.start().exits(2), "already has a runner", "on node7")
@@ -87,7 +87,7 @@ func TestCommandsWorkFromAnotherHost(t *testing.T) {
 func TestACommandThatWasKilledIsNotCarriedOutLater(t *testing.T) {
 	u := newUser(t, 1).onBindfs()
 	u.add("gpuwork a 600")
-	runner := u.onHost("node7").start()
+	runner := u.onNode7().start()
 	u.Started("a")
 	runner.stopWhenIdle()
 
@@ -107,7 +107,7 @@ func TestACommandThatWasKilledIsNotCarriedOutLater(t *testing.T) {
 func TestTheRunnerMovesToAnotherHost(t *testing.T) {
 	u := newUser(t, 1).onBindfs()
 	u.add("gpuwork a 600 100 0 7", "gpuwork b #gq after=1")
-	runner := u.onHost("node7").start()
+	runner := u.onNode7().start()
 	u.Started("a")
 	runner.kill()
 
@@ -127,7 +127,7 @@ func (p *process) loseLock() {
 func TestARunnerThatLostItsLockReadsTheStateAnew(t *testing.T) {
 	u := newUser(t, 1).onBindfs()
 	u.add("gpuwork a 600 100 0 7", "gpuwork cancelled", "gpuwork b")
-	runner := u.onHost("node7").start()
+	runner := u.onNode7().start()
 	u.Started("a")
 	u.untilLeft("gpuwork cancelled\ngpuwork b\n")
 	runner.loseLock()
@@ -144,7 +144,7 @@ func TestARunnerThatLostItsLockReadsTheStateAnew(t *testing.T) {
 
 func TestARunnerThatWasReplacedEnds(t *testing.T) {
 	u := newUser(t, 2).onBindfs()
-	first := u.onHost("node7").start().says("running ")
+	first := u.onNode7().start().says("running ")
 	first.loseLock()
 
 	names, lines := works("t", 6, "")
@@ -158,7 +158,7 @@ func TestARunnerThatWasReplacedEnds(t *testing.T) {
 
 func TestTakingOverFromAHostThatIsGone(t *testing.T) {
 	u := newUser(t, 1).onBindfs()
-	first := u.onHost("node7").start().says("running ")
+	first := u.onNode7().start().says("running ")
 	u.contains(u.start("--take-over").exits(2), "alive", "node7")
 
 	first.stopWhenIdle() // its locks stay, as those of a dead host do on NFS 3

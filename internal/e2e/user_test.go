@@ -296,6 +296,7 @@ type task struct {
 	Command  string
 	State    string
 	Reason   string
+	Code     string `json:"reason_code"`
 	GPUs     []int
 	ExitCode *int `json:"exit_code"`
 	Attempts int

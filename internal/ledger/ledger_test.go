@@ -59,8 +59,9 @@ func TestRoundTrip(t *testing.T) {
 	l, path := create(t, Options{})
 	code := 137
 	task := &Task{ID: 7, Run: 2, State: "failed", Name: "训练", Batch: 3, Command: "echo 'a\nb' \xff", Started: time.Unix(5, 6), Cause: 4,
-		Details: Details{ExitCode: &code, GPUs: []int{0, 3}, Below: -9}, Spec: []byte("{}")}
-	attempt := Attempt{Task: 7, Number: 1, State: "lost", GPUs: []int{3}, Count: 1, Started: time.Unix(1, 2), Ended: time.Unix(3, 4)}
+		Details: Details{LastAttempt: LastAttempt{ExitCode: &code, GPUs: []int{0, 3}}, Below: -9}, Spec: []byte("{}")}
+	attempt := Attempt{Task: 7, Number: 1, State: "lost", GPUs: []int{3}, Count: 1, Started: time.Unix(1, 2), Ended: time.Unix(3, 4),
+		Facts: Facts{Host: "node7", Models: []string{"A100"}, ExitCode: &code, ReasonCode: "rebooted", Reason: "why", PeakVRAM: 5}}
 	b := sweep(1)
 	b.Save(task)
 	b.AddAttempt(attempt)

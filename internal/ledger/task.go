@@ -30,36 +30,49 @@ type Task struct {
 
 // Details are the parts of a task that no query selects by.
 type Details struct {
-	Line     int    `json:"line,omitempty"`
-	Reason   string `json:"reason,omitempty"`
-	WantGPUs int    `json:"want_gpus,omitempty"`
-	GPUs     []int  `json:"gpus,omitempty"`
-	Count    int    `json:"count,omitempty"` // of GPUs held, which a cluster may not name
-	ExitCode *int   `json:"exit_code,omitempty"`
-	Attempts int    `json:"attempts,omitempty"`
-	Failures int    `json:"failures,omitempty"` // attempts counted against retries
-	Dir      string `json:"dir,omitempty"`
-	Log      string `json:"log,omitempty"`
-	ErrLog   string `json:"err_log,omitempty"`
-	OwnLog   bool   `json:"own_log,omitempty"` // gpuqueue chose the log's name, and may delete it
-	PeakVRAM int64  `json:"peak_vram,omitempty"`
-	Commit   string `json:"commit,omitempty"`
-	Alone    bool   `json:"alone,omitempty"` // it ran out of memory on a shared GPU
+	Line       int    `json:"line,omitempty"`
+	Reason     string `json:"reason,omitempty"`
+	ReasonCode string `json:"reason_code,omitempty"` // none if it ended under format 1
+	WantGPUs   int    `json:"want_gpus,omitempty"`
+	Attempts   int    `json:"attempts,omitempty"`
+	Failures   int    `json:"failures,omitempty"` // attempts counted against retries
+	Alone      bool   `json:"alone,omitempty"`    // it ran out of memory on a shared GPU
 
 	// Its place among other tasks.
 	Below   int64 `json:"below,omitempty"`   // the `wait` line that was above it
 	Cleared bool  `json:"cleared,omitempty"` // its `after` was met, and is not asked again between attempts
 	Newest  int64 `json:"newest,omitempty"`  // the highest id in use when it ended
 
-	// The attempt under way.
-	Token     string   `json:"token,omitempty"`
-	Host      string   `json:"host,omitempty"`
-	Boot      string   `json:"boot,omitempty"`
-	Cluster   bool     `json:"cluster,omitempty"`
-	UUIDs     []string `json:"uuids,omitempty"`
-	Port      int      `json:"port,omitempty"`
-	Shared    bool     `json:"shared,omitempty"` // other work has been on its GPU
-	Cancelled bool     `json:"cancelled,omitempty"`
+	Files
+	LastAttempt
+}
+
+// Files say where a task runs and writes. They outlast an attempt, so that the next goes on in the same log.
+type Files struct {
+	Dir    string `json:"dir,omitempty"`
+	Log    string `json:"log,omitempty"`
+	ErrLog string `json:"err_log,omitempty"`
+	OwnLog bool   `json:"own_log,omitempty"` // gpuqueue chose the log's name, and may delete it
+}
+
+// A LastAttempt is the attempt under way, or the one with which a task ended.
+// It is replaced whole when the task starts or waits again, so that nothing of one attempt shows in the next.
+type LastAttempt struct {
+	Token   string   `json:"token,omitempty"` // names it to the site that runs it
+	Host    string   `json:"host,omitempty"`  // of the runner that started it
+	Boot    string   `json:"boot,omitempty"`
+	Cluster bool     `json:"cluster,omitempty"`
+	Count   int      `json:"count,omitempty"` // of GPUs held, which a cluster may not name
+	GPUs    []int    `json:"gpus,omitempty"`
+	UUIDs   []string `json:"uuids,omitempty"`
+	Models  []string `json:"models,omitempty"`
+	Port    int      `json:"port,omitempty"`
+	Commit  string   `json:"commit,omitempty"`
+
+	Shared    bool  `json:"shared,omitempty"`    // other work has been on its GPU
+	Cancelled bool  `json:"cancelled,omitempty"` // the user has asked for its end
+	PeakVRAM  int64 `json:"peak_vram,omitempty"`
+	ExitCode  *int  `json:"exit_code,omitempty"`
 }
 
 // An Attempt is one finished run of a task.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"gpuqueue/internal/reason"
 	"gpuqueue/internal/text"
 )
 
@@ -17,6 +18,7 @@ type note struct {
 
 	id, name, command, state, reason string
 	exit, gpus, attempt, dir, log    string
+	onlyExited                       bool          // its reason says no more than its exit status
 	took                             time.Duration // negative if unknown
 }
 
@@ -35,6 +37,7 @@ func newNote(e Event, now time.Time) *note {
 	n.attempt = strconv.Itoa(t.Attempts)
 	n.dir = t.Dir
 	n.log = t.Log
+	n.onlyExited = t.ReasonCode == string(reason.CodeExitStatus)
 	if t.ID != nil {
 		n.id = strconv.FormatInt(*t.ID, 10)
 	}
@@ -78,7 +81,7 @@ func (n *note) summary() string {
 		part(" after %s", text.Duration(n.took))
 	}
 	part(" on GPU %s", n.gpus)
-	if n.reason != "exit status "+n.exit {
+	if !n.onlyExited {
 		part(": %s", n.reason)
 	}
 	return b.String()

@@ -20,6 +20,18 @@ const (
 	CodeOverLeaveFree Code = "over_leave_free"
 )
 
+// CodeBadLine is the code of a task that is invalid as it is written, on any machine.
+const CodeBadLine Code = "bad_line"
+
+// BadLine says that a task cannot be run as it is written.
+type BadLine struct {
+	Problem string // as the task language words it
+}
+
+func (BadLine) Code() Code { return CodeBadLine }
+
+func (r BadLine) String() string { return r.Problem }
+
 // OverCap says that a task needs more GPUs than --max-per-user.
 type OverCap struct {
 	Need, Cap int

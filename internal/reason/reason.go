@@ -44,3 +44,11 @@ func Texts(reasons map[int64]Reason) map[int64]string {
 	}
 	return texts
 }
+
+// CodeOf returns a reason's code, and "" for nil.
+func CodeOf(r Reason) Code {
+	if r == nil {
+		return ""
+	}
+	return r.Code()
+}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gpuqueue/dispatch"
+	reasons "gpuqueue/internal/reason"
 	"gpuqueue/internal/text"
 )
 
@@ -188,8 +189,8 @@ func note(t *dispatch.TaskStatus, now time.Time) string {
 		state := string(t.State)
 		if t.State == dispatch.Failed && t.ExitCode != nil {
 			state += fmt.Sprintf(" (exit %d)", *t.ExitCode)
-			if reason == fmt.Sprintf("exit status %d", *t.ExitCode) {
-				reason = ""
+			if t.ReasonCode == string(reasons.CodeExitStatus) {
+				reason = "" // it would say the same
 			}
 		}
 		if t.Ended != nil {

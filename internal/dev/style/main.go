@@ -17,7 +17,6 @@ import (
 
 // exempt lists the folders that are not checked.
 var exempt = []string{
-	"dispatch",
 	"queue",
 }
 

@@ -1,0 +1,103 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"gpuqueue/gpustate"
+	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/machine"
+	"gpuqueue/internal/plan"
+	"gpuqueue/internal/reason"
+	"gpuqueue/internal/state"
+	"gpuqueue/internal/text"
+)
+
+var errNoCluster = errors.New("this queue runs on a cluster, and the client has no NewCluster")
+
+// A clusterSite hands tasks to a scheduler that picks their GPUs and their time by itself.
+type clusterSite struct {
+	Backend
+	cluster Cluster
+	queue   *state.Queue
+}
+
+func openClusterSite(c siteChoice, q *state.Queue) (site, error) {
+	cluster, err := c.newCluster(filepath.Join(c.at.State, "cluster"))
+	if err != nil {
+		return nil, err
+	}
+	return &clusterSite{Backend: cluster, cluster: cluster, queue: q}, nil
+}
+
+func (s *clusterSite) Adopt(t *state.Task) state.Whereabouts {
+	if row := t.Stored(); !row.Cluster {
+		return state.Whereabouts{Elsewhere: reason.AtAnotherSite{Host: row.Host}, OutOfReach: true}
+	}
+	s.cluster.Adopt(jobOf(t))
+	return state.Whereabouts{}
+}
+
+func (s *clusterSite) Sync() error {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	if err := s.cluster.Sync(ctx); err != nil {
+		return fmt.Errorf("Slurm: %w", err) //nolint:staticcheck // a name
+	}
+	return nil
+}
+
+func (s *clusterSite) Collect(now time.Time) {
+	for _, u := range s.cluster.Poll() {
+		t := s.queue.Attempt(u.Token)
+		switch {
+		case t == nil:
+		case u.Phase == JobPending:
+			s.queue.SetPending(t, reason.Submitted{Why: u.Reason})
+		case u.Phase == JobRunning:
+			s.queue.SetPending(t, nil)
+			s.queue.SetPlacement(t, u.GPUs, u.Began)
+		default:
+			s.queue.EndAttempt(t, endingOf(u, t.Stored(), clusterFailure(u, t.Time, now)), now)
+		}
+	}
+}
+
+// clusterFailure tells a job that ran out of time from any other that the cluster failed. A cluster counts whole seconds.
+func clusterFailure(u Update, limit time.Duration, now time.Time) reason.Reason {
+	if limit > 0 && !u.Began.IsZero() && ranFor(u, now) >= limit-time.Second {
+		return reason.TimedOut{Limit: limit, Why: u.Reason}
+	}
+	return reason.JobFailed{Why: u.Reason}
+}
+
+func (s *clusterSite) Describe() string { return "through Slurm" }
+
+func (s *clusterSite) Changed() (attempts, claims <-chan struct{}) { return s.cluster.Changed(), nil }
+
+func (s *clusterSite) Decide(in plan.Input, _ bool) plan.Decision {
+	return plan.OnCluster(in, plan.Room(s.cluster.Room()))
+}
+
+func (s *clusterSite) Assign(start plan.Start) assignment {
+	return assignment{
+		attempt:      ledger.LastAttempt{Cluster: true, Host: thisHost(), Count: len(start.GPUs)},
+		env:          []string{machine.Unbuffered}, // the cluster sets the GPUs and the port
+		pending:      reason.Submitted{},
+		announcement: "submitted for " + text.Count(len(start.GPUs), "GPU") + ":",
+	}
+}
+
+// A cluster's programs and GPUs cannot be seen from here, and it has its own line.
+
+func (s *clusterSite) RunsHere() bool                                  { return false }
+func (s *clusterSite) ReadGPUs(bool)                                   {}
+func (s *clusterSite) Outdate()                                        {}
+func (s *clusterSite) LastReading() ([]gpustate.GPU, time.Time)        { return nil, time.Now() }
+func (s *clusterSite) Observe(time.Time)                               {}
+func (s *clusterSite) StandInLine(*gpustate.Waiter)                    {}
+func (s *clusterSite) RetryAt() time.Time                              { return time.Time{} }
+func (s *clusterSite) Reserve(plan.Start, assignment, time.Time) error { return nil }

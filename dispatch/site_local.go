@@ -1,0 +1,154 @@
+package dispatch
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/machine"
+	"gpuqueue/internal/narrator"
+	"gpuqueue/internal/plan"
+	"gpuqueue/internal/reason"
+	"gpuqueue/internal/state"
+)
+
+// A localSite runs tasks on this machine, each under a supervisor.
+type localSite struct {
+	*supervisors
+	*machine.GPUs // nil for a guest
+
+	queue    *state.Queue
+	narrator *narrator.Narrator
+	host     string
+	boot     string
+}
+
+func openLocalSite(c siteChoice, q *state.Queue, n *narrator.Narrator) (site, error) {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no reboot is seen
+	s := &localSite{queue: q, narrator: n, host: thisHost(), boot: strings.TrimSpace(string(boot))}
+	results := filepath.Join(c.at.State, "results")
+
+	var err error
+	if c.runner == nil {
+		s.supervisors, err = newSupervisors(results, false, nil)
+		return s, err
+	}
+
+	s.GPUs = machine.New(c.gpus, q, n, c.at.Tag(), c.runner.Machine.Simulate > 0)
+	s.supervisors, err = newSupervisors(results, true, machine.WithoutDevices(c.runner.Environ))
+	if err != nil {
+		return nil, err
+	}
+	// A ledger that was set aside may know of results that a new one does not.
+	if q.Runs() > 1 {
+		s.sweep(tokensOf(q.UnderWay()))
+	}
+	return s, nil
+}
+
+func tokensOf(tasks []*state.Task) map[string]bool {
+	tokens := map[string]bool{}
+	for _, t := range tasks {
+		tokens[t.Stored().Token] = true
+	}
+	return tokens
+}
+
+func (s *localSite) Adopt(t *state.Task) state.Whereabouts {
+	row := t.Stored()
+	switch {
+	case row.Cluster:
+		return state.Whereabouts{Elsewhere: reason.AtAnotherSite{}, OutOfReach: true}
+	case row.Host != s.host:
+		s.adoptRemote(row.Token)
+		return state.Whereabouts{Elsewhere: reason.OnAnotherHost{Host: row.Host}}
+	}
+	s.supervisors.Adopt(jobOf(t))
+	return state.Whereabouts{}
+}
+
+// Sync has nothing to do: Adopt has read each attempt's record.
+func (s *localSite) Sync() error { return nil }
+
+func (s *localSite) Collect(now time.Time) {
+	for _, u := range s.Poll() {
+		t := s.queue.Attempt(u.Token)
+		switch {
+		case t == nil:
+		case u.Phase == JobPending && u.Reason != "":
+			why := reason.CannotBegin{Why: u.Reason}
+			if t.Pending() == nil {
+				s.narrator.HeldBack(t, why)
+			}
+			s.queue.SetPending(t, why)
+		case u.Phase == JobPending || u.Phase == JobRunning:
+			s.queue.SetPending(t, nil)
+		default:
+			row := t.Stored()
+			ending := localEnding(u, row, t.Time, now)
+			ending.Rebooted = row.Host == s.host && row.Boot != s.boot
+			s.queue.EndAttempt(t, ending, now)
+		}
+	}
+}
+
+// localEnding reads a supervisor's last word on an attempt that had a time limit, or 0.
+func localEnding(u Update, row ledger.Task, limit time.Duration, now time.Time) state.Ending {
+	// A supervisor fails a task that it cannot start, or one whose time is up. Only the second has an exit code.
+	var failure reason.Reason = reason.CannotStart{Why: u.Reason}
+	if u.ExitCode != nil {
+		failure = reason.TimedOut{Limit: limit, Why: u.Reason}
+	}
+	ending := endingOf(u, row, failure)
+
+	switch {
+	case u.Phase == JobCancelled && !row.Cancelled && limit > 0 && ranFor(u, now) >= limit:
+		ending.State = state.Failed // see overtime.go
+		ending.Reason = reason.TimedOut{Limit: limit}
+	case u.Phase == JobUnbegun && u.Reason != "":
+		ending.Reason = reason.CannotBegin{Why: u.Reason + "; trying again"}
+	}
+	return ending
+}
+
+func (s *localSite) Changed() (attempts, claims <-chan struct{}) {
+	return s.supervisors.Changed(), s.ClaimsChanged()
+}
+
+func (s *localSite) RunsHere() bool { return true }
+
+func (s *localSite) Assign(start plan.Start) assignment {
+	at := s.Place(start)
+	return assignment{
+		attempt: ledger.LastAttempt{
+			Host:   s.host,
+			Boot:   s.boot,
+			Count:  len(start.GPUs),
+			GPUs:   at.Indices,
+			UUIDs:  at.UUIDs,
+			Models: at.Models,
+			Port:   at.Port,
+			Shared: start.Joins,
+		},
+		env:          at.Environment(start.Task.NoMask),
+		announcement: "started: CUDA_VISIBLE_DEVICES=" + at.Visible,
+	}
+}
+
+// Reserve claims the GPUs, and makes room for the result.
+func (s *localSite) Reserve(start plan.Start, a assignment, now time.Time) error {
+	if len(a.attempt.UUIDs) == 0 {
+		return s.reserve(a.attempt.Token, nil)
+	}
+	hold, err := s.Claim(start, a.attempt.UUIDs, now)
+	if err != nil {
+		return err
+	}
+	if err := s.reserve(a.attempt.Token, hold); err != nil {
+		hold.Release()
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+// Package logs is what the runner does with tasks' logs: it finds room for them,
+// parts their attempts, reads their ends and removes them.
+//
+// A log may be on any mount. The functions in this file give up on one that hangs.
+package logs
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"gpuqueue/internal/aside"
+	"gpuqueue/internal/text"
+)
+
+// attemptRule starts the line that parts two attempts in a log.
+const attemptRule = "--- gpuqueue: attempt "
+
+// BeginAttempt adds the line that parts an attempt from the one before. The task can do without it.
+func BeginAttempt(log string, attempt int) {
+	_ = aside.Run(log, func() {
+		f, err := os.OpenFile(log, os.O_WRONLY|os.O_APPEND|unix.O_NONBLOCK, 0)
+		if err != nil {
+			return
+		}
+		fmt.Fprintf(f, "\n%s%d ---\n", attemptRule, attempt)
+		f.Close()
+	})
+}
+
+// tail returns up to so many lines from the end of the last attempt's output.
+func tail(log string, most int) []string {
+	if log == "" {
+		return nil
+	}
+	lines, _ := aside.Do(log, func() ([]string, error) { return text.Tail(log, most), nil })
+	for i, line := range slices.Backward(lines) {
+		if strings.HasPrefix(line, attemptRule) {
+			return lines[i+1:]
+		}
+	}
+	return lines
+}
+
+// LastLine returns the last line that the last attempt wrote, or "".
+func LastLine(log string) string { return strings.Join(tail(log, 1), "") }
+
+// How frameworks say that a GPU's memory ran out.
+var outOfMemoryMessages = []string{
+	"CUDA out of memory", "CUDA error: out of memory", "OOM when allocating tensor", "RESOURCE_EXHAUSTED: Out of memory",
+	"Out of memory allocating", "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED", "CUDA_ERROR_OUT_OF_MEMORY",
+	"Failed to CUDA calloc", "is less than desired GPU memory utilization",
+}
+
+// RanOutOfMemory looks only at the end of the last attempt's output: TensorFlow prints such lines and carries on.
+func RanOutOfMemory(log string) bool {
+	end := strings.Join(tail(log, 200), "\n")
+	return slices.ContainsFunc(outOfMemoryMessages, func(message string) bool { return strings.Contains(end, message) })
+}
+
+// Remove removes a log. Its error means that the log's directory does not answer.
+func Remove(log string) error {
+	return aside.Run(filepath.Dir(log), func() { os.Remove(log) })
+}

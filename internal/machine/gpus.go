@@ -1,0 +1,228 @@
+// Package machine is this machine's GPUs as one queue uses them: when they are read,
+// what a plan is made from, how they are claimed, and what a task is told of its own.
+package machine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"gpuqueue/gpustate"
+	"gpuqueue/internal/narrator"
+	"gpuqueue/internal/plan"
+	"gpuqueue/internal/state"
+	"gpuqueue/internal/text"
+)
+
+const (
+	// planWithin is how old a reading may be when a plan is made from it. The rest of its life is for the commit.
+	planWithin = 50 * time.Millisecond
+	// unusedClaim is how long a task may hold GPUs without touching them before the user is told.
+	unusedClaim = 15 * time.Minute
+	// retryClaims is the pause after a fault of the lock directory.
+	retryClaims = time.Second
+)
+
+// ErrNoClaims is a fault of the lock directory or of --lock-files. It stops all tasks that need a GPU, and no other.
+var ErrNoClaims = errors.New("no GPU can be claimed")
+
+// GPUs are this machine's GPUs, as a runner reads and claims them.
+type GPUs struct {
+	machine  *gpustate.Machine
+	queue    *state.Queue
+	narrator *narrator.Narrator
+	tag      string // names the queue in its claims
+	pretend  bool
+
+	survey  gpustate.Survey // the last reading
+	readAt  time.Time
+	current bool // nothing has happened since that would change it
+
+	// After a claim has failed, and until claimAt, its fault is the reason of every task that needs a GPU.
+	claimFault string
+	claimAt    time.Time
+}
+
+// New returns the GPUs of a queue whose claims carry tag. The caller closes m.
+func New(m *gpustate.Machine, q *state.Queue, n *narrator.Narrator, tag string, pretend bool) *GPUs {
+	return &GPUs{machine: m, queue: q, narrator: n, tag: tag, pretend: pretend}
+}
+
+// ClaimsChanged is signalled when another user's claim or place in line comes or goes.
+func (g *GPUs) ClaimsChanged() <-chan struct{} { return g.machine.Changed() }
+
+// Place gives a start of the last plan its GPUs and a port.
+func (g *GPUs) Place(start plan.Start) Placement {
+	ports := map[int]bool{}
+	for _, t := range g.queue.UnderWay() {
+		ports[t.Stored().Port] = true
+	}
+	return PlacementOf(start, g.survey, g.machine.HidesRealGPUs(), ports)
+}
+
+// Outdate says that the last reading counts no more.
+func (g *GPUs) Outdate() { g.current = false }
+
+// LastReading returns the GPUs as they were last read, and when.
+func (g *GPUs) LastReading() ([]gpustate.GPU, time.Time) { return g.survey.GPUs, g.readAt }
+
+// ReadGPUs reads all GPUs, or those that a start could use, unless the last reading still counts.
+func (g *GPUs) ReadGPUs(all bool) {
+	if g.current {
+		return
+	}
+	lastProblem := g.survey.Problem
+	if all {
+		g.survey = g.machine.Survey()
+	} else {
+		g.survey = g.machine.Glance()
+	}
+	g.readAt = time.Now()
+	g.current = true
+
+	if g.survey.Problem != lastProblem {
+		g.narrator.Fault(g.survey.Problem, "the GPUs can be used again")
+	}
+	if g.survey.Problem != "" {
+		return
+	}
+	changed := g.queue.SetCards(g.survey.GPUs)
+	for _, gpu := range g.survey.GPUs {
+		if changed && gpu.State == gpustate.Unavailable {
+			g.narrator.WarnOnce(fmt.Sprintf("GPU %d is %s", gpu.Index, gpu.Reason))
+		}
+	}
+}
+
+// Describe says what tasks will run on, as in "on 4 GPUs".
+func (g *GPUs) Describe() string {
+	allowed := 0
+	for _, gpu := range g.survey.GPUs {
+		if gpu.State != gpustate.Excluded {
+			allowed++
+		}
+	}
+	noun := "GPU"
+	if g.pretend {
+		noun = "pretend GPU"
+	}
+	all := text.Count(len(g.survey.GPUs), noun)
+	if allowed < len(g.survey.GPUs) {
+		return fmt.Sprintf("on %d of %s", allowed, all)
+	}
+	return "on " + all
+}
+
+// Decide makes a plan from a fresh reading or, for one that starts nothing, from the last.
+func (g *GPUs) Decide(in plan.Input, fresh bool) plan.Decision {
+	if fresh {
+		if time.Since(g.readAt) > planWithin {
+			g.Outdate() // this step's reading may be from before a long parse
+		}
+		g.ReadGPUs(false)
+	}
+	in.Survey = g.withOwnClaims()
+	if in.Now.Before(g.claimAt) {
+		in.Survey.Problem = cmp.Or(in.Survey.Problem, g.claimFault)
+	}
+	return plan.OnMachine(in)
+}
+
+// attemptsHere returns the tasks that have an attempt under way on this machine.
+func (g *GPUs) attemptsHere() []*state.Task {
+	return slices.DeleteFunc(g.queue.UnderWay(), func(t *state.Task) bool { return t.Whereabouts().Elsewhere != nil })
+}
+
+// withOwnClaims is the last reading, with each task's GPUs taken until its end has been collected.
+// Its claim goes a moment earlier, and the end may pause the queue or free a better task.
+func (g *GPUs) withOwnClaims() gpustate.Survey {
+	survey := g.survey
+	survey.GPUs = slices.Clone(survey.GPUs)
+	for _, t := range g.attemptsHere() {
+		row := t.Stored()
+		isOwn := func(c gpustate.Claim) bool { return c.Queue == g.tag && c.Task == t.ID }
+		for i := range survey.GPUs {
+			gpu := &survey.GPUs[i]
+			if slices.Contains(row.UUIDs, gpu.UUID) && !slices.ContainsFunc(gpu.Claims, isOwn) {
+				gpu.Mine = true
+				gpu.Claims = append(slices.Clip(gpu.Claims), gpustate.Claim{Mine: true, Queue: g.tag, Task: t.ID, Since: row.Started})
+			}
+		}
+	}
+	return survey
+}
+
+// StandInLine posts or renews the queue's place among those who wait. nil gives it up.
+func (g *GPUs) StandInLine(place *gpustate.Waiter) { g.machine.Wait(place) }
+
+// RetryAt says when claims, which have failed, may be tried again.
+func (g *GPUs) RetryAt() time.Time { return g.claimAt }
+
+// Claim claims the GPUs of a start.
+func (g *GPUs) Claim(start plan.Start, uuids []string, now time.Time) (*gpustate.Hold, error) {
+	hold, err := g.machine.Claim(ClaimFor(start, uuids, g.queue.Settings().Limits, now))
+	if errors.Is(err, gpustate.ErrConflict) {
+		return nil, err
+	}
+
+	fault := ""
+	g.claimAt = time.Time{}
+	if err != nil {
+		fault = err.Error()
+		g.claimAt = now.Add(retryClaims)
+	}
+	if fault != g.claimFault {
+		g.narrator.Obstacle(fault, "GPUs can be claimed again")
+	}
+	g.claimFault = fault
+
+	if err != nil {
+		return nil, ErrNoClaims
+	}
+	return hold, nil
+}
+
+// Observe notes each task's peak memory, and warns of one that is not where it should be.
+func (g *GPUs) Observe(now time.Time) {
+	for _, t := range g.attemptsHere() {
+		row := t.Stored()
+		use := useOf(g.survey.GPUs, g.tag, t.ID, row.UUIDs)
+		everInUse := g.queue.Observe(t, use.vram, use.inUse)
+
+		for _, index := range use.strayedTo {
+			g.narrator.WarnOnce(fmt.Sprintf("%s is using GPU %d, which is not its own; look for a device number in its code", t.Label(), index))
+		}
+		if holdsRealGPUs := len(row.UUIDs) > 0 && !g.pretend; holdsRealGPUs && !everInUse && now.Sub(row.Started) > unusedClaim {
+			g.narrator.WarnOnce(fmt.Sprintf("%s has held GPU %s for %s without using it; if it needs none, give it gpus=0",
+				t.Label(), text.Ints(row.GPUs), text.Duration(unusedClaim)))
+		}
+	}
+}
+
+// A gpuUse is what one reading shows of one task.
+type gpuUse struct {
+	vram      int64 // the most on any of its GPUs
+	inUse     bool  // it uses one of them, or that cannot be told
+	strayedTo []int // other GPUs that have a process of its
+}
+
+func useOf(gpus []gpustate.GPU, tag string, task int64, own []string) (use gpuUse) {
+	isItsProcess := func(p gpustate.Process) bool { return p.Queue == tag && p.Task == task }
+	for _, gpu := range gpus {
+		for _, c := range gpu.Claims {
+			if c.Queue != tag || c.Task != task {
+				continue
+			}
+			use.vram = max(use.vram, c.Used)
+			if c.Used > 0 || gpu.Total == 0 || gpu.Load > 0.1 {
+				use.inUse = true
+			}
+		}
+		if !slices.Contains(own, gpu.UUID) && slices.ContainsFunc(gpu.Processes, isItsProcess) {
+			use.strayedTo = append(use.strayedTo, gpu.Index)
+		}
+	}
+	return use
+}

@@ -1,0 +1,250 @@
+package state
+
+import (
+	"errors"
+	"math"
+	"time"
+
+	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/reason"
+	"gpuqueue/queue"
+)
+
+// This file keeps the board and the live file in step.
+
+// File returns the live file, to ask when it should be read or rewritten. Only the Queue reads it, and takes tasks out.
+func (q *Queue) File() *queue.File { return q.file }
+
+// openFile restores the file from its last checkpoint.
+func (q *Queue) openFile() error {
+	config := q.config.File
+	config.FirstID = q.store.firstID()
+	config.Running = func() map[int64]bool { return q.board.idsUnderWay() }
+
+	file, err := queue.Open(q.config.At, q.store.ledger, config)
+	if err != nil {
+		return q.store.explain(err)
+	}
+	q.file = file
+	return nil
+}
+
+// Reopen parses the whole file anew, as at a restart. All must have been committed.
+func (q *Queue) Reopen() error {
+	if err := q.openFile(); err != nil {
+		return err
+	}
+	q.stale = true
+	return q.file.Attach()
+}
+
+// All, as a limit, is none.
+const All = math.MaxInt
+
+// Mendable returns up to most of the invalid tasks that a change to a batch script could mend.
+func (q *Queue) Mendable(most int) []*Task { return q.board.mendableNow(most) }
+
+// Read takes in what has changed in the file.
+func (q *Queue) Read(now time.Time) error {
+	// What was found before an error is not reported again, so it counts too.
+	change, err := q.file.Read(now)
+	if err != nil {
+		err = q.store.explain(err)
+	}
+	for _, note := range change.Notes {
+		q.config.Listener.Noted(note)
+	}
+	q.newest = max(q.newest, change.FirstNew-1)
+	q.noteReader(change)
+
+	if change.Edited && q.config.Failures.pause != nil {
+		q.config.Failures.reset()
+		q.config.Listener.ResumedByEdit()
+		q.Replan = true
+	}
+	q.dropDeleted(change.Removed, now)
+
+	if !change.Reordered && len(change.Added) == 0 && q.board.laidOut() {
+		return err
+	}
+	if q.config.BeforeJudging != nil {
+		q.config.BeforeJudging()
+	}
+	q.Replan = true
+	if change.Reordered || !q.board.canExtend(change.Added) {
+		return errors.Join(err, q.layOut(now))
+	}
+	q.extend(change.Added, now)
+	return err
+}
+
+// noteReader gives new tasks the runner's directory. Those that a guest has read get the next runner's.
+func (q *Queue) noteReader(change queue.Change) {
+	dir := q.config.File.Dir
+	if q.config.File.Guest {
+		if !change.Edited {
+			return
+		}
+		dir = ""
+	}
+	if q.store.memory.readBy(change.FirstNew, dir) {
+		q.store.remember()
+	}
+}
+
+// dropDeleted ends the tasks whose lines the user has deleted.
+func (q *Queue) dropDeleted(defs []*queue.Task, now time.Time) {
+	deleted := make([]*Task, len(defs))
+	for i, def := range defs {
+		t := q.board.tasks[def.ID]
+		if t == nil {
+			t = q.newTask(def, now) // it came and went within one read
+		}
+		q.end(t, Removed, reason.Deleted{}, now)
+		deleted[i] = t
+	}
+	q.config.Listener.Dropped(deleted)
+}
+
+func (q *Queue) newTask(def *queue.Task, now time.Time) *Task {
+	q.newest = max(q.newest, def.ID)
+	return newTask(def, q.store.memory.DefaultGPUs, now)
+}
+
+// restore puts a task of the ledger on the board, for the next layOut to link.
+func (q *Queue) restore(row *ledger.Task, def *queue.Task) *Task {
+	t := q.newTask(def, time.Now())
+	t.row = row
+	t.Alone = row.Alone
+	q.board.tasks[t.ID] = t
+	if State(row.State) == Running {
+		t.live = new(liveAttempt)
+		q.board.underWay[row.Token] = t
+	}
+	return t
+}
+
+// extend adds appended tasks to the end of the board.
+func (q *Queue) extend(defs []*queue.Task, now time.Time) {
+	added := q.board.placeFile(defs, nil, &q.store.memory, now)
+	for _, t := range added {
+		q.newest = max(q.newest, t.ID)
+		q.tellOfJudgement(t, nil)
+	}
+	q.board.list(added)
+}
+
+// Stale reports whether Refresh has work to do, in which case no task may start.
+func (q *Queue) Stale() bool { return q.stale }
+
+// Refresh lays the board out afresh if something has made it stale, or if it never was.
+func (q *Queue) Refresh(now time.Time) error {
+	if !q.stale && q.board.laidOut() {
+		return nil
+	}
+	return q.layOut(now)
+}
+
+// layOut makes a new board, from the file and the tasks that have left it.
+// After an error the board is whole, but stale.
+func (q *Queue) layOut(now time.Time) error {
+	old := q.board
+	oldProblems := map[int64]reason.Reason{}
+	var outside []*Task
+	for id, t := range old.tasks {
+		if t.problem != nil {
+			oldProblems[id] = t.problem
+		}
+		if t.row != nil {
+			outside = append(outside, t)
+		}
+	}
+
+	q.board = old.emptied()
+	q.stale = false
+	q.Replan = true
+	q.newest = max(q.newest, q.file.NextID()-1)
+
+	m := &q.store.memory
+	inFile := q.board.placeFile(q.file.Waiting(), old.tasks, m, now)
+	q.board.placeOutside(outside, m)
+	all := append(outside, inFile...)
+	q.board.markBumped(m.Bumped)
+	q.board.link(all)
+
+	for _, t := range all {
+		if old.tasks[t.ID] == nil || reason.Text(t.problem) != reason.Text(oldProblems[t.ID]) {
+			q.tellOfJudgement(t, oldProblems[t.ID])
+		}
+	}
+
+	doomed, err := q.findDoomed()
+	if err != nil {
+		q.stale = true
+	}
+	q.board.list(all)
+	q.skipDoomed(doomed, now)
+	return err
+}
+
+// tellOfJudgement is for a task that is new, or whose problem has changed.
+func (q *Queue) tellOfJudgement(t *Task, oldProblem reason.Reason) {
+	if t.problem != nil {
+		q.config.Listener.Refused(t)
+	} else {
+		q.config.Listener.Queued(t, oldProblem != nil)
+	}
+}
+
+// PassWaits lets the tasks below each `wait` go once those above it have ended.
+func (q *Queue) PassWaits() {
+	for wait := q.board.passWait(); wait != nil; wait = q.board.passWait() {
+		q.file.Take(wait.ID)
+		q.Replan = true
+		if q.board.cyclic {
+			q.stale = true // the `wait` may have been part of the cycle
+		}
+	}
+	q.board.tidy()
+}
+
+// Replace puts a written draft in the file's place.
+func (q *Queue) Replace(draft *queue.Draft) error {
+	now := time.Now()
+	if err := q.Read(now); err != nil {
+		return err
+	}
+	return q.file.Replace(draft, now, q.Commit)
+}
+
+// RewriteNow brings the file up to date, waits for that, and commits.
+func (q *Queue) RewriteNow() error {
+	// A save or an append that lands meanwhile calls for another round.
+	for range 3 {
+		if q.file.NextRewrite().IsZero() {
+			break
+		}
+		draft := q.file.Draft(time.Now())
+		if err := draft.Write(); err != nil {
+			return err
+		}
+		if err := q.Replace(draft); err != nil {
+			return err
+		}
+	}
+	return q.Commit()
+}
+
+// ReadUntilStill is Read for a guest, who gives a save that is under way a moment to end.
+func (q *Queue) ReadUntilStill() error {
+	deadline := time.Now().Add(1500 * time.Millisecond)
+	for {
+		if err := q.Read(time.Now()); err != nil {
+			return err
+		}
+		if saving, _ := q.file.Unsettled(); !saving || time.Now().After(deadline) {
+			return nil
+		}
+		time.Sleep(25 * time.Millisecond)
+	}
+}

@@ -1,0 +1,89 @@
+package state
+
+import (
+	"time"
+
+	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/reason"
+)
+
+// An Ending is how an attempt ended, as its site tells it.
+type Ending struct {
+	// State is Done, Failed, Cancelled or Lost, and Waiting for an attempt that never began and never will.
+	State    State
+	Reason   reason.Reason // for Waiting, the fault of the machine if there was one
+	Rebooted bool          // its host went down, so it may have begun though nothing shows that
+	ExitCode *int          // nil if nobody saw one
+	GPUs     []int         // where a cluster put it, if known
+	Began    time.Time     // these two are zero if unknown
+	Ended    time.Time
+
+	// OutOfMemory reads the attempt's log, and is called only if the answer matters.
+	OutOfMemory func() bool
+}
+
+// An Outcome is what is made of an Ending.
+type Outcome struct {
+	State  State // of the attempt
+	Reason reason.Reason
+	Again  bool // the task waits for another attempt
+	Alone  bool // which shares no GPU, and costs no retry
+}
+
+// outcomeOf decides what becomes of a task when an attempt ends.
+func outcomeOf(row *ledger.Task, retries int, e Ending) Outcome {
+	mayRetry := row.Failures < retries && !row.Cancelled
+	switch {
+	case e.State == Done || e.State == Cancelled:
+		return Outcome{State: e.State, Reason: e.Reason}
+	case row.Cancelled && e.State != Lost:
+		return Outcome{State: Cancelled, Reason: cancelledAfter(e)}
+	case e.Rebooted && (e.State == Lost || e.State == Waiting):
+		return Outcome{State: Lost, Reason: reason.Rebooted{Host: row.Host}, Again: mayRetry}
+	case e.State == Waiting:
+		return Outcome{State: Waiting, Reason: e.Reason, Again: true}
+	case e.State == Lost:
+		return Outcome{State: Lost, Reason: e.Reason} // it may have succeeded, so retries do not apply
+	case row.Shared && !row.Alone && e.OutOfMemory():
+		return Outcome{State: Failed, Reason: reason.OutOfMemory{}, Again: true, Alone: true}
+	}
+	return Outcome{State: Failed, Reason: e.Reason, Again: mayRetry}
+}
+
+// cancelledAfter is the reason of a cancelled task that came to another end first. An exit status has a field of its own.
+func cancelledAfter(e Ending) reason.Reason {
+	if e.State == Waiting || reason.CodeOf(e.Reason) == reason.CodeExitStatus {
+		return reason.Cancelled{}
+	}
+	return reason.Cancelled{Why: reason.Text(e.Reason)}
+}
+
+// quickFailure is the time after its start within which a failure counts toward --pause-after.
+const quickFailure = 10 * time.Second
+
+// Failures pauses a queue when its tasks fail at once, one after another: a typo would burn a whole sweep.
+type Failures struct {
+	Limit int // 0 never pauses
+
+	inARow int
+	pause  reason.Reason // nil unless it holds the queue
+}
+
+// count takes note of a task's end, and reports whether that has just paused the queue.
+func (f *Failures) count(state State, took time.Duration, moreWait bool) bool {
+	if state != Failed || took > quickFailure {
+		f.inARow = 0
+		return false
+	}
+	f.inARow++
+	if f.Limit == 0 || f.inARow < f.Limit || f.pause != nil || !moreWait {
+		return false
+	}
+	f.pause = reason.PausedByFailures{Failures: f.inARow, Within: quickFailure}
+	return true
+}
+
+func (f *Failures) reset() {
+	f.inARow = 0
+	f.pause = nil
+}

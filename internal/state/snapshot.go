@@ -1,0 +1,186 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/plan"
+	"gpuqueue/internal/reason"
+	"gpuqueue/queue"
+)
+
+// A Snapshot is a queue at one moment. No later change affects it, so any goroutine may read it.
+type Snapshot struct {
+	Obstacle reason.Reason // why nothing starts; nil if tasks may
+	Reading  bool          // some of the file is not yet whole, and may bring more tasks
+	Counts   map[State]int // unfinished tasks, and those that ended in this run
+	Left     time.Duration // expected until the queue is empty; 0 if unknown
+	Tasks    []TaskView    // by id
+}
+
+// A TaskView is one task at one moment.
+type TaskView struct {
+	ID       int64
+	Name     string
+	Command  string
+	Line     int
+	State    State
+	Reason   reason.Reason // why it waits or how it ended, or nil
+	Need     int
+	Dir      string
+	Warnings []string
+	Place    int          // among the waiting tasks shown; 1 is the next to start
+	Stored   *ledger.Task // nil while it is only in the file
+}
+
+// ViewOfRow shows a task as the ledger has it. The row must not change afterwards.
+func ViewOfRow(row *ledger.Task) TaskView {
+	view := TaskView{ID: row.ID, Name: row.Name, Command: row.Command, Line: row.Line, State: State(row.State), Need: row.WantGPUs, Dir: row.Dir, Stored: row}
+	if row.Reason != "" {
+		view.Reason = reason.Stored{Kind: reason.Code(row.ReasonCode), Words: row.Reason}
+	}
+	return view
+}
+
+// View shows a task without saying why it waits, which only a Snapshot can.
+func (t *Task) View() TaskView {
+	if t.row != nil {
+		return ViewOfRow(new(*t.row))
+	}
+	return TaskView{ID: t.ID, Name: t.Name, Command: t.Def.Command, Line: t.Def.Line, State: t.State(), Reason: t.problem, Need: t.Need}
+}
+
+// A Look says what a Snapshot is to show.
+type Look struct {
+	Selection Selection
+	// How many tasks to show. Zero means no limit, and a negative number none.
+	Waiting int // the next to start, and as many invalid ones
+	Ended   int // the last to end, and as many of those that failed or were lost
+
+	// Plan returns the planner's reasons. Where no runner can ask it, Unattended is each task's reason.
+	Plan       func() map[int64]reason.Reason
+	Unattended reason.Reason
+}
+
+// At takes a snapshot of a queue, and changes nothing.
+func (l Look) At(q *Queue, now time.Time) (Snapshot, error) {
+	saving, incomplete := q.file.Unsettled()
+	readsNothing := q.Unwritable != nil && !q.config.File.Guest
+	snapshot := Snapshot{Obstacle: q.Obstacle(), Reading: saving || incomplete || readsNothing, Counts: q.Counts()}
+
+	if l.Waiting >= 0 {
+		snapshot.Left = plan.TimeLeft(q.PlanInput(now)).Round(time.Second)
+		snapshot.Tasks = l.unfinished(q)
+	}
+	rows, err := l.ended(q.store)
+	for _, row := range rows {
+		snapshot.Tasks = append(snapshot.Tasks, ViewOfRow(new(*row))) // one that is not yet committed may change
+	}
+	slices.SortFunc(snapshot.Tasks, func(a, b TaskView) int { return cmp.Compare(a.ID, b.ID) })
+	return snapshot, err
+}
+
+// unfinished shows the tasks on the board, each with the reason why it waits.
+func (l Look) unfinished(q *Queue) (views []TaskView) {
+	why := newExplainer(q, l)
+	shown := map[State]int{}
+	places := 0
+	for _, t := range l.Selection.unfinished(q.board) {
+		if t.live == nil {
+			shown[t.State()]++
+			if l.Waiting > 0 && shown[t.State()] > l.Waiting {
+				continue
+			}
+		}
+
+		view := t.View()
+		view.State = t.State()
+		view.Reason = why.reasonOf(t)
+		view.Warnings = t.Def.Warnings
+		if base := q.DirOf(t); view.Dir == "" && base != "" {
+			view.Dir = t.Def.WorkDir(base)
+		}
+		if view.State == Waiting {
+			places++
+			view.Place = places
+		}
+		views = append(views, view)
+	}
+	return views
+}
+
+// ended costs the same however long the history, if there is a limit.
+func (l Look) ended(s *store) ([]*ledger.Task, error) {
+	if l.Ended < 0 {
+		return nil, nil
+	}
+	if l.Ended == 0 {
+		return l.Selection.ended(s, ledger.Query{})
+	}
+
+	var rows []*ledger.Task
+	for _, state := range l.Selection.endedStates() {
+		one := l.Selection
+		one.States = []State{state}
+		found, err := one.ended(s, ledger.Query{Latest: l.Ended})
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, found...)
+	}
+	return latest(rows, l.Ended, s.memory.Run), nil
+}
+
+// latest keeps the n rows that ended last, and the last n failures of a run.
+func latest(rows []*ledger.Task, n int, run int64) (kept []*ledger.Task) {
+	slices.SortFunc(rows, func(a, b *ledger.Task) int { return cmp.Or(b.Ended.Compare(a.Ended), cmp.Compare(b.ID, a.ID)) })
+	failures := 0
+	for i, row := range rows {
+		failed := (State(row.State) == Failed || State(row.State) == Lost) && row.Run == run
+		if failed {
+			failures++
+		}
+		if i < n || failed && failures <= n {
+			kept = append(kept, row)
+		}
+	}
+	return kept
+}
+
+// Attempts returns every attempt of a queue, those that run now too.
+func Attempts(q *Queue) ([]ledger.Attempt, error) {
+	attempts, err := q.store.ledger.Attempts()
+	for _, t := range (Selection{States: []State{Running}}).unfinished(q.board) {
+		attempts = append(attempts, attemptOf(t.row, Outcome{State: Running}, time.Time{}))
+	}
+	return attempts, err
+}
+
+// Preview says how a new queue would take the tasks of queue.Check, as far as that can
+// be told without GPUs or a ledger. dir is their default directory.
+func Preview(defs []*queue.Task, settings Settings, dir string) []TaskView {
+	b := newBoard().emptied()
+	all := b.placeFile(defs, nil, &memory{Settings: settings}, time.Time{})
+	b.link(all)
+
+	views := make([]TaskView, len(all))
+	for i, t := range all {
+		view := t.View()
+		view.Warnings = slices.Clone(t.Def.Warnings)
+		if t.problem == nil {
+			view.Dir = t.Def.WorkDir(dir)
+			if missing := t.Def.Missing(dir); missing != "" {
+				view.Warnings = append(view.Warnings, missing)
+			}
+		}
+		for _, g := range t.gates {
+			if !g.byID() && g.pending == 0 {
+				view.Warnings = append(view.Warnings, "no task in this file is named "+g.ref+"; unless one has run before, after="+g.ref+" waits for it")
+			}
+		}
+		views[i] = view
+	}
+	return views
+}

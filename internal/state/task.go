@@ -1,0 +1,160 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/plan"
+	"gpuqueue/internal/reason"
+	"gpuqueue/internal/text"
+	"gpuqueue/queue"
+)
+
+// A State is where a task stands.
+type State string
+
+// The states of a task.
+const (
+	Waiting   State = "waiting"
+	Running   State = "running"
+	Invalid   State = "invalid"
+	Done      State = "done"
+	Failed    State = "failed"
+	Lost      State = "lost"
+	Skipped   State = "skipped"
+	Cancelled State = "cancelled"
+	Removed   State = "removed"
+)
+
+// States returns every state, unfinished ones first.
+func States() []State {
+	return []State{Running, Waiting, Invalid, Done, Failed, Lost, Skipped, Cancelled, Removed}
+}
+
+// ended reports whether a task in this state has left the queue for good, unless it is retried.
+func (s State) ended() bool { return s != Running && s != Waiting && s != Invalid }
+
+// stored returns states as the ledger has them.
+func stored(states ...State) []string {
+	words := make([]string, len(states))
+	for i, s := range states {
+		words[i] = string(s)
+	}
+	return words
+}
+
+// A Task is a task that is on the board, or has just left it.
+type Task struct {
+	plan.Candidate
+	Def *queue.Task // as it was read
+
+	row     *ledger.Task  // nil while it is only in the file
+	live    *liveAttempt  // nil unless an attempt is under way
+	problem reason.Reason // why it is invalid, or nil
+	hitch   *hitch        // nil unless the machine has kept it from starting
+
+	// Its place on the board.
+	order  int  // among waiting tasks of equal priority
+	bump   int  // higher for a later `gpuqueue bump`
+	listed bool // it is offered to the planner
+	unfit  bool // its problem is the cards or the limits
+	stage  *stage
+	gates  []*gate // what it waits for
+	feeds  []*gate // what waits for it
+}
+
+// A liveAttempt is what only memory holds about an attempt that is under way.
+type liveAttempt struct {
+	pending reason.Reason // why its site has not begun it; nil once it has
+	Whereabouts
+	seenOnGPU bool
+	saved     bool // what was learned after its start is in the ledger
+}
+
+// Whereabouts say where an attempt runs, as its queue's owner sees it. The zero value means here.
+type Whereabouts struct {
+	Elsewhere  reason.Reason // nil if it runs on this host, or on this site's cluster
+	OutOfReach bool          // it can be neither followed nor stopped from here
+}
+
+// State says where the task stands. One that its site has not begun still waits.
+func (t *Task) State() State {
+	switch {
+	case t.row != nil && State(t.row.State).ended():
+		return State(t.row.State)
+	case t.problem != nil:
+		return Invalid
+	case t.live != nil && t.live.pending == nil:
+		return Running
+	}
+	return Waiting
+}
+
+// Label names the task in a message.
+func (t *Task) Label() string {
+	if t.Name == "" {
+		return fmt.Sprintf("task %d", t.ID)
+	}
+	return fmt.Sprintf("task %d (%s)", t.ID, text.Line(t.Name))
+}
+
+// Problem says why the task is invalid, or is nil.
+func (t *Task) Problem() reason.Reason { return t.problem }
+
+// UnderWay reports whether the task has an attempt that has not ended.
+func (t *Task) UnderWay() bool { return t.live != nil }
+
+// Stored returns a copy of what the ledger has of the task, which is nothing while it is only in the file.
+func (t *Task) Stored() ledger.Task {
+	if t.row == nil {
+		return ledger.Task{}
+	}
+	return *t.row
+}
+
+// Whereabouts say where the attempt under way runs.
+func (t *Task) Whereabouts() Whereabouts { return t.live.Whereabouts }
+
+// Pending says why the attempt under way has not begun, or is nil.
+func (t *Task) Pending() reason.Reason { return t.live.pending }
+
+// AttemptReason says what there is to say of the attempt under way, or is nil.
+func (t *Task) AttemptReason() reason.Reason {
+	if !t.row.Cancelled {
+		return cmp.Or(t.live.Elsewhere, t.live.pending)
+	}
+	stopping := reason.BeingStopped{Task: t.ID}
+	if there, ok := t.live.Elsewhere.(reason.OnAnotherHost); ok {
+		stopping.Host = there.Host
+	}
+	return stopping
+}
+
+// compareTasks orders tasks as the planner takes them.
+func compareTasks(x, y *Task) int {
+	return cmp.Or(cmp.Compare(y.bump, x.bump), cmp.Compare(y.Priority, x.Priority), cmp.Compare(x.order, y.order))
+}
+
+func compareIDs(x, y *Task) int { return cmp.Compare(x.ID, y.ID) }
+
+// needOf is the least number of GPUs that a task needs. defaultGPUs is for one that does not say.
+func needOf(def *queue.Task, defaultGPUs int) int {
+	if def.GPUs < 0 {
+		return defaultGPUs
+	}
+	return def.GPUs
+}
+
+// newTask makes a waiting task.
+func newTask(def *queue.Task, defaultGPUs int, now time.Time) *Task {
+	options := (*plan.Options)(def.Options)
+	if options.Group != "" {
+		own := *options
+		own.Group = fmt.Sprint(def.Batch, " ", own.Group) // an array that is queued again is another group
+		options = &own
+	}
+	candidate := plan.Candidate{ID: def.ID, Options: options, Need: needOf(def, defaultGPUs), Since: now, Kind: plan.KindOf(def.Name, def.Command)}
+	return &Task{Candidate: candidate, Def: def}
+}

@@ -1,0 +1,303 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/reason"
+	"gpuqueue/queue"
+)
+
+// This file has every change of a task's state. The package's comment has the picture.
+
+// ensureRow returns a task's row, which it makes if the task is only in the file.
+func (t *Task) ensureRow() *ledger.Task {
+	if t.row != nil {
+		return t.row
+	}
+	t.row = &ledger.Task{ID: t.ID, Batch: t.Def.Batch, Details: ledger.Details{Line: t.Def.Line, WantGPUs: t.Need}}
+	storeDefinition(t.row, t.Def)
+	if t.stage != nil {
+		t.row.Below = t.stage.above
+	}
+	return t.row
+}
+
+// setAttempt gives a row a new attempt, or none, and leaves nothing of the last.
+func setAttempt(row *ledger.Task, state State, attempt ledger.LastAttempt, started time.Time) {
+	row.State = string(state)
+	row.LastAttempt = attempt
+	row.Started = started
+	row.Ended = time.Time{}
+	setReason(row, nil)
+}
+
+func setReason(row *ledger.Task, why reason.Reason) {
+	row.Reason = reason.Text(why)
+	row.ReasonCode = string(reason.CodeOf(why))
+}
+
+// A Start is an attempt that its site is ready to begin.
+type Start struct {
+	Attempt ledger.LastAttempt
+	Files   ledger.Files
+	Pending reason.Reason // why it will not begin at once, or nil
+}
+
+// A Begun is a start that can still be undone.
+type Begun struct {
+	Task   *Task
+	before *ledger.Task // its row before, nil if it had none
+}
+
+// Begin gives a waiting task an attempt, and takes it out of the file. Commit must succeed before the attempt is handed to its site.
+func (q *Queue) Begin(t *Task, s Start, now time.Time) Begun {
+	begun := Begun{Task: t}
+	if t.row != nil {
+		begun.before = new(*t.row)
+	}
+
+	row := t.ensureRow()
+	setAttempt(row, Running, s.Attempt, now)
+	row.Files = s.Files
+	row.Attempts++
+	row.Run = q.store.memory.Run
+	row.Cleared = true
+	q.markSharing(row)
+	q.store.batch.Save(row)
+
+	t.live = &liveAttempt{pending: s.Pending}
+	q.board.underWay[row.Token] = t
+	q.board.unlist(t)
+	q.file.Take(t.ID)
+	return begun
+}
+
+// markSharing notes on a new attempt, and on those that it joins, that they have shared a GPU.
+func (q *Queue) markSharing(row *ledger.Task) {
+	isItsGPU := func(uuid string) bool { return slices.Contains(row.UUIDs, uuid) }
+	for _, other := range q.board.underWay {
+		if !other.row.Shared && slices.ContainsFunc(other.row.UUIDs, isItsGPU) {
+			row.Shared = true
+			other.row.Shared = true
+			q.store.batch.Save(other.row)
+		}
+	}
+}
+
+// Undo puts back a task whose start could not be committed.
+func (q *Queue) Undo(b Begun) {
+	t := b.Task
+	delete(q.board.underWay, t.row.Token)
+	t.live = nil
+	t.row = b.before
+
+	if t.row == nil {
+		q.store.batch.Delete(t.ID)
+		q.file.Return(t.ID)
+	} else {
+		q.store.batch.Save(t.row)
+	}
+	q.board.list([]*Task{t})
+}
+
+// FailToStart ends a waiting task that turns out to be unable to run.
+func (q *Queue) FailToStart(t *Task, why reason.Reason, now time.Time) {
+	t.ensureRow().Started = now
+	q.finish(t, Outcome{State: Failed, Reason: why}, now)
+}
+
+// EndAttempt closes the attempt under way. The task then waits again, or has ended.
+func (q *Queue) EndAttempt(t *Task, e Ending, now time.Time) {
+	row := t.row
+	outcome := outcomeOf(row, t.Retries, e)
+	ended := cmp.Or(e.Ended, now)
+
+	row.Started = cmp.Or(e.Began, row.Started)
+	row.ExitCode = e.ExitCode
+	if len(e.GPUs) > 0 {
+		row.GPUs = e.GPUs
+	}
+	q.closeAttempt(t, outcome, ended)
+
+	if outcome.Again {
+		q.requeue(t, outcome, now)
+	} else {
+		q.finish(t, outcome, ended)
+	}
+}
+
+// closeAttempt adds an attempt to the task's history. One that never began does not count.
+func (q *Queue) closeAttempt(t *Task, o Outcome, ended time.Time) {
+	row := t.row
+	if !t.live.OutOfReach {
+		q.closed = append(q.closed, row.Token)
+	}
+	delete(q.board.underWay, row.Token)
+	t.live = nil
+	q.Replan = true
+
+	if o.State == Waiting {
+		row.Attempts--
+		return
+	}
+	q.store.batch.AddAttempt(attemptOf(row, o, ended))
+}
+
+func attemptOf(row *ledger.Task, o Outcome, ended time.Time) ledger.Attempt {
+	return ledger.Attempt{
+		Task:    row.ID,
+		Number:  row.Attempts,
+		State:   string(o.State),
+		GPUs:    row.GPUs,
+		Count:   row.Count,
+		Started: row.Started,
+		Ended:   ended,
+		Facts: ledger.Facts{
+			Host:       row.Host,
+			Models:     row.Models,
+			ExitCode:   row.ExitCode,
+			ReasonCode: string(reason.CodeOf(o.Reason)),
+			Reason:     reason.Text(o.Reason),
+			PeakVRAM:   row.PeakVRAM,
+		},
+	}
+}
+
+// requeue has a task wait for another attempt, ahead of the file's tasks of its priority.
+func (q *Queue) requeue(t *Task, o Outcome, now time.Time) {
+	q.config.Listener.Requeued(t, o)
+
+	row := t.row
+	setAttempt(row, Waiting, ledger.LastAttempt{}, time.Time{})
+	row.Alone = row.Alone || o.Alone
+	if o.State != Waiting && !o.Alone {
+		row.Failures++
+	}
+	q.store.batch.Save(row)
+
+	t.Alone = row.Alone
+	t.Front = time.Time{}
+	t.gates = nil
+	q.board.list([]*Task{t})
+
+	if o.State == Waiting && o.Reason != nil {
+		q.HoldBack(t, o.Reason, now.Add(retryUnbegun))
+	}
+	if q.store.memory.problemOf(t) != nil {
+		q.stale = true // it began under other cards or limits
+	}
+}
+
+// finish ends a task by its own doing, and acts on that.
+func (q *Queue) finish(t *Task, o Outcome, now time.Time) {
+	took := now.Sub(t.row.Started)
+	if o.State == Done {
+		q.history.Add(t.Kind, t.row.Count, took)
+	}
+
+	q.end(t, o.State, o.Reason, now)
+	q.Replan = true
+	q.config.Listener.Finished(t)
+	q.config.Listener.Dropped(q.passOn([]*Task{t}, now))
+
+	paused := q.config.Failures.count(o.State, took, q.board.listed() > 0)
+	if paused {
+		q.config.Listener.PausedByFailures(q.config.Failures.pause)
+	}
+}
+
+// end gives a task its last state, and takes it out of the file and off the board. The caller passes that on.
+func (q *Queue) end(t *Task, state State, why reason.Reason, now time.Time) {
+	row := t.ensureRow()
+	row.State = string(state)
+	row.Ended = now
+	row.Run = q.store.memory.Run
+	row.Newest = q.newest
+	setReason(row, why)
+
+	q.store.batch.Save(row)
+	q.store.count(state, +1)
+	q.file.Take(t.ID)
+	q.board.remove(t)
+}
+
+// revive makes an ended task wait again, as def defines it. The caller lays the board out afresh.
+func (q *Queue) revive(row *ledger.Task, def *queue.Task) *Task {
+	if row.Run == q.store.memory.Run {
+		q.store.count(State(row.State), -1)
+	}
+	setAttempt(row, Waiting, ledger.LastAttempt{}, time.Time{})
+	storeDefinition(row, def)
+	row.Cause = 0
+	row.Failures = 0
+	row.Alone = false
+	row.Cleared = false
+
+	t := q.restore(row, def)
+	row.WantGPUs = t.Need
+	q.store.batch.Save(row)
+	return t
+}
+
+// The rest is news of an attempt that goes on.
+
+// Adopt says where an attempt runs that an earlier owner of the queue started.
+func (q *Queue) Adopt(t *Task, where Whereabouts) { t.live.Whereabouts = where }
+
+// SetPending says why an attempt has not begun, or with nil that it has.
+func (q *Queue) SetPending(t *Task, why reason.Reason) { t.live.pending = why }
+
+// SetPlacement is for an attempt whose site chose when and where it began.
+func (q *Queue) SetPlacement(t *Task, gpus []int, began time.Time) {
+	t.row.GPUs = gpus
+	t.row.Started = cmp.Or(began, t.row.Started)
+	q.store.batch.Save(t.row)
+}
+
+// SetSource says in which directory, and from which commit, an attempt runs.
+// That is worth no commit of its own, and is stored with the next news of the attempt.
+func (q *Queue) SetSource(t *Task, dir, commit string) {
+	t.row.Dir = dir
+	t.row.Commit = commit
+}
+
+// Observe takes a reading of an attempt's GPUs, and reports whether it has ever been seen to use them.
+func (q *Queue) Observe(t *Task, vram int64, inUse bool) (everInUse bool) {
+	row := t.row
+	grown := vram > row.PeakVRAM+row.PeakVRAM/8 // a commit for each few bytes would wear the disk
+	row.PeakVRAM = max(row.PeakVRAM, vram)
+	if grown || !t.live.saved {
+		q.store.batch.Save(row)
+	}
+	t.live.saved = true
+	t.live.seenOnGPU = t.live.seenOnGPU || inUse
+	return t.live.seenOnGPU
+}
+
+// SaveAttempts has the next commit store all that is known of the attempts under way.
+func (q *Queue) SaveAttempts() {
+	for _, t := range q.board.underWay {
+		q.store.batch.Save(t.row)
+	}
+}
+
+// HoldBack has a task wait for the machine, and try again no sooner than until.
+func (q *Queue) HoldBack(t *Task, why reason.Reason, until time.Time) {
+	if !q.hitches.has(why) {
+		q.config.Listener.HeldBack(t, why)
+	}
+	q.hitches.add(q.board, t, why, until)
+	q.Replan = true // another task may have its GPUs
+}
+
+// Release ends the hitch of a task that can start, and lets those that had the same one try.
+func (q *Queue) Release(t *Task) {
+	freed := q.hitches.clear(q.board, t)
+	q.Replan = q.Replan || freed
+}
+
+// RetryHitched lets one task of each hitch try again, if that is due. It returns when to call it next; zero for never.
+func (q *Queue) RetryHitched(now time.Time) time.Time { return q.hitches.retry(q.board, now) }

@@ -79,10 +79,19 @@ linters:
         queue:
           files: ["**/queue/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/taskfile, gpuqueue/internal/task$, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/crash]
+          allow: [gpuqueue/internal/document, gpuqueue/internal/taskfile, gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/crash]
           deny:
             - pkg: gpuqueue/
               desc: the live file knows the task language, and nothing that is above it
+        document:
+          files: ["**/internal/document/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/internal/taskfile, gpuqueue/internal/task$, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: the document knows the task language, and nothing that is above it
+            - pkg: os
+              desc: queue reads and writes the files, and hands the document their bytes
         taskfile:
           files: ["**/internal/taskfile/*.go", "!$test"]
           list-mode: lax

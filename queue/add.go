@@ -10,7 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gpuqueue/internal/document"
 	"gpuqueue/internal/nfs"
+	"gpuqueue/internal/shell"
 	"gpuqueue/internal/taskfile"
 )
 
@@ -29,13 +31,13 @@ func Add(path string, args []string, options [][2]string) (string, error) {
 		return "", refuse("%s is a script, which gpuqueue does not change; add the task to another file", path)
 	}
 	// The entry must read as a task of its own where it will stand.
-	chunks, err := parserFor(taskfile.IsYAML(path))(text+entry.Text, taskfile.Config{Dir: "."})
+	chunks, err := document.ParserFor(taskfile.IsYAML(path))(text+entry.Text, taskfile.Config{Dir: "."})
 	if err != nil {
-		return "", placed(path, err)
+		return "", withPlace(path, err)
 	}
 	last := chunks[len(chunks)-1]
 	if strings.TrimSpace(last.Text) != strings.TrimSpace(entry.Text) || len(last.Tasks) == 0 {
-		return "", fmt.Errorf("%s ends in something unfinished, which would swallow the new task; `gpuqueue check` shows it", path)
+		return "", fmt.Errorf("%s ends in something unfinished, which would swallow the new task; `gpuqueue check %s` shows it", path, shell.Word(path))
 	}
 	t := last.Tasks[len(last.Tasks)-1]
 	if t.Problem != "" {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"gpuqueue/internal/document"
 )
 
 // onTwoHosts returns a queue on a mount that, like an NFS client, remembers names
@@ -67,16 +69,16 @@ func TestASaveFromAnotherHostIsSeen(t *testing.T) {
 func TestASaveIsNotUnlinkedAsAKnownCopy(t *testing.T) {
 	here, there := onTwoHosts(t, "a\ndoomed\n")
 	here.restart()
-	name := here.newName(usersCopy)
-	here.must(os.Link(here.path, here.copyPath(name)))
-	_, err := os.Lstat(here.copyPath(name))
+	name := here.copies.newName(usersCopy)
+	here.must(os.Link(here.path, here.copies.path(name)))
+	_, err := os.Lstat(here.copies.path(name))
 	here.must(err)
 
 	save := strings.Replace(there.text(), "doomed", "typed", 1)
 	there.path = filepath.Join(filepath.Dir(there.path), ".q.txt.gpuqueue", "copies", name)
 	there.saveByRename(save)
 
-	_, err = here.register(name, 0, progress{})
+	_, err = here.copies.register(name, 0, document.Progress{})
 	here.must(err)
 	here.wants("a", "typed")
 }
@@ -85,7 +87,7 @@ func TestCopiesAreMadeAgain(t *testing.T) {
 	onBoth(t, "a\nb\n", func(q *liveQueue) {
 		q.start(q.Waiting()[0])
 		draft := q.Draft(q.now)
-		q.must(os.RemoveAll(q.copyPath("")))
+		q.must(os.RemoveAll(q.copies.path("")))
 		q.must(draft.Write())
 
 		// The swap now displaces a file that has no other name, with a line that nobody has read.

@@ -11,15 +11,15 @@ func Check(path string, config Config) ([]*Task, []Note, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	s := f.head.unstamp(text)
-	if err := scriptRefusal(path, s.text); err != nil && !config.Split {
+	s := f.doc.Head.Unstamp(text)
+	if err := scriptRefusal(path, s.Text); err != nil && !config.Split {
 		return nil, nil, err
 	}
-	if err := f.readSave(s); err != nil {
-		return nil, nil, placed(path, err)
+	if err := f.doc.ParseSave(s); err != nil {
+		return nil, nil, withPlace(path, err)
 	}
-	f.splice(0, s.entries, 0)
-	return f.Waiting(), f.change.Notes, nil
+	f.doc.Fill(s)
+	return f.Waiting(), exportChange(f.doc.PopChange()).Notes, nil
 }
 
 type noRecords struct{}

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"gpuqueue/internal/document"
 	"gpuqueue/internal/nfs"
 )
 
@@ -34,9 +35,55 @@ const (
 	maxCopyBytes = 2 << 30
 )
 
-func (f *File) copyPath(name string) string { return filepath.Join(f.State, "copies", name) }
+// copies is the directory that has a hard link to each file that stands, or once
+// stood, at the task file's path. A writer that still holds a replaced file
+// appends to it, and its lines are read here.
+type copies struct {
+	at    *Location
+	doc   *document.Document
+	trust trust
+	guest bool
 
-func (f *File) newName(kind string) string { return kind + strconv.FormatInt(f.serial(), 10) }
+	sources []*source // oldest first
+	current *source   // the one at the path, or nil
+
+	// unlinked is how much was read of the file at the path, if that has lost its
+	// link or never had one. The next link goes on from there.
+	unlinked document.Progress
+	// cannotExchange is set once the file system has refused RENAME_EXCHANGE.
+	cannotExchange bool
+}
+
+// load takes the list of sources from the document's head.
+func (c *copies) load() error {
+	if c.doc.Head.Sources == nil {
+		return nil
+	}
+	c.sources = make([]*source, len(c.doc.Head.Sources))
+	for i, s := range c.doc.Head.Sources {
+		if s == nil || serialOf(s.Name) == 0 || s.Read < 0 {
+			return ErrDamaged
+		}
+		c.sources[i] = &source{Source: *s}
+	}
+	return nil
+}
+
+// stored returns the list of sources for the document's head.
+func (c *copies) stored() []*document.Source {
+	if c.sources == nil {
+		return nil
+	}
+	stored := make([]*document.Source, len(c.sources))
+	for i, s := range c.sources {
+		stored[i] = &s.Source
+	}
+	return stored
+}
+
+func (c *copies) path(name string) string { return filepath.Join(c.at.State, "copies", name) }
+
+func (c *copies) newName(kind string) string { return kind + strconv.FormatInt(c.doc.NextSerial(), 10) }
 
 // serialOf returns the number in a copy's name, or 0 if the name is not ours.
 func serialOf(name string) int64 {
@@ -44,8 +91,8 @@ func serialOf(name string) int64 {
 	return int64(n)
 }
 
-func (f *File) sourceOf(info os.FileInfo) *source {
-	for _, s := range slices.Backward(f.head.Sources) {
+func (c *copies) sourceOf(info os.FileInfo) *source {
+	for _, s := range slices.Backward(c.sources) {
 		if s.link != nil && os.SameFile(s.link, info) {
 			return s
 		}
@@ -61,34 +108,34 @@ func lstatNow(path string) (os.FileInfo, error) {
 }
 
 // register makes a file in the directory of copies a source, at position i.
-func (f *File) register(name string, i int, p progress) (*source, error) {
-	info, err := lstatNow(f.copyPath(name))
+func (c *copies) register(name string, i int, p document.Progress) (*source, error) {
+	info, err := lstatNow(c.path(name))
 	if err != nil {
 		return nil, err
 	}
-	if known := f.sourceOf(info); known != nil {
-		return known, f.keepOneName(known, name)
+	if known := c.sourceOf(info); known != nil {
+		return known, c.keepOneName(known, name)
 	}
 	if strings.HasPrefix(name, gapCopy) {
-		p.Revision = onlyAppends
+		p.Revision = document.OnlyAppends
 	}
 
-	s := &source{Name: name, progress: p, link: info}
-	f.head.Sources = slices.Insert(f.head.Sources, i, s)
-	f.dirtyHead = true
+	s := &source{Source: document.Source{Name: name, Progress: p}, link: info}
+	c.sources = slices.Insert(c.sources, i, s)
+	c.doc.HeadChanged()
 	return s, nil
 }
 
 // keepOneName removes a source's second name, unless it has become the only one.
-func (f *File) keepOneName(s *source, second string) error {
-	_, err := lstatNow(f.copyPath(s.Name))
+func (c *copies) keepOneName(s *source, second string) error {
+	_, err := lstatNow(c.path(s.Name))
 	if errors.Is(err, os.ErrNotExist) {
-		return os.Rename(f.copyPath(second), f.copyPath(s.Name))
+		return os.Rename(c.path(second), c.path(s.Name))
 	}
 	if err != nil {
 		return err
 	}
-	return os.Remove(f.copyPath(second))
+	return os.Remove(c.path(second))
 }
 
 var errMissing = errors.New("nothing is at the path")
@@ -99,9 +146,9 @@ func wentAway(err error) bool {
 	return errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ESTALE)
 }
 
-// adopt finds the source at the path, and links the file in if it is new.
-func (f *File) adopt(now time.Time) error {
-	info, err := lstatNow(f.Path)
+// findAtPath finds the source at the path, and links the file in if it is new.
+func (c *copies) findAtPath(now time.Time) error {
+	info, err := lstatNow(c.at.Path)
 	if wentAway(err) {
 		return errMissing
 	}
@@ -109,220 +156,115 @@ func (f *File) adopt(now time.Time) error {
 		return err
 	}
 	if !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is no longer a regular file; restart the runner", f.Path)
+		return fmt.Errorf("%s is no longer a regular file; restart the runner", c.at.Path)
 	}
 
-	s := f.sourceOf(info)
+	s := c.sourceOf(info)
 	if s == nil {
-		s, err = f.linkUsersFile(info)
+		s, err = c.linkUsersFile(info)
 		if err != nil {
 			return err
 		}
 	}
-	if f.Network && s.info != nil && !unchanged(s.info, info) {
-		nfs.Refresh(f.copyPath(s.Name)) // it is read under this name, whose size may be cached apart
+	if c.at.Network && s.info != nil && !unchanged(s.info, info) {
+		nfs.Refresh(c.path(s.Name)) // it is read under this name, whose size may be cached apart
 	}
-	f.orphan = progress{}
-	f.setCurrent(s, now)
+	c.unlinked = document.Progress{}
+	c.setCurrent(s, now)
 	return nil
 }
 
 // linkUsersFile makes the file at the path a source.
-func (f *File) linkUsersFile(info os.FileInfo) (*source, error) {
-	if err := f.judge(info); err != nil {
+func (c *copies) linkUsersFile(info os.FileInfo) (*source, error) {
+	if err := c.trust.checkFile(info); err != nil {
 		return nil, err
 	}
-	err := os.Mkdir(f.copyPath(""), 0o700) // in case it has been removed
+	err := os.Mkdir(c.path(""), 0o700) // in case it has been removed
 	if wentAway(err) {
-		return nil, fmt.Errorf("%s has been removed; delete from the file the lines that have run, and restart the runner", f.State)
+		return nil, fmt.Errorf("%s has been removed; delete from the file the lines that have run, and restart the runner", c.at.State)
 	}
 
-	name := f.newName(usersCopy)
-	err = os.Link(f.Path, f.copyPath(name))
+	name := c.newName(usersCopy)
+	err = os.Link(c.at.Path, c.path(name))
 	if wentAway(err) {
 		return nil, errMissing
 	}
 	if err != nil {
 		return nil, err
 	}
-	return f.register(name, len(f.head.Sources), f.orphan)
+	return c.register(name, len(c.sources), c.unlinked)
 }
 
-func (f *File) setCurrent(current *source, now time.Time) {
-	if current.Retired != 0 {
-		current.Retired, current.Parked, current.nextLook, current.saved = 0, false, time.Time{}, true // the user has moved an old file back
+// setCurrent records which source is at the path, and that all others have been replaced.
+func (c *copies) setCurrent(current *source, now time.Time) {
+	if current.ReplacedAt != 0 {
+		// The user has moved an old file back.
+		current.ReplacedAt = 0
+		current.MovedAway = false
+		current.nextLook = time.Time{}
+		current.saved = true
 	}
-	f.current = current
-	for _, s := range f.head.Sources {
-		if s != current && s.Retired == 0 {
-			s.Retired, s.heldSince, f.dirtyHead = now.UnixMilli(), time.Time{}, true
+	c.current = current
+	for _, s := range c.sources {
+		if s != current && s.ReplacedAt == 0 {
+			s.ReplacedAt = now.UnixMilli()
+			s.heldSince = time.Time{}
+			c.doc.HeadChanged()
 		}
 	}
 }
 
-// findCurrent works out, at the start, whether the file at the path shows the document.
-func (f *File) findCurrent(info os.FileInfo) {
-	s := f.sourceOf(info)
-	if f.head.Keep {
-		f.leaveCopies(s)
-		return
-	}
-	if f.head.Kept.Revision != 0 {
-		f.orphan, f.head.Kept, f.dirtyHead = f.head.Kept, progress{}, true
-	}
-	text := f.head.stamp() + textOf(f.entries)
-	if s == nil || s.Read != int64(len(text)) || s.Sum != checksum(0, []byte(text)) || slices.ContainsFunc(f.entries, (*entry).spent) {
-		f.edits++
-	}
-}
-
-// leaveCopies is for a file that is no longer written, whose copies are then not read.
-func (f *File) leaveCopies(atPath *source) {
-	for _, s := range f.head.Sources {
-		switch unread := s.link != nil && s.link.Size() != s.Read; {
-		case s == atPath, s.Retired == 0 && !unread:
-			f.drop(s)
-		case s.Retired == 0: // the file at the path may have the same lines, so they cannot wait for a later runner
-			f.setApart(s, "an older copy of the file has lines that were not read")
-		case unread && !f.guest:
-			f.note(0, true, "lines were appended to an older copy of the file, %s; they run once the file may be rewritten again", f.copyPath(s.Name))
-		}
-	}
-}
-
-// recoverCopies squares the checkpoint with the directory of copies, which a crash may have left ahead of it.
-func (f *File) recoverCopies() error {
-	if err := os.MkdirAll(f.copyPath(""), 0o700); err != nil {
-		return err
-	}
-	known := map[string]bool{exchanged: true, movedOut: true}
-	f.head.Sources = slices.DeleteFunc(f.head.Sources, func(s *source) bool {
-		var err error
-		s.link, err = lstatNow(f.copyPath(s.Name))
-		if err != nil && s.Retired == 0 {
-			f.orphan = s.progress // a power cut can lose the link and keep the file
-		}
-		known[s.Name] = true
-		return errors.Is(err, os.ErrNotExist)
-	})
-	found, err := os.ReadDir(f.copyPath(""))
-	if err != nil {
-		return err
-	}
-	slices.SortFunc(found, func(a, b os.DirEntry) int { return int(serialOf(a.Name()) - serialOf(b.Name())) })
-	for _, e := range found {
-		name := e.Name()
-		f.head.Serial = max(f.head.Serial, serialOf(name))
-		switch {
-		case known[name] || strings.HasPrefix(name, "."): // NFS keeps open files under such names
-		case f.head.Revision == 0 || serialOf(name) == 0 || !strings.HasPrefix(name, usersCopy) && !strings.HasPrefix(name, gapCopy):
-			err = errors.Join(err, f.discard(name))
-		default:
-			i := len(f.head.Sources)
-			if strings.HasPrefix(name, gapCopy) {
-				i = max(0, f.lastRewrite())
-			}
-			_, problem := f.register(name, i, progress{})
-			err = errors.Join(err, problem)
-		}
-	}
-	nfs.Refresh(f.copyPath(movedOut))
-	nfs.Refresh(f.copyPath(exchanged))
-	return errors.Join(err, f.finishSwap())
-}
-
-// discard removes a rewrite that never reached the path. If the ledger is new,
-// a copy may instead be left from an earlier one, and is set aside, not run.
-func (f *File) discard(name string) error {
-	if f.head.Revision != 0 {
-		return os.Remove(f.copyPath(name))
-	}
-	info, err := lstatNow(f.copyPath(name))
-	if err != nil {
-		return err
-	}
-	atPath, err := lstatNow(f.Path)
-	if info.Size() == 0 || err == nil && os.SameFile(info, atPath) {
-		return os.Remove(f.copyPath(name))
-	}
-	return f.moveApart(name, "an older copy of the file is unknown to the ledger")
+// hasLostLink reports whether someone has removed a source's name among the copies.
+func (c *copies) hasLostLink(s *source) bool {
+	_, err := lstatNow(c.path(s.Name))
+	return wentAway(err)
 }
 
 // moveApart puts a copy where the user can find it, and says why.
-func (f *File) moveApart(name, why string) error {
-	dir := filepath.Join(f.State, "unread-copies")
+func (c *copies) moveApart(name, why string) error {
+	dir := filepath.Join(c.at.State, "unread-copies")
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	// Names start again with a new ledger.
-	kept := filepath.Join(dir, f.head.Queue+"-"+name)
-	err := os.Rename(f.copyPath(name), kept)
+	kept := filepath.Join(dir, c.doc.Head.Queue+"-"+name)
+	err := os.Rename(c.path(name), kept)
 	if err == nil {
-		f.note(0, true, "%s; it is not run, and is kept as %s", why, kept)
+		c.doc.Note(0, true, "%s; it is not run, and is kept as %s", why, kept)
 	}
 	return err
 }
 
 // setApart stops reading a source. If it cannot be moved, the next Read tries again.
-func (f *File) setApart(s *source, why string) {
-	if f.moveApart(s.Name, why) == nil {
-		f.drop(s)
+func (c *copies) setApart(s *source, why string) {
+	if c.moveApart(s.Name, why) == nil {
+		c.drop(s)
 	}
 }
 
-// mayDrop reports whether a replaced source is old enough to go if it has no
-// writer, and all that was read from it is durable.
-func (f *File) mayDrop(s *source, now time.Time) bool {
-	age := s.retiredFor(now)
-	return age >= dropAfter && (!f.Network || age >= keepUnseenFor || s.Parked) && !f.uncommitted
-}
-
-func (f *File) drop(s *source) {
-	err := os.Remove(f.copyPath(s.Name))
+// drop removes a source and its link. If the link cannot be removed, the source stays.
+func (c *copies) drop(s *source) {
+	err := os.Remove(c.path(s.Name))
 	if err != nil && !wentAway(err) {
 		return
 	}
-	f.head.Sources = slices.DeleteFunc(slices.Clone(f.head.Sources), func(other *source) bool { return other == s })
-	f.dirtyHead = true
-}
-
-// scheduleCopies spaces out the looks at replaced files as they grow old.
-// Young ones are read every time, which keeps one writer's lines in order.
-func (f *File) scheduleCopies(now time.Time) {
-	for _, s := range f.head.Sources {
-		if s == f.current || s.Retired == 0 {
-			continue
-		}
-		quiet := min(s.retiredFor(now), now.Sub(s.changed))
-		switch {
-		case quiet < quietAfter:
-			s.nextLook = time.Time{}
-			f.readAgain(now.Add(pollCopies))
-		case s.unread():
-			s.nextLook = time.Time{}
-			f.readAgain(now.Add(pollQuiet))
-		default:
-			if !now.Before(s.nextLook) { // at most twenty looks a second, however many there are
-				s.nextLook = now.Add(max(pollQuiet, min(quiet/20, time.Duration(len(f.head.Sources))*time.Second/20)))
-			}
-			f.readAgain(s.nextLook)
-		}
-	}
+	c.sources = slices.DeleteFunc(slices.Clone(c.sources), func(other *source) bool { return other == s })
+	c.doc.HeadChanged()
 }
 
 // rewritePause is the least time between two rewrites. It grows with the file,
 // and steeply as kept copies near their bounds, which they therefore never pass.
-func (f *File) rewritePause() time.Duration {
-	pause := 250*time.Millisecond + time.Duration(f.size)*100 // a second for each 10 MB
-	if f.Network {
+func (c *copies) rewritePause(size int64) time.Duration {
+	pause := 250*time.Millisecond + time.Duration(size)*100 // a second for each 10 MB
+	if c.at.Network {
 		pause += 500 * time.Millisecond
 	}
 	var kept int64
-	for _, s := range f.head.Sources {
-		if s != f.current {
+	for _, s := range c.sources {
+		if s != c.current {
 			kept += s.Read
 		}
 	}
-	fill := min(1, max(float64(len(f.head.Sources))/maxCopies, float64(kept)/maxCopyBytes))
+	fill := min(1, max(float64(len(c.sources))/maxCopies, float64(kept)/maxCopyBytes))
 	return max(pause, time.Duration(math.Pow(fill, 8)*float64(keepUnseenFor)))
 }

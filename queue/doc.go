@@ -5,38 +5,41 @@
 // launched that of internal/task, which also documents the fields of [Options],
 // [Launch] and [Program].
 //
-// # The model
+// # The parts
 //
-// A [File] keeps the file's text as a list of entries. Every task, and every
-// other piece of text, has a mark: an id, a hash of what it says, and the
-// revision in which it first stood. What is on disk is a rendering of that list
-// under one comment, which carries the revision. The list is stored as a
-// [Checkpoint] of keyed records, which the caller commits together with its own
-// record of each start.
+// A [File] ties three things together:
+//
+//   - The document (internal/document) is what the file says: its entries, the
+//     identity of each task, and the merge of a save. It is stored as a [Checkpoint],
+//     which the caller commits together with its own record of each start.
+//   - The copies (copies.go) are the files on disk that stand or have stood at the
+//     path. Each is a source of text, and is read from the offset reached.
+//   - The reader (read.go) looks at the sources, decides what is whole, and brings
+//     that into the document.
 //
 // # Appends
 //
 // `>>` takes no lock, so a writer may hold a file that has been replaced. Each
 // file that has stood at the path is therefore linked into the state directory
-// and read there, from the offset reached, until no writer can hold it.
+// and read there until no writer can hold it. A file counts as appended to while
+// the bytes already read are unchanged (look.go). A line that its writer may not
+// have finished waits (append.go).
 //
 // # Saves
 //
-// Any other change is a save. It is compared with the marks that stood in the
-// revision it carries: a line that matches a started one is passed over, a line
-// that matches none is new, a mark that no line matches was deleted, and marks
-// from later revisions stay. The saved marks then stand for that revision. Where
-// it cannot be known whether the editor had a line, the line neither goes nor
-// runs again. Sources are taken oldest first, since a save may repeat their text.
+// Any other change is a save. Once it has come to rest (save.go), the document
+// compares it with the revision that it carries, so that started lines do not run
+// again and lines appended meanwhile stay. Sources are applied oldest first, since
+// a save may repeat their text.
 //
 // New lines at the end of a save may have been appended to it. They count as
 // appended, and so outlast the editor's next save, unless the kernel has reported
-// that only one program wrote the file.
+// that only one program wrote the file (writes.go).
 //
 // # A rewrite
 //
 // [File.Draft] numbers a new revision, [Draft.Write] syncs it to disk, and
-// [File.Replace] has the checkpoint committed and only then swaps the files. So
-// whichever file a crash leaves at the path, the checkpoint knows how much of it
-// has been read.
+// [File.Replace] has the checkpoint committed (rewrite.go) and only then swaps the
+// files (swap.go). So whichever file a crash leaves at the path, the checkpoint
+// knows how much of it has been read (recover.go).
 package queue

@@ -139,7 +139,7 @@ func TestEncodings(t *testing.T) {
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
 	big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(clean)
-	for name, text := range map[string]string{"BOM": utf8BOM + clean, "CRLF": crlf, "UTF-16LE": little, "UTF-16BE": big} {
+	for name, text := range map[string]string{"BOM": "\uFEFF" + clean, "CRLF": crlf, "UTF-16LE": little, "UTF-16BE": big} {
 		for _, keep := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, ",keep=", keep), func(t *testing.T) {
 				q := newQueue(t, "q.txt", text)
@@ -249,31 +249,31 @@ func TestCopiesGoOnceNoWriterCanHoldThem(t *testing.T) {
 		if q.pass(dropAfter); q.network {
 			q.pass(keepUnseenFor)
 		}
-		if q.settle(); q.copies() != 1 || !q.network && !q.NextRead().IsZero() {
-			q.t.Fatalf("%d copies are left; the next Read is at %v", q.copies(), q.NextRead())
+		if q.settle(); q.countCopies() != 1 || !q.network && !q.NextRead().IsZero() {
+			q.t.Fatalf("%d copies are left; the next Read is at %v", q.countCopies(), q.NextRead())
 		}
 	})
 }
 
 func TestRewritesSlowDownBeforeCopiesPileUp(t *testing.T) {
-	f := &File{Location: Location{Network: true}}
-	for elapsed := time.Duration(0); elapsed < keepUnseenFor; elapsed += f.rewritePause() {
-		f.head.Sources = append(f.head.Sources, &source{})
+	c := &copies{at: &Location{Network: true}}
+	for elapsed := time.Duration(0); elapsed < keepUnseenFor; elapsed += c.rewritePause(0) {
+		c.sources = append(c.sources, &source{})
 	}
-	if len(f.head.Sources) > maxCopies {
-		t.Errorf("a day of rewrites leaves %d copies", len(f.head.Sources))
+	if len(c.sources) > maxCopies {
+		t.Errorf("a day of rewrites leaves %d copies", len(c.sources))
 	}
 }
 
 func TestAFailedCommitLeavesNoCopy(t *testing.T) {
 	q := runQueue(t, "q.txt", "a\n")
 	q.start(q.Waiting()[0])
-	before, copies := q.text(), q.copies()
+	before, copies := q.text(), q.countCopies()
 	draft := q.Draft(q.now)
 	q.must(draft.Write())
 	q.fails(q.Replace(draft, q.now, func() error { return syscall.ENOSPC }), "no space")
-	if q.text() != before || q.copies() != copies {
-		t.Errorf("%d copies, were %d; the file:\n%s", q.copies(), copies, q.text())
+	if q.text() != before || q.countCopies() != copies {
+		t.Errorf("%d copies, were %d; the file:\n%s", q.countCopies(), copies, q.text())
 	}
 	q.shows("")
 }
@@ -310,7 +310,7 @@ func TestAMissingFile(t *testing.T) {
 	q.append("a\n")
 	q.wants("a")
 	q.must(os.Remove(q.path))
-	if q.read(); !q.saving || len(q.removed) > 0 {
+	if q.read(); !q.reader.saving || len(q.removed) > 0 {
 		t.Fatalf("a file that is away for a moment counts as empty")
 	}
 	if q.wants(); !slices.Equal(q.removed, []string{"a"}) {
@@ -321,7 +321,7 @@ func TestAMissingFile(t *testing.T) {
 func TestRemovedState(t *testing.T) {
 	q := runQueue(t, "q.txt", "a\nb\n")
 	q.start(q.Waiting()[0])
-	q.must(os.RemoveAll(q.copyPath("")))
+	q.must(os.RemoveAll(q.copies.path("")))
 	q.append("c\n")
 	q.shows("b\nc\n")
 	q.must(os.RemoveAll(q.State))
@@ -453,6 +453,7 @@ func TestKeepFileTellsOfUnreadCopies(t *testing.T) {
 }
 
 func TestRecordsThatCannotBeRead(t *testing.T) {
+	const headKey, pagePrefix = "queue/head", "queue/page/"
 	for _, c := range []struct{ prefix, value, want string }{
 		{headKey, `{"version": 2, "sources": "changed"}`, "newer gpuqueue"},
 		{headKey, `{"version": 1, "queue": "x`, "damaged"},

@@ -1,9 +1,12 @@
 package queue
 
 import (
+	"encoding/binary"
 	"fmt"
 	"strings"
 	"testing"
+
+	"gpuqueue/internal/document"
 )
 
 // runAll appends lines, and starts them and all that waits.
@@ -40,11 +43,16 @@ func TestOldStartsAreForgottenAndNeverRepeated(t *testing.T) {
 	for i := range numbers {
 		numbers[i] = fmt.Sprint(i)
 	}
-	q.runAll(fmt.Sprintf("- {run: 'a {m} {n}', matrix: {m: [%s], n: [%s]}}\n", strings.Join(numbers[:goneKept/1000], ","), strings.Join(numbers, ",")))
-	gone, err := q.goneSince(0)
-	q.must(err)
-	if want := goneKept + len([]string{"runs", "recent"}); len(gone) != want {
-		t.Errorf("%d tasks are remembered, want %d", len(gone), want)
+	q.runAll(fmt.Sprintf("- {run: 'a {m} {n}', matrix: {m: [%s], n: [%s]}}\n", strings.Join(numbers[:document.GoneKept/1000], ","), strings.Join(numbers, ",")))
+	gone := 0
+	for key, record := range q.store {
+		if strings.HasPrefix(key, "queue/gone/") {
+			marks, _ := binary.Varint(record)
+			gone += int(marks)
+		}
+	}
+	if want := document.GoneKept + len([]string{"runs", "recent"}); gone != want {
+		t.Errorf("%d tasks are remembered, want %d", gone, want)
 	}
 
 	q.saveByRename(stale + "- typed\n")
@@ -78,11 +86,16 @@ func TestAnAppendToAKeptFileReadsNoRecords(t *testing.T) {
 	q.startNext(1)
 	q.saveInPlace("b\n")
 	q.settle()
+
+	store := &countingStore{Store: q.store}
+	var err error
+	q.File, err = Open(q.Location, store, q.config)
+	q.must(err)
+	q.must(q.Attach())
 	q.append("c\n")
 	q.settle()
 
-	store := &countingStore{Store: q.store}
-	q.File.store = store
+	store.scans = 0
 	q.append("d\n")
 	q.wants("b", "c", "d")
 	if store.scans > 0 {

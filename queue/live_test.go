@@ -9,7 +9,11 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"gpuqueue/internal/document"
 )
+
+const stampPrefix = "# gpuqueue revision "
 
 type memoryStore map[string][]byte
 
@@ -67,8 +71,8 @@ func (q *liveQueue) open() error {
 
 // stop lets go of what the end of a runner's process would.
 func (q *liveQueue) stop() {
-	if q.File != nil && q.writes != nil {
-		q.writes.inotify.Close()
+	if q.File != nil && q.reader.writes != nil {
+		q.reader.writes.inotify.Close()
 	}
 }
 
@@ -191,8 +195,8 @@ func (q *liveQueue) saveByRename(text string) {
 	q.must(os.Rename(q.path+".new", q.path))
 }
 
-func (q *liveQueue) copies() int {
-	found, err := os.ReadDir(q.copyPath(""))
+func (q *liveQueue) countCopies() int {
+	found, err := os.ReadDir(q.copies.path(""))
 	q.must(err)
 	return len(found)
 }
@@ -200,7 +204,7 @@ func (q *liveQueue) copies() int {
 // checkLines fails unless each waiting task is on the line that it says.
 func (q *liveQueue) checkLines() {
 	q.t.Helper()
-	lines := strings.Split(decode([]byte(q.text()), nil), "\n")
+	lines := strings.Split(document.Decode([]byte(q.text()), nil), "\n")
 	for _, t := range q.Waiting() {
 		word := strings.Fields(t.Command)[0]
 		if t.Line > len(lines) || !strings.Contains(lines[t.Line-1], word) {

@@ -32,7 +32,7 @@ func TestAStaleSave(t *testing.T) {
 
 func TestASecondSaveChangesWhatTheFirstAdded(t *testing.T) {
 	q := runQueue(t, "q.txt", "a\n")
-	if !q.current.Reserved {
+	if !q.copies.current.SpareBlocks {
 		t.Skip("this file system cannot tell such a save from an append")
 	}
 	loaded := q.text()

@@ -375,7 +375,7 @@ func (m *liveModel) crashInSwap() {
 	draft := m.Draft(m.now)
 	m.must(draft.Write())
 	steps, exchange := m.pick("steps", 7), m.chance("exchange")
-	swap, aside, kept := m.copyPath(exchanged), m.copyPath(movedOut), m.copyPath(fmt.Sprint(usersCopy, m.head.Serial+1))
+	swap, aside, kept := m.copies.path(exchanged), m.copies.path(movedOut), m.copies.path(fmt.Sprint(usersCopy, m.doc.Head.Serial+1))
 	sequence := []func() error{
 		func() error {
 			defer func() { _ = recover() }()
@@ -477,7 +477,7 @@ func (m *liveModel) judge() {
 			m.rt.Fatalf("a line is left in\n%s", m.text())
 		}
 	}
-	if m.copies() != 1 {
-		m.rt.Fatalf("%d copies are left", m.copies())
+	if m.countCopies() != 1 {
+		m.rt.Fatalf("%d copies are left", m.countCopies())
 	}
 }

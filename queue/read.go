@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"gpuqueue/internal/document"
 	"gpuqueue/internal/nfs"
-	"gpuqueue/internal/taskfile"
 )
 
 // How long text must be unchanged before it is believed.
@@ -30,223 +30,285 @@ const (
 	quietAfter  = 10 * time.Second
 )
 
-// Read takes in whatever has been appended or saved since the last call. The
-// error is the store's; trouble with the file itself is reported by Hold.
-func (f *File) Read(now time.Time) (Change, error) {
-	f.problem, f.saving, f.incomplete, f.next = nil, false, false, time.Time{}
-	f.uncommitted = len(f.pending)+len(f.dirtyPages) > 0
-	if f.Network {
-		f.readAgain(now.Add(pollNetwork))
-	}
-	var err error
-	if f.problem = cmp.Or(f.checkLink(), f.judgeDirs()); f.problem == nil {
-		if f.head.Keep {
-			err = f.readKept(now)
-		} else {
-			err = f.readSources(now)
-		}
-	}
-	if f.problem != nil {
-		f.readAgain(now.Add(pollQuiet))
-	}
-	change := f.change
-	f.change = Change{FirstNew: f.head.NextTask}
-	return change, err
+// A reader brings what is written to the sources into the document.
+type reader struct {
+	at     *Location
+	config Config
+	trust  trust
+	doc    *document.Document
+	copies *copies
+
+	// Each read works these out anew.
+
+	problem     error     // why no task may start until the user acts, or nil
+	saving      bool      // a save has not come to rest, so no task may start yet
+	incomplete  bool      // some appended text is not yet whole; the tasks above it may start
+	uncommitted bool      // the read began with changes that are not yet durable, so no copy may go
+	next        time.Time // when to read again without an event; zero for never
+
+	// These last from one read to the next.
+
+	writes       *writeLog     // who has written the file; nil where that cannot be known
+	brokenFile   brokenAppends // what was appended while the file did not parse
+	missingSince time.Time     // since when nothing is at the path; zero if something is
+
+	// These tell a rewrite when it is due, and when it must wait.
+
+	written    int64     // the document's count of edits that the file at the path shows
+	merges     int64     // how many saves have been merged
+	leaveUntil time.Time // the file ends in a line that may be about to grow
 }
 
-// NextRead says when Read is due even if the watcher is silent; zero for never.
-func (f *File) NextRead() time.Time { return f.next }
-
-func (f *File) readAgain(at time.Time) {
-	if f.next.IsZero() || at.Before(f.next) {
-		f.next = at
+// read does the work of File.Read.
+func (r *reader) read(now time.Time) error {
+	r.problem = nil
+	r.saving = false
+	r.incomplete = false
+	r.next = time.Time{}
+	r.uncommitted = r.doc.Uncommitted()
+	if r.at.Network {
+		r.readAgain(now.Add(pollNetwork))
 	}
+	var err error
+	r.problem = cmp.Or(r.checkLink(), r.trust.checkDirs())
+	if r.problem == nil {
+		if r.doc.Head.Keep {
+			err = r.readKept(now)
+		} else {
+			err = r.readSources(now)
+		}
+	}
+	if r.problem != nil {
+		r.readAgain(now.Add(pollQuiet))
+	}
+	return err
+}
+
+// readAgain asks for the next read to come no later than at.
+func (r *reader) readAgain(at time.Time) {
+	if r.next.IsZero() || at.Before(r.next) {
+		r.next = at
+	}
+}
+
+// running returns the ids of the tasks that run now.
+func (r *reader) running() map[int64]bool {
+	if r.config.Running == nil {
+		return nil
+	}
+	return r.config.Running()
 }
 
 // checkLink notices a symlink that has been replaced, as `sed -i` does: appends would go unseen.
-func (f *File) checkLink() error {
-	if f.given == f.Path {
+func (r *reader) checkLink() error {
+	if r.at.given == r.at.Path {
 		return nil
 	}
-	if _, err := os.Readlink(f.given); err == nil {
-		nfs.Refresh(f.given)
+	if _, err := os.Readlink(r.at.given); err == nil {
+		nfs.Refresh(r.at.given)
 	}
-	if target, err := follow(f.given); err == nil && target != f.Path {
+	if target, err := follow(r.at.given); err == nil && target != r.at.Path {
 		if _, err := os.Lstat(target); err == nil {
-			return fmt.Errorf("%s no longer links to %s; move its content there and restore the link, or restart the runner", f.given, f.Path)
+			return fmt.Errorf("%s no longer links to %s; move its content there and restore the link, or restart the runner", r.at.given, r.at.Path)
 		}
 	}
 	return nil
 }
 
 // readKept follows a file that is never written, and so has no copies.
-func (f *File) readKept(now time.Time) error {
-	if f.current == nil {
-		f.current = &source{progress: f.head.Kept}
+func (r *reader) readKept(now time.Time) error {
+	if r.copies.current == nil {
+		r.copies.current = &source{Source: document.Source{Progress: r.doc.Head.Kept}}
 	}
-	nfs.Refresh(f.Path)
-	v, problem := f.look(f.current, f.Path, now)
+	nfs.Refresh(r.at.Path)
+	v, problem := r.look(r.copies.current, r.at.Path, now)
 	if errors.Is(problem, syscall.ESTALE) { // another host replaced it in the middle of the look
-		f.saving = true
-		f.readAgain(now.Add(pollSoon))
+		r.saving = true
+		r.readAgain(now.Add(pollSoon))
 		return nil
 	}
 	if errors.Is(problem, os.ErrNotExist) {
-		f.readMissing(now)
+		r.readMissing(now)
 		return nil
 	}
 	var err error
 	if v != nil {
-		err = f.take(v, now)
+		err = r.apply(v, now)
 	}
-	f.head.Kept, f.problem, f.missingSince = f.current.progress, cmp.Or(problem, f.current.broken), time.Time{}
+	r.doc.Head.Kept = r.copies.current.Progress
+	r.problem = cmp.Or(problem, r.copies.current.broken)
+	r.missingSince = time.Time{}
 	return err
 }
 
 // readMissing waits for the file to come back, then makes an empty one, which reads as an empty list.
-func (f *File) readMissing(now time.Time) {
-	if f.missingSince.IsZero() {
-		f.missingSince = now
+func (r *reader) readMissing(now time.Time) {
+	if r.missingSince.IsZero() {
+		r.missingSince = now
 	}
 	switch {
-	case f.guest && len(f.entries) == 0:
-	case f.guest || f.head.Keep && now.Sub(f.missingSince) >= missingFor:
-		f.problem = fmt.Errorf("%s is missing; put it back", f.Path)
+	case r.config.Guest && r.doc.IsEmpty():
+	case r.config.Guest || r.doc.Head.Keep && now.Sub(r.missingSince) >= missingFor:
+		r.problem = fmt.Errorf("%s is missing; put it back", r.at.Path)
 	default:
-		if f.saving = true; now.Sub(f.missingSince) >= missingFor {
-			f.problem = f.create()
+		r.saving = true
+		if now.Sub(r.missingSince) >= missingFor {
+			r.problem = r.create()
 		}
-		f.readAgain(now.Add(pollCopies))
+		r.readAgain(now.Add(pollCopies))
 	}
 }
 
-func (f *File) readSources(now time.Time) error {
-	earlierWrites := f.writes.update()
-
-	f.problem = f.adopt(now)
-	missing := errors.Is(f.problem, errMissing)
-	if missing {
-		f.problem = nil
-		f.readMissing(now)
-	} else {
-		f.missingSince = time.Time{}
+// create makes the missing file, unless a writer gets there first.
+func (r *reader) create() error {
+	if err := appendTo(r.at.Path, ""); err != nil {
+		return err
 	}
-	if !missing && f.problem != nil {
+	r.doc.Note(0, false, "created, since it did not exist")
+	return nil
+}
+
+// readSources reads the file at the path, and the replaced copies that are due.
+func (r *reader) readSources(now time.Time) error {
+	earlierWrites := r.writes.update()
+
+	r.problem = r.copies.findAtPath(now)
+	missing := errors.Is(r.problem, errMissing)
+	if missing {
+		r.problem = nil
+		r.readMissing(now)
+	} else {
+		r.missingSince = time.Time{}
+	}
+	if !missing && r.problem != nil {
 		return nil //nolint:nilerr // Hold reports it
 	}
 
-	// The newest is read first and the oldest is taken first. A writer's second
+	// The newest is read first and the oldest is applied first. A writer's second
 	// line is then never seen without its first, which an older copy may hold.
-	var sights, saves []*sight
-	for _, s := range slices.Backward(f.head.Sources) {
-		if s != f.current && now.Before(s.nextLook) {
+	var readings, saves []*reading
+	for _, s := range slices.Backward(r.copies.sources) {
+		if s != r.copies.current && now.Before(s.nextLook) {
 			continue
 		}
-		v, err := f.look(s, f.copyPath(s.Name), now)
+		v, err := r.look(s, r.copies.path(s.Name), now)
 		if err != nil {
-			f.cannotLook(s, err, now)
+			r.cannotLook(s, err, now)
 		} else if v != nil {
 			v.later = saves
-			v.superseded = f.isSuperseded(v)
-			if sights = append(sights, v); v.saved {
+			v.superseded = r.isSuperseded(v)
+			readings = append(readings, v)
+			if v.saved {
 				saves = append(saves, v)
 			}
 		}
 	}
-	for i, v := range slices.Backward(sights) {
-		if err := f.take(v, now); err != nil {
+	for i, v := range slices.Backward(readings) {
+		if err := r.apply(v, now); err != nil {
 			return err
 		}
-		if !f.goesFirst(v, now) {
+		if !r.blocksNewer(v, now) {
 			continue
 		}
-		f.saving = f.saving || slices.ContainsFunc(saves, func(save *sight) bool { return save.saved && save != v })
-		if err := f.takeEarlyInLine(sights[:i], v, now); err != nil {
+		r.saving = r.saving || slices.ContainsFunc(saves, func(save *reading) bool { return save.saved && save != v })
+		if err := r.addEndOfWaitingSave(readings[:i], v, now); err != nil {
 			return err
 		}
 		break
 	}
-	if f.current != nil && f.problem == nil {
-		f.problem = f.current.broken
+	if r.copies.current != nil && r.problem == nil {
+		r.problem = r.copies.current.broken
 	}
-	if !missing && f.problem == nil && f.current != nil && !f.current.holdsSave() {
-		f.writes.forget(earlierWrites)
+	caughtUp := r.copies.current != nil && !r.copies.current.holdsSave()
+	if caughtUp && !missing && r.problem == nil {
+		r.writes.forget(earlierWrites)
 	}
-	f.scheduleCopies(now)
+	r.scheduleCopies(now)
 	return nil
 }
 
-// goesFirst reports whether newer sources must wait for what is left of one: a
+// blocksNewer reports whether newer sources must wait for what is left of one: a
 // save, which would undo them, or an entry that is held for a moment only.
-func (f *File) goesFirst(v *sight, now time.Time) bool {
-	if v.source == f.current || !slices.Contains(f.head.Sources, v.source) {
+func (r *reader) blocksNewer(v *reading, now time.Time) bool {
+	if v.source == r.copies.current || !slices.Contains(r.copies.sources, v.source) {
 		return false
 	}
 	return v.saved || v.still < stillFor && now.Sub(v.heldSince) < 2*stillFor
 }
 
 // cannotLook deals with a source that could not be read.
-func (f *File) cannotLook(s *source, err error, now time.Time) {
+func (r *reader) cannotLook(s *source, err error, now time.Time) {
 	switch {
-	case wentAway(err) && f.hasLostLink(s):
-		f.drop(s)
-		if s == f.current { // it needs a new link
-			f.current = nil
-			f.orphan = s.progress
-			f.saving = true
-			f.readAgain(now.Add(pollSoon))
+	case wentAway(err) && r.copies.hasLostLink(s):
+		r.copies.drop(s)
+		if s == r.copies.current { // it needs a new link
+			r.copies.current = nil
+			r.copies.unlinked = s.Progress
+			r.saving = true
+			r.readAgain(now.Add(pollSoon))
 		}
-	case s == f.current:
-		f.problem = err
+	case s == r.copies.current:
+		r.problem = err
 	case errors.As(err, new(*Refusal)):
-		f.setApart(s, "an older copy of the file is too large, or open to others")
+		r.copies.setApart(s, "an older copy of the file is too large, or open to others")
 	}
 }
 
-// hasLostLink reports whether someone has removed a source's name among the copies.
-func (f *File) hasLostLink(s *source) bool {
-	_, err := lstatNow(f.copyPath(s.Name))
-	return wentAway(err)
-}
-
-// isSuperseded reports whether the author of a later save can have had a sight's
+// isSuperseded reports whether the author of a later save can have had a reading's
 // text. A save says nothing about a line that a writer is adding to some other copy.
-func (f *File) isSuperseded(v *sight) bool {
+func (r *reader) isSuperseded(v *reading) bool {
 	if len(v.later) == 0 || v.saved {
 		return len(v.later) > 0
 	}
 	next := v.later[len(v.later)-1]
-	replaced := next.Name[:1] == usersCopy && slices.Index(f.head.Sources, next.source) == slices.Index(f.head.Sources, v.source)+1
-	return replaced || len(v.data) > 0 && v.inLaterSave(decode(v.data, nil))
+	replaced := next.Name[:1] == usersCopy && slices.Index(r.copies.sources, next.source) == slices.Index(r.copies.sources, v.source)+1
+	return replaced || len(v.data) > 0 && v.inLaterSave(document.Decode(v.data, nil))
 }
 
-// take brings one sight into the document.
-func (f *File) take(v *sight, now time.Time) error {
+// apply brings one reading into the document.
+func (r *reader) apply(v *reading, now time.Time) error {
+	changedUnderOtherName := v.hasOtherName() && v.replacedFor(v.changed) >= dropAfter
 	switch {
-	case v.saved && v.Revision != 0 && v.hasOtherName() && v.retiredFor(v.changed) >= dropAfter:
-		f.drop(v.source) // what the user does to it under that name is not for the queue
+	case v.saved && v.Revision != 0 && changedUnderOtherName:
+		r.copies.drop(v.source) // what the user does to it under that name is not for the queue
 	case v.saved:
-		return f.takeSave(v, now)
+		return r.applySave(v, now)
 	case len(v.data) > 0:
-		return f.takeAppended(v, now)
-	case f.mayDrop(v.source, now) && v.abandoned(now):
-		f.drop(v.source)
+		return r.applyAppended(v, now)
+	case r.mayDrop(v.source, now) && v.hasNoWriterLeft(now):
+		r.copies.drop(v.source)
 	}
 	return nil
 }
 
-// abandoned reports whether no writer can still hold a replaced file.
-func (v *sight) abandoned(now time.Time) bool {
-	if v.writers == unknownWriters {
-		return v.Parked || min(v.still, v.retiredFor(now)) >= keepUnseenFor
-	}
-	return v.writers == noWriter
+// mayDrop reports whether a replaced source is old enough to go if it has no
+// writer, and all that was read from it is durable.
+func (r *reader) mayDrop(s *source, now time.Time) bool {
+	age := s.replacedFor(now)
+	mayHaveUnseenWriter := r.at.Network && age < keepUnseenFor && !s.MovedAway
+	return age >= dropAfter && !mayHaveUnseenWriter && !r.uncommitted
 }
 
-// placed adds the file and line to an error in its text.
-func placed(path string, err error) error {
-	if syntax := (*taskfile.SyntaxError)(nil); errors.As(err, &syntax) {
-		return fmt.Errorf("%s:%d: %w", path, syntax.Line, err)
+// scheduleCopies spaces out the looks at replaced files as they grow old.
+// Young ones are read every time, which keeps one writer's lines in order.
+func (r *reader) scheduleCopies(now time.Time) {
+	for _, s := range r.copies.sources {
+		if s == r.copies.current || s.ReplacedAt == 0 {
+			continue
+		}
+		quiet := min(s.replacedFor(now), now.Sub(s.changed))
+		switch {
+		case quiet < quietAfter:
+			s.nextLook = time.Time{}
+			r.readAgain(now.Add(pollCopies))
+		case s.unread():
+			s.nextLook = time.Time{}
+			r.readAgain(now.Add(pollQuiet))
+		default:
+			if !now.Before(s.nextLook) { // at most twenty looks a second, however many there are
+				s.nextLook = now.Add(max(pollQuiet, min(quiet/20, time.Duration(len(r.copies.sources))*time.Second/20)))
+			}
+			r.readAgain(s.nextLook)
+		}
 	}
-	return err
 }

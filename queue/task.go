@@ -52,13 +52,8 @@ type Program task.Program
 // A field added to either type must be added to both, and a test checks that.
 func wrap(t *task.Task) *Task { return (*Task)(unsafe.Pointer(t)) }
 
-func wrapAll(tasks []*task.Task) []*Task {
-	wrapped := make([]*Task, len(tasks))
-	for i, t := range tasks {
-		wrapped[i] = wrap(t)
-	}
-	return wrapped
-}
+// wrapAll is wrap for a list, which it does not copy either.
+func wrapAll(tasks []*task.Task) []*Task { return *(*[]*Task)(unsafe.Pointer(&tasks)) }
 
 func (t *Task) unwrap() *task.Task { return (*task.Task)(unsafe.Pointer(t)) }
 

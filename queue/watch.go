@@ -18,7 +18,8 @@ func (at Location) Watch(done <-chan struct{}) <-chan struct{} {
 	var overflows <-chan error
 	watcher, err := fsnotify.NewWatcher()
 	if err == nil {
-		events, overflows = watcher.Events, watcher.Errors
+		events = watcher.Events
+		overflows = watcher.Errors
 		err = errors.Join(watcher.Add(filepath.Dir(at.Path)), watcher.Add(filepath.Dir(at.given)))
 		_ = watcher.Add(at.Path) // a file that is mounted by itself sends no events to this directory
 	}

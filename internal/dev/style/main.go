@@ -11,14 +11,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 )
-
-// exempt lists the folders that are not checked.
-var exempt = []string{
-	"queue",
-}
 
 func main() {
 	findings, err := checkTree(".")
@@ -59,7 +53,7 @@ func checkTree(root string) ([]string, error) {
 
 func skipped(dir string) bool {
 	name := filepath.Base(dir)
-	return name == "testdata" || strings.HasPrefix(name, ".") || slices.Contains(exempt, dir)
+	return name == "testdata" || strings.HasPrefix(name, ".")
 }
 
 // check returns one message for each packed statement in the file.

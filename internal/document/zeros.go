@@ -1,4 +1,4 @@
-package queue
+package document
 
 import (
 	"errors"
@@ -59,11 +59,11 @@ func cutAtHole(line string) (piece, rest string, found bool) {
 // endAtHole returns the whole lines above a hole and the piece just before it,
 // with the last entry as comments if the hole has cut it short.
 func endAtHole(lines, piece string, parse taskfile.Parser) string {
-	whole := string(dropLines([]byte(lines), linesCutShort(lines, piece, parse)))
+	whole := string(DropLines([]byte(lines), linesCutShort(lines, piece, parse)))
 
 	var text strings.Builder
 	text.WriteString(whole)
-	for line := range strings.Lines(terminated(lines[len(whole):] + piece)) {
+	for line := range strings.Lines(Terminated(lines[len(whole):] + piece)) {
 		text.WriteString(cutShort + line)
 	}
 	return text.String()
@@ -84,7 +84,7 @@ func linesCutShort(lines, piece string, parse taskfile.Parser) int {
 		return 0
 	case last.Open == taskfile.Unfinished || last.Fence != "":
 		return count
-	case last.Kind == taskfile.TaskChunk && piece != "" && !startsNext([]byte(piece), last.Text):
+	case last.Kind == taskfile.TaskChunk && piece != "" && !StartsNext([]byte(piece), last.Text):
 		return count
 	}
 	return 0
@@ -101,24 +101,10 @@ func linesLeftOpen(lines string, cause error, parse taskfile.Parser) int {
 	above := all[:syntax.Line-1]
 	faulty := all[syntax.Line-1]
 	below := all[syntax.Line:]
-	if slices.ContainsFunc(below, func(line string) bool { return startsNext([]byte(line), faulty) }) {
+	if slices.ContainsFunc(below, func(line string) bool { return StartsNext([]byte(line), faulty) }) {
 		return 0
 	}
 	return linesCutShort(strings.Join(above, ""), faulty, parse) + 1 + len(below)
-}
-
-// noteCutShort warns of the lines among new comments that a hole has cut short.
-func (d *document) noteCutShort(e *entry) {
-	if e.Kind != taskfile.PlainChunk {
-		return
-	}
-	number := e.line
-	for line := range strings.Lines(e.Text) {
-		if piece, found := strings.CutPrefix(line, cutShort); found {
-			d.note(number, true, "zero bytes, as a power cut leaves them, cut this entry short, so it does not run; queue it again in full: %s", strings.TrimSpace(piece))
-		}
-		number++
-	}
 }
 
 // beginsWithHole reports whether a hole stands where the revision comment does.

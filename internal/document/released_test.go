@@ -1,4 +1,4 @@
-package queue
+package document
 
 import (
 	"encoding/json"
@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpuqueue/internal/task"
 	"gpuqueue/internal/taskfile"
 )
 
@@ -70,15 +71,15 @@ func releasedDir(t *testing.T) string {
 // read returns the lines that the case gives today.
 func (c releasedCase) read(t *testing.T, dir string) (lines []string) {
 	fixedSeed := func(key string) (string, bool) { return "7", strings.HasPrefix(key, "sample ") }
-	chunks, err := parserFor(c.format == "yaml")(c.text, taskfile.Config{Dir: dir, Cluster: c.format == "cluster", Recall: fixedSeed})
+	chunks, err := ParserFor(c.format == "yaml")(c.text, taskfile.Config{Dir: dir, Cluster: c.format == "cluster", Recall: fixedSeed})
 	if err != nil {
 		return []string{"refused"}
 	}
 	for _, e := range newEntries(chunks, 1) {
 		for i, m := range e.marks {
-			lines = append(lines, fmt.Sprintf("mark %x %x %x", m.exact, m.near, m.loose))
-			if i < len(e.tasks) {
-				lines = append(lines, "task "+strings.ReplaceAll(storedWithoutWording(t, *e.tasks[i]), dir, "/DIR"))
+			lines = append(lines, fmt.Sprintf("mark %x %x %x", m.entryHash, m.setupHash, m.commandHash))
+			if i < len(e.Tasks) {
+				lines = append(lines, "task "+strings.ReplaceAll(storedWithoutWording(t, *e.Tasks[i]), dir, "/DIR"))
 			}
 		}
 		for _, f := range e.Facts {
@@ -89,12 +90,12 @@ func (c releasedCase) read(t *testing.T, dir string) (lines []string) {
 }
 
 // storedWithoutWording leaves out the messages, which any release may reword.
-func storedWithoutWording(t *testing.T, task Task) string {
-	task.Warnings = nil
-	if task.Problem != "" {
-		task.Problem = "invalid"
+func storedWithoutWording(t *testing.T, stored task.Task) string {
+	stored.Warnings = nil
+	if stored.Problem != "" {
+		stored.Problem = "invalid"
 	}
-	data, err := json.Marshal(task)
+	data, err := json.Marshal(stored)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -144,11 +145,11 @@ func TestTasksOfTheFirstReleaseSurviveJSON(t *testing.T) {
 			if !ok {
 				continue
 			}
-			var task Task
-			if err := json.Unmarshal([]byte(released), &task); err != nil {
+			var stored task.Task
+			if err := json.Unmarshal([]byte(released), &stored); err != nil {
 				t.Fatalf("%s: %v", released, err)
 			}
-			if again := storedWithoutWording(t, task); !sameStoredTask(t, released, again) {
+			if again := storedWithoutWording(t, stored); !sameStoredTask(t, released, again) {
 				t.Errorf("%s came back as\n%s", released, again)
 			}
 		}

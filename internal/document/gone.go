@@ -1,4 +1,4 @@
-package queue
+package document
 
 import (
 	"fmt"
@@ -10,19 +10,19 @@ import (
 // This file keeps the marks that have left the text, by which a stale save or a
 // kept file is known to hold lines that have already run.
 
-// goneKept is how many tasks that have left are remembered, at about 35 bytes each.
-const goneKept = 100_000
+// GoneKept is how many tasks that have left are remembered, at about 35 bytes each.
+const GoneKept = 100_000
 
 // recordGone remembers marks that the next revision will not have.
-func (d *document) recordGone(marks []mark) {
-	key := numbered(numbered(gonePrefix, d.head.Revision+1)+"/", d.serial())
+func (d *Document) recordGone(marks []mark) {
+	key := numbered(numbered(gonePrefix, d.Head.Revision+1)+"/", d.NextSerial())
 	d.pending[key] = d.appendMarks(nil, marks)
-	d.head.NewlyGone += len(marks)
-	d.startedElsewhere = nil
+	d.Head.NewlyGone += len(marks)
+	d.startedIndex = nil
 }
 
 // goneSince returns the marks that have left since a revision, oldest first.
-func (d *document) goneSince(revision int64) ([]mark, error) {
+func (d *Document) goneSince(revision int64) ([]mark, error) {
 	var marks []mark
 	err := d.scan(gonePrefix, numbered(gonePrefix, revision+1), func(_ string, value []byte) error {
 		in := decoder{rest: string(value)}
@@ -34,7 +34,7 @@ func (d *document) goneSince(revision int64) ([]mark, error) {
 }
 
 // startedAndGone returns the started tasks that the text no longer has: all, or those among only.
-func (d *document) startedAndGone(only map[int64]bool) ([]mark, error) {
+func (d *Document) startedAndGone(only map[int64]bool) ([]mark, error) {
 	gone, err := d.goneSince(0)
 	if len(gone) == 0 {
 		return nil, err
@@ -50,48 +50,57 @@ func (d *document) startedAndGone(only map[int64]bool) ([]mark, error) {
 	var started []mark
 	for _, m := range gone {
 		// A task's first record says whether it started or was deleted.
-		if m.id > 0 && m.taken && !counted[m.id] && (only == nil || only[m.id]) {
-			started = append(started, d.revive(m))
+		hasStarted := m.id > 0 && m.taken && !counted[m.id]
+		if hasStarted && (only == nil || only[m.id]) {
+			started = append(started, d.asReturned(m))
 		}
 		counted[m.id] = true
 	}
 	return started, err
 }
 
-// A markIndex finds among many marks the few that bear on an append.
-type markIndex struct {
+// A StartedIndex finds, among many started tasks, the few that bear on an append.
+type StartedIndex struct {
 	withFacts []mark
-	byCommand map[uint64][]mark // by their loose hash, which every match shares
+	byCommand map[uint64][]mark // by their commandHash, which every match shares
 }
 
-// indexStarted returns startedAndGone as an index, and decodes it only after a change.
-func (d *document) indexStarted() (*markIndex, error) {
-	if d.startedElsewhere != nil {
-		return d.startedElsewhere, nil
+// IndexStarted returns the lines that ran and were then deleted from a kept file:
+// appended again, they do not run. For any other file it returns nil. The records
+// are decoded only after a change.
+func (d *Document) IndexStarted() (*StartedIndex, error) {
+	if !d.Head.Keep {
+		return nil, nil
+	}
+	if d.startedIndex != nil {
+		return d.startedIndex, nil
 	}
 	started, err := d.startedAndGone(nil)
 	if err != nil {
 		return nil, err
 	}
-	index := &markIndex{byCommand: map[uint64][]mark{}}
+	index := &StartedIndex{byCommand: map[uint64][]mark{}}
 	for _, m := range started {
-		index.byCommand[m.loose] = append(index.byCommand[m.loose], m)
+		index.byCommand[m.commandHash] = append(index.byCommand[m.commandHash], m)
 		if m.notes != nil {
 			index.withFacts = append(index.withFacts, m)
 		}
 	}
-	d.startedElsewhere = index
+	d.startedIndex = index
 	return index, nil
 }
 
 // like returns the marks that entries may match.
-func (x *markIndex) like(entries []*entry) []mark {
+func (x *StartedIndex) like(entries []*entry) []mark {
+	if x == nil {
+		return nil
+	}
 	var like []mark
 	found := map[uint64]bool{}
 	for _, e := range entries {
 		for _, m := range e.marks {
-			if same := x.byCommand[m.loose]; len(same) > 0 && !found[m.loose] {
-				found[m.loose] = true
+			if same := x.byCommand[m.commandHash]; len(same) > 0 && !found[m.commandHash] {
+				found[m.commandHash] = true
 				like = append(like, same...)
 			}
 		}
@@ -103,7 +112,7 @@ func (x *markIndex) like(entries []*entry) []mark {
 // and notes which revisions can then no longer be merged. It spares the tasks that
 // run now, which a new list must not repeat, and all that a save of the revision
 // at the path needs. A kept file is never rewritten, so it never comes here.
-func (d *document) forgetOldest(kept int, atPath int64, running map[int64]bool) error {
+func (d *Document) forgetOldest(kept int, atPath int64, running map[int64]bool) error {
 	var keys []string
 	records := map[string][]mark{}
 	err := d.scan(gonePrefix, gonePrefix, func(key string, value []byte) error {
@@ -123,23 +132,23 @@ func (d *document) forgetOldest(kept int, atPath int64, running map[int64]bool) 
 		runs := slices.ContainsFunc(marks, func(m mark) bool { return running[m.id] })
 		if len(newer) >= kept && leftAt <= atPath && !runs {
 			d.pending[key] = nil
-			d.head.Oldest = max(d.head.Oldest, leftAt)
+			d.Head.Oldest = max(d.Head.Oldest, leftAt)
 			continue
 		}
 		for _, m := range marks {
 			newer[m.id] = true
 		}
 	}
-	d.head.NewlyGone = 0
+	d.Head.NewlyGone = 0
 	d.dirtyHead = true
 	return nil
 }
 
 // checkAge refuses a save of a revision whose started lines are no longer all known.
-func (d *document) checkAge(revision int64) error {
-	if revision == 0 || revision >= d.head.Oldest {
+func (d *Document) checkAge(revision int64) error {
+	if revision == 0 || revision >= d.Head.Oldest {
 		return nil
 	}
 	return &taskfile.SyntaxError{Line: 1, Cause: fmt.Sprintf(
-		"over %d tasks have left the queue since this text was loaded, so it is not known which of its lines have run; delete those and any revision comment, and the rest is a new list", goneKept)}
+		"over %d tasks have left the queue since this text was loaded, so it is not known which of its lines have run; delete those and any revision comment, and the rest is a new list", GoneKept)}
 }

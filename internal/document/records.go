@@ -1,4 +1,4 @@
-package queue
+package document
 
 import (
 	"cmp"
@@ -12,9 +12,6 @@ import (
 
 	"gpuqueue/internal/taskfile"
 )
-
-// A Checkpoint is the records that have changed since the last one. A nil value deletes its key.
-type Checkpoint map[string][]byte
 
 // A Store holds the records of all committed checkpoints.
 type Store interface {
@@ -36,31 +33,6 @@ const (
 	savePrefix = "queue/save/"  // + revision: the ids in the last save that carried it
 )
 
-// A head is the small part of a checkpoint.
-type head struct {
-	Version  int    `json:"version"`
-	Queue    string `json:"queue"` // random, so that another queue's revision comment is not taken for ours
-	Revision int64  `json:"revision"`
-	NextTask int64  `json:"next_task"`
-	Serial   int64  `json:"serial"`  // numbers other marks, pages, records and copies
-	Stamped  bool   `json:"stamped"` // the file has had the comment since the last new list
-	Stamps   []int  `json:"stamps"`  // the lines that such comments take up
-	Last     string `json:"last"`    // the ids of the entry queued last
-
-	Saves   []int64   `json:"saves"` // the revisions that have a save record, oldest first
-	Bare    progress  `json:"bare"`  // the last save without the comment
-	Kept    progress  `json:"kept"`  // what was read of a file that is never written
-	Sources []*source `json:"sources"`
-
-	Oldest    int64 `json:"oldest,omitempty"`     // the first revision whose saves can still be merged
-	NewlyGone int   `json:"newly_gone,omitempty"` // marks that have left since old ones were last forgotten
-
-	// How the last runner read the file.
-	Keep    bool `json:"keep,omitempty"`
-	Split   bool `json:"split,omitempty"`
-	Cluster bool `json:"cluster,omitempty"`
-}
-
 func numbered(prefix string, n int64) string { return fmt.Sprintf("%s%016x", prefix, uint64(n)) }
 
 func numberOf(key, prefix string) int64 {
@@ -70,7 +42,7 @@ func numberOf(key, prefix string) int64 {
 }
 
 // scan visits the records under prefix, from the key first on.
-func (d *document) scan(prefix, first string, visit func(key string, value []byte) error) error {
+func (d *Document) scan(prefix, first string, visit func(key string, value []byte) error) error {
 	// Records that are not yet committed count too.
 	found := map[string][]byte{}
 	err := d.store.Scan(first, prefix+"\x7f", func(key string, value []byte) error {
@@ -98,13 +70,13 @@ func (d *document) scan(prefix, first string, visit func(key string, value []byt
 }
 
 // load reads the head and the entries, which have text and marks but no meaning yet.
-func (d *document) load() error {
+func (d *Document) load() error {
 	err := d.scan(headKey, headKey, func(_ string, value []byte) error {
-		err := json.Unmarshal(value, &d.head) // a newer format may well not fit, but its version is read
-		if d.head.Version > recordVersion {
-			return fmt.Errorf("its checkpoint has format %d and this gpuqueue reads format %d; use the newer gpuqueue that wrote it", d.head.Version, recordVersion)
+		err := json.Unmarshal(value, &d.Head) // a newer format may well not fit, but its version is read
+		if d.Head.Version > recordVersion {
+			return fmt.Errorf("its checkpoint has format %d and this gpuqueue reads format %d; use the newer gpuqueue that wrote it", d.Head.Version, recordVersion)
 		}
-		if err != nil || d.head.Queue == "" || slices.ContainsFunc(d.head.Sources, func(s *source) bool { return s == nil || serialOf(s.Name) == 0 || s.Read < 0 }) {
+		if err != nil || d.Head.Queue == "" {
 			return ErrDamaged
 		}
 		return nil
@@ -113,15 +85,16 @@ func (d *document) load() error {
 		return err
 	}
 	taken := map[int64]bool{}
-	if err := d.scan(takenKey, takenKey, func(key string, _ []byte) error {
+	err = d.scan(takenKey, takenKey, func(key string, _ []byte) error {
 		taken[numberOf(key, takenKey)] = true
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	return d.scan(pagePrefix, pagePrefix, func(key string, value []byte) error {
 		in := decoder{rest: string(value)}
-		if d.head.Queue == "" {
+		if d.Head.Queue == "" {
 			return ErrDamaged // without the head, the file would be read as new and run again
 		}
 		for in.rest != "" {
@@ -138,8 +111,18 @@ func (d *document) load() error {
 	})
 }
 
-// checkpoint encodes what has changed. It stays pending until committed is called.
-func (d *document) checkpoint() Checkpoint {
+// HeadChanged has the next checkpoint store the head, and with it the sources.
+func (d *Document) HeadChanged() { d.dirtyHead = true }
+
+// Uncommitted reports whether entries or marks have changed since the last commit.
+func (d *Document) Uncommitted() bool { return len(d.pending)+len(d.dirtyPages) > 0 }
+
+// Committed says that the last Checkpoint is in the store.
+func (d *Document) Committed() { d.pending = map[string][]byte{} }
+
+// Checkpoint encodes what has changed. It stays pending until Committed is called.
+// A nil value deletes its key. sources is asked if the head is to be stored.
+func (d *Document) Checkpoint(sources func() []*Source) map[string][]byte {
 	for page := range d.dirtyPages {
 		var value []byte
 		i, _ := slices.BinarySearchFunc(d.entries, page, func(e *entry, page int64) int { return cmp.Compare(e.page, page) })
@@ -149,9 +132,11 @@ func (d *document) checkpoint() Checkpoint {
 		d.pending[numbered(pagePrefix, page)] = value
 	}
 	if d.dirtyHead || len(d.dirtyPages) > 0 {
-		d.pending[headKey], _ = json.Marshal(&d.head) // it holds only numbers and strings
+		d.Head.Sources = sources()
+		d.pending[headKey], _ = json.Marshal(&d.Head) // it holds only numbers and strings
 	}
-	d.dirtyHead, d.dirtyPages = false, map[int64]bool{}
+	d.dirtyHead = false
+	d.dirtyPages = map[int64]bool{}
 	return d.pending
 }
 
@@ -164,7 +149,7 @@ const (
 	notesFlag
 )
 
-func (d *document) appendMarks(b []byte, marks []mark) []byte {
+func (d *Document) appendMarks(b []byte, marks []mark) []byte {
 	b = binary.AppendVarint(b, int64(len(marks)))
 	for i := range marks {
 		m := &marks[i]
@@ -175,14 +160,14 @@ func (d *document) appendMarks(b []byte, marks []mark) []byte {
 		if m.notes != nil {
 			flags |= notesFlag
 		}
-		for _, n := range []int64{flags, m.id, m.born, m.tail, int64(m.exact), int64(m.near), int64(m.loose)} {
+		for _, n := range []int64{flags, m.id, m.firstRevision, m.addedTo, int64(m.entryHash), int64(m.setupHash), int64(m.commandHash)} {
 			b = binary.AppendVarint(b, n)
 		}
 		if m.notes == nil {
 			continue
 		}
 		// What a guest found on disk may be wrong for the runner's directory.
-		facts := slices.DeleteFunc(slices.Clone(m.notes.facts), func(f taskfile.Fact) bool { return f.FromDisk && d.guest })
+		facts := slices.DeleteFunc(slices.Clone(m.notes.facts), func(f taskfile.Fact) bool { return f.FromDisk && d.parser.guest })
 		b = binary.AppendVarint(appendText(b, m.notes.prev), int64(len(facts)))
 		for _, f := range facts {
 			b = appendText(appendText(b, f.Key), f.Value)
@@ -200,7 +185,8 @@ type decoder struct {
 func (in *decoder) number() int64 {
 	n, size := binary.Varint([]byte(in.rest[:min(len(in.rest), binary.MaxVarintLen64)]))
 	if size <= 0 {
-		in.rest, in.err = "", ErrDamaged
+		in.rest = ""
+		in.err = ErrDamaged
 		return 0
 	}
 	in.rest = in.rest[size:]
@@ -211,7 +197,8 @@ func (in *decoder) number() int64 {
 func (in *decoder) count() int {
 	n := in.number()
 	if n < 0 || n > int64(len(in.rest)) {
-		in.rest, in.err = "", ErrDamaged
+		in.rest = ""
+		in.err = ErrDamaged
 		return 0
 	}
 	return int(n)
@@ -228,7 +215,15 @@ func (in *decoder) marks() []mark {
 	marks := make([]mark, in.count())
 	for i := range marks {
 		flags := in.number()
-		marks[i] = mark{id: in.number(), born: in.number(), tail: in.number(), exact: uint64(in.number()), near: uint64(in.number()), loose: uint64(in.number()), taken: flags&takenFlag != 0}
+		marks[i] = mark{
+			id:            in.number(),
+			firstRevision: in.number(),
+			addedTo:       in.number(),
+			entryHash:     uint64(in.number()),
+			setupHash:     uint64(in.number()),
+			commandHash:   uint64(in.number()),
+			taken:         flags&takenFlag != 0,
+		}
 		if flags&notesFlag != 0 {
 			notes := &markNotes{prev: in.text()}
 			for range in.count() {

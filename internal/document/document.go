@@ -1,0 +1,483 @@
+package document
+
+import (
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpuqueue/internal/task"
+	"gpuqueue/internal/taskfile"
+)
+
+// marksPerPage keeps the record that one append or rewrite changes small.
+const marksPerPage = 32
+
+// Config says how a file is read. The fields are those of queue.Config.
+type Config struct {
+	Dir     string
+	FirstID int64
+	YAML    bool
+	Keep    bool
+	Split   bool
+	Cluster bool
+	Guest   bool
+}
+
+// A Document is the entries of a task file, with the identity of each.
+type Document struct {
+	Head     Head  // whoever changes it calls HeadChanged
+	NextLine int   // the number that the next appended line has on disk
+	Edits    int64 // counts the changes that the file on disk should show
+
+	entries []*entry
+	context []*entry        // those that affect the entries below them
+	places  map[int64]place // of the tasks and `wait` lines that are not taken
+	change  Change          // what has happened since the last PopChange
+	parser  parser
+
+	store      Store
+	pending    map[string][]byte // records that are encoded, and not yet committed
+	dirtyHead  bool              // the head must be encoded again
+	dirtyPages map[int64]bool    // so must these pages
+	pageMarks  int               // how many marks the last page has
+
+	startedIndex *StartedIndex // see IndexStarted; nil when it must be made anew
+}
+
+// A place is where a mark is.
+type place struct {
+	entry *entry
+	index int
+}
+
+// A Change is what has happened to a document. The fields are those of queue.Change.
+type Change struct {
+	Added     []*task.Task
+	Reordered bool
+	Removed   []*task.Task
+	FirstNew  int64
+	Edited    bool
+	Notes     []Note
+}
+
+// A Note is something that the user should be told.
+type Note struct {
+	Line    int // 0 if it concerns no line
+	Text    string
+	Warning bool
+	Source  taskfile.NoteSource
+}
+
+// Load reads a document from the store, or begins a new one. Call Restore next.
+func Load(store Store, config Config) (*Document, error) {
+	d := &Document{
+		places:     map[int64]place{},
+		store:      store,
+		pending:    map[string][]byte{},
+		dirtyPages: map[int64]bool{},
+	}
+	if err := d.load(); err != nil {
+		return nil, err
+	}
+
+	if d.Head.Queue == "" {
+		d.Head = Head{Version: recordVersion, Queue: strings.ToLower(rand.Text()[:6]), NextTask: max(1, config.FirstID)}
+		d.dirtyHead = true
+	}
+	if !config.Guest {
+		d.Head.setMode(config)
+		d.dirtyHead = true
+	}
+	d.parser = parser{
+		parse:   ParserFor(config.YAML),
+		yaml:    config.YAML,
+		dir:     config.Dir,
+		cluster: d.Head.Cluster,
+		guest:   config.Guest,
+	}
+	return d, nil
+}
+
+// Restore parses the loaded entries, which have only text and marks until then.
+// It fails if the stored text no longer parses.
+func (d *Document) Restore() error {
+	marks := marksOf(d.entries)
+	text := textOf(d.entries)
+	parsed, err := d.parser.reread(text, marks)
+	if err != nil {
+		return err
+	}
+	skipStamps(parsed, d.Head.Stamps)
+	d.NextLine = 1 + strings.Count(text, "\n") + len(d.Head.Stamps)
+	if !slices.EqualFunc(parsed, d.entries, sameEntry) {
+		// The text reads differently now: comments have joined, or a glob, a batch script or the parser has changed.
+		d.removeMarks(match(parsed, marks), false)
+		backdate(parsed, d.entries)
+		d.splice(0, parsed, 0)
+		return nil
+	}
+	for i, e := range parsed {
+		for j := range e.marks {
+			e.marks[j].inherit(&d.entries[i].marks[j])
+		}
+		e.page = d.entries[i].page
+		if len(e.Facts) > 0 && !d.parser.guest {
+			d.dirtyPages[e.page] = true // a guest may have left out what it found on disk
+		}
+		d.index(e)
+	}
+	d.entries = parsed
+	d.pageMarks = marksPerPage
+	return nil
+}
+
+// backdate gives new marks the age of the text that they stand for, which editors already hold.
+func backdate(parsed, old []*entry) {
+	ahead := 0 // how far into old[0] an entry starts
+	for _, e := range parsed {
+		for len(old) > 1 && ahead >= len(old[0].Text) {
+			ahead = ahead - len(old[0].Text)
+			old = old[1:]
+		}
+		for i := range e.marks {
+			if m := &e.marks[i]; m.id == 0 {
+				m.firstRevision = old[0].marks[0].firstRevision
+				m.addedTo = old[0].marks[0].addedTo
+			}
+		}
+		ahead += len(e.Text)
+	}
+}
+
+func sameEntry(a, b *entry) bool {
+	return a.Text == b.Text && slices.EqualFunc(a.marks, b.marks, func(m, n mark) bool { return m.entryHash == n.entryHash })
+}
+
+// PopChange returns what has happened since the last call.
+func (d *Document) PopChange() Change {
+	change := d.change
+	d.change = Change{FirstNew: d.Head.NextTask}
+	return change
+}
+
+// Note adds to what the user will be told. The line is 0 if it concerns none.
+func (d *Document) Note(line int, warning bool, format string, args ...any) {
+	d.change.Notes = append(d.change.Notes, Note{Line: line, Text: fmt.Sprintf(format, args...), Warning: warning})
+}
+
+// NextSerial returns a number that no mark, page, record or copy has had.
+func (d *Document) NextSerial() int64 {
+	d.Head.Serial++
+	d.dirtyHead = true
+	return d.Head.Serial
+}
+
+// Text returns the entries' text, without the revision comment.
+func (d *Document) Text() string { return textOf(d.entries) }
+
+// IsEmpty reports whether there is no entry, not even a comment.
+func (d *Document) IsEmpty() bool { return len(d.entries) == 0 }
+
+// HasTakenEntries reports whether the next revision will drop an entry.
+func (d *Document) HasTakenEntries() bool { return slices.ContainsFunc(d.entries, (*entry).allTaken) }
+
+// Waiting returns the tasks that have not been taken, in file order, invalid
+// ones included. A `wait` line is among them, with a negative ID.
+func (d *Document) Waiting() []*task.Task {
+	tasks := make([]*task.Task, 0, len(d.places))
+	for _, e := range d.entries {
+		tasks = e.appendWaiting(tasks)
+	}
+	return tasks
+}
+
+// Take marks a task or `wait` as having left the queue. Its entry leaves the
+// file at the first rewrite after all its tasks have.
+func (d *Document) Take(id int64) {
+	p, ok := d.places[id]
+	if !ok {
+		return
+	}
+	delete(d.places, id)
+	p.entry.marks[p.index].taken = true
+	d.pending[numbered(takenKey, id)] = []byte{1}
+	p.entry.waiting--
+	if p.entry.waiting == 0 {
+		d.Edits++
+	}
+}
+
+// Return undoes a Take whose checkpoint could not be committed.
+func (d *Document) Return(id int64) {
+	for _, e := range d.entries {
+		for i := range e.marks {
+			if m := &e.marks[i]; m.id == id && m.taken {
+				m.taken = false
+				d.places[id] = place{e, i}
+				e.waiting++
+				d.pending[numbered(takenKey, id)] = nil
+				d.dirtyPages[e.page] = true
+				return
+			}
+		}
+	}
+}
+
+// splice puts entries in place of those from position at on. Marks without an id
+// are new. They came in a file that carried the revision addedTo, if that is not 0.
+func (d *Document) splice(at int, entries []*entry, addedTo int64) {
+	for _, e := range slices.Backward(d.entries[at:]) {
+		if n := len(d.context); n > 0 && d.context[n-1] == e {
+			d.context = d.context[:n-1]
+		}
+		d.dirtyPages[e.page] = true
+		for i := range e.marks {
+			if e.marks[i].taken {
+				d.pending[numbered(takenKey, e.marks[i].id)] = nil
+			}
+			delete(d.places, e.marks[i].id)
+		}
+		d.change.Reordered = true
+		d.pageMarks = marksPerPage
+	}
+	clear(d.entries[at:])
+	d.entries = d.entries[:at]
+	var above *entry
+	for _, e := range entries {
+		fresh := d.number(e, addedTo)
+		if e.Kind == taskfile.TaskChunk {
+			d.bindPrev(e, above)
+			above = e
+		}
+		if len(d.entries) == 0 || d.pageMarks+len(e.marks) > marksPerPage {
+			e.page = d.NextSerial()
+			d.pageMarks = 0
+		} else {
+			e.page = d.entries[len(d.entries)-1].page
+		}
+		d.pageMarks += len(e.marks)
+		d.dirtyPages[e.page] = true
+		d.entries = append(d.entries, e)
+		d.index(e)
+		if fresh {
+			d.announce(e)
+		}
+	}
+	if above != nil && above.marks[len(above.marks)-1].id == d.Head.NextTask-1 {
+		d.Head.Last = idRanges(above.marks)
+	}
+	d.dirtyHead = true
+	d.Edits++
+}
+
+// number gives ids to an entry's new marks, and reports whether it has any.
+func (d *Document) number(e *entry, addedTo int64) (fresh bool) {
+	for i := range e.marks {
+		m := &e.marks[i]
+		if m.id != 0 {
+			continue
+		}
+		if e.Kind == taskfile.TaskChunk {
+			m.id = d.Head.NextTask
+			d.Head.NextTask++
+		} else {
+			m.id = -d.NextSerial()
+		}
+		fresh = true
+		if m.firstRevision == 0 {
+			m.firstRevision = d.Head.Revision + 1
+			m.addedTo = addedTo
+		}
+	}
+	return fresh
+}
+
+// bindPrev fixes what after=prev means for an entry: the one above it, or the
+// one queued last.
+func (d *Document) bindPrev(e, above *entry) {
+	ids := ""
+	for i, t := range e.Tasks {
+		m := &e.marks[i]
+		if !slices.Contains(t.After, "prev") || m.prev() != "" {
+			continue
+		}
+		if ids == "" {
+			ids = d.Head.Last
+			if above != nil {
+				ids = idRanges(above.marks)
+			}
+		}
+		m.setPrev(ids)
+	}
+}
+
+// index makes an entry's tasks known by their ids.
+func (d *Document) index(e *entry) {
+	if e.affectsBelow() {
+		d.context = append(d.context, e)
+	}
+	var unbound, bound *task.Options
+	for i := range e.marks {
+		m := &e.marks[i]
+		if e.Kind == taskfile.TaskChunk {
+			t := e.Tasks[i]
+			t.ID = m.id
+			t.Batch = m.firstRevision
+			if slices.Contains(t.After, "prev") {
+				if t.Options != unbound {
+					unbound = t.Options
+					bound = withPrev(t.Options, m.prev())
+				}
+				t.Options = bound
+			}
+		}
+		if !m.taken && (e.Kind == taskfile.TaskChunk || e.Kind == taskfile.WaitChunk) {
+			e.waiting++
+			d.places[m.id] = place{e, i}
+		}
+	}
+}
+
+// withPrev replaces prev by ids. With nothing before it, a task has nothing to wait for.
+func withPrev(o *task.Options, ids string) *task.Options {
+	bound := *o
+	bound.After = slices.DeleteFunc(slices.Clone(o.After), func(ref string) bool { return ref == "prev" })
+	if ids != "" {
+		bound.After = append(bound.After, strings.Split(ids, ",")...)
+	}
+	return &bound
+}
+
+// announce reports a new entry.
+func (d *Document) announce(e *entry) {
+	d.change.Added = e.appendWaiting(d.change.Added)
+	d.noteContext(e)
+	d.noteCutShort(e)
+}
+
+// NoteSetup logs all set-up lines and their warnings.
+func (d *Document) NoteSetup() {
+	for _, e := range d.entries {
+		d.noteContext(e)
+	}
+}
+
+// noteContext logs a set-up line and its warnings.
+func (d *Document) noteContext(e *entry) {
+	if e.Kind != taskfile.ContextChunk {
+		return
+	}
+	if !d.parser.yaml && e.Open == taskfile.Closed {
+		code := strings.TrimSpace(e.Text)
+		d.change.Notes = append(d.change.Notes, Note{Line: e.line, Text: "set-up for the tasks below: " + code, Source: taskfile.SetupSource(code)})
+	}
+	for _, warning := range e.Warnings {
+		d.Note(e.line, true, "%s", warning)
+	}
+}
+
+// noteCutShort warns of the lines among new comments that a hole has cut short.
+func (d *Document) noteCutShort(e *entry) {
+	if e.Kind != taskfile.PlainChunk {
+		return
+	}
+	number := e.line
+	for line := range strings.Lines(e.Text) {
+		if piece, found := strings.CutPrefix(line, cutShort); found {
+			d.Note(number, true, "zero bytes, as a power cut leaves them, cut this entry short, so it does not run; queue it again in full: %s", strings.TrimSpace(piece))
+		}
+		number++
+	}
+}
+
+// removeMarks lets go of marks that the text no longer has. Those that were waiting
+// are reported as removed. Taken ones are remembered, so that no stale save brings
+// them back. So are waiting ones that the user deleted.
+func (d *Document) removeMarks(marks []mark, deletedByUser bool) {
+	var gone []mark
+	for _, m := range marks {
+		p, waiting := d.places[m.id]
+		if waiting && m.id > 0 {
+			d.change.Removed = append(d.change.Removed, p.entry.Tasks[p.index])
+		}
+		if m.taken || deletedByUser && waiting {
+			gone = append(gone, m)
+		}
+	}
+	if len(gone) > 0 {
+		d.recordGone(gone)
+	}
+}
+
+// NextRevision drops the entries whose tasks are all taken, and numbers a new
+// revision. It returns that revision's text in parts, the stamp first.
+//
+// atPath is what was read of the file at the path, or nil if there is none.
+// running is asked only when old tasks are to be forgotten.
+func (d *Document) NextRevision(atPath *Progress, running func() map[int64]bool) []string {
+	d.removeTaken()
+	if d.Head.NewlyGone >= GoneKept/10 && atPath != nil {
+		_ = d.forgetOldest(GoneKept, atPath.Revision, running()) // nothing is forgotten, and a save reports the damage
+	}
+	d.Head.Revision++
+	d.dirtyHead = true
+
+	parts := make([]string, 0, 1+len(d.entries))
+	parts = append(parts, d.Head.Stamp())
+	for _, e := range d.entries {
+		parts = append(parts, e.Text)
+	}
+	return parts
+}
+
+// removeTaken drops the entries whose tasks are all taken, and numbers the rest from line 2.
+func (d *Document) removeTaken() {
+	used := map[string]bool{}
+	var gone []mark
+	// An anchor is defined above its uses, so walking upwards meets every use first.
+	keep := len(d.entries)
+	for _, e := range slices.Backward(d.entries) {
+		if e.allTaken() && !slices.ContainsFunc(e.Defines, func(anchor string) bool { return used[anchor] }) {
+			gone = append(gone, e.marks...)
+			d.dirtyPages[e.page] = true
+			e = d.residueOf(e)
+			if e == nil {
+				continue
+			}
+		}
+		for _, anchor := range e.Uses {
+			used[anchor] = true
+		}
+		keep--
+		d.entries[keep] = e
+	}
+	clear(d.entries[:keep])
+	d.entries = d.entries[keep:]
+	for i := range gone {
+		d.pending[numbered(takenKey, gone[i].id)] = nil
+	}
+	d.removeMarks(gone, false)
+	d.NextLine = 2
+	d.Head.Stamps = []int{1}
+	d.context = nil
+	for _, e := range d.entries {
+		if e.affectsBelow() {
+			d.context = append(d.context, e)
+		}
+		e.moveTo(d.NextLine)
+		d.NextLine += e.lines
+	}
+}
+
+// residueOf returns what stays of an entry that leaves, or nil.
+func (d *Document) residueOf(e *entry) *entry {
+	if e.Residue == "" {
+		return nil
+	}
+	rest := newEntries([]*taskfile.Chunk{{Text: e.Residue}}, e.line)[0]
+	rest.page = e.page
+	rest.marks[0].id = -d.NextSerial()
+	rest.marks[0].firstRevision = e.marks[0].firstRevision
+	return rest
+}

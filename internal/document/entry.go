@@ -1,0 +1,137 @@
+package document
+
+import (
+	"slices"
+	"strings"
+
+	"gpuqueue/internal/task"
+	"gpuqueue/internal/taskfile"
+)
+
+// An entry is a chunk in its place in the file.
+type entry struct {
+	*taskfile.Chunk
+	marks   []mark // one for each task, or one for the chunk
+	line    int    // where it starts on disk
+	lines   int    // how many it has
+	page    int64  // the checkpoint record that holds it
+	waiting int    // marks not taken
+}
+
+// newEntries gives chunks their hashes and line numbers, the first being line.
+func newEntries(chunks []*taskfile.Chunk, line int) []*entry {
+	entries := make([]*entry, len(chunks))
+	setups := map[*task.Setup]uint64{}
+	for i, c := range chunks {
+		e := &entry{Chunk: c, marks: make([]mark, max(1, len(c.Tasks))), line: line, lines: strings.Count(c.Text, "\n")}
+		whole := taskfile.HashWords(uint64(c.Kind), c.Text)
+		if c.Kind == taskfile.WaitChunk {
+			whole = taskfile.HashWords(uint64(c.Kind), "")
+		}
+		e.marks[0] = mark{entryHash: whole, setupHash: whole, commandHash: whole}
+		for j, t := range c.Tasks {
+			m := &e.marks[j]
+			m.commandHash = taskfile.HashWords(uint64(c.Kind)^t.Variant, t.Command)
+			m.entryHash = taskfile.HashWords(whole^hashSetup(t.Setup, setups)^t.Variant, t.Command)
+			m.setupHash = m.commandHash
+			if t.Setup != nil {
+				m.setupHash = taskfile.HashWords(m.commandHash, t.Setup.Code[:min(len(t.Setup.Code), 256)]) // a long function may stand above a million tasks
+			}
+		}
+		if len(c.Facts) > 0 {
+			e.marks[0].notes = &markNotes{facts: c.Facts}
+		}
+		entries[i] = e
+		line += e.lines
+	}
+	return entries
+}
+
+func hashSetup(s *task.Setup, known map[*task.Setup]uint64) uint64 {
+	if s == nil {
+		return 0
+	}
+	h, ok := known[s]
+	if !ok {
+		h = taskfile.HashWords(hashSetup(s.Above, known), s.Code)
+		known[s] = h
+	}
+	return h
+}
+
+// allTaken reports whether the entry has nothing left to run, and so may leave the file.
+func (e *entry) allTaken() bool {
+	return e.waiting == 0 && (e.Kind == taskfile.TaskChunk || e.Kind == taskfile.WaitChunk)
+}
+
+// isNew reports whether none of the entry's marks has an id yet.
+func (e *entry) isNew() bool {
+	return !slices.ContainsFunc(e.marks, func(m mark) bool { return m.id != 0 })
+}
+
+// affectsBelow reports whether the entries below cannot be read without this one.
+func (e *entry) affectsBelow() bool { return e.Kind == taskfile.ContextChunk || len(e.Defines) > 0 }
+
+// moveTo renumbers an entry and its tasks.
+func (e *entry) moveTo(line int) {
+	if shift := line - e.line; shift != 0 {
+		for _, t := range e.Tasks {
+			t.Line += shift
+		}
+		e.line = line
+	}
+}
+
+func (e *entry) appendWaiting(tasks []*task.Task) []*task.Task {
+	if e.Kind == taskfile.WaitChunk && e.waiting > 0 {
+		return append(tasks, &task.Task{ID: e.marks[0].id, Line: e.line, Command: "wait", Options: task.NewOptions()})
+	}
+	for i, t := range e.Tasks {
+		if !e.marks[i].taken {
+			tasks = append(tasks, t)
+		}
+	}
+	return tasks
+}
+
+func textOf(entries []*entry) string {
+	size := 0
+	for _, e := range entries {
+		size += len(e.Text)
+	}
+	var b strings.Builder
+	b.Grow(size)
+	for _, e := range entries {
+		b.WriteString(e.Text)
+	}
+	return b.String()
+}
+
+// openEnd returns the last entry if more text could join it, and how many lines it and the plain ones below it have.
+func openEnd(entries []*entry) (*entry, int) {
+	lines := 0
+	for _, e := range slices.Backward(entries) {
+		lines += e.lines
+		if e.Kind != taskfile.PlainChunk {
+			if e.Open != taskfile.Closed {
+				return e, lines
+			}
+			break
+		}
+	}
+	return nil, 0
+}
+
+// An OpenEnd is a last entry that more text could join.
+type OpenEnd struct {
+	*taskfile.Chunk
+	Lines int // of the entry and the comments below it
+}
+
+func openEndOf(entries []*entry) *OpenEnd {
+	e, lines := openEnd(entries)
+	if e == nil {
+		return nil
+	}
+	return &OpenEnd{Chunk: e.Chunk, Lines: lines}
+}

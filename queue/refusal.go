@@ -1,0 +1,65 @@
+package queue
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"gpuqueue/internal/document"
+	"gpuqueue/internal/nfs"
+	"gpuqueue/internal/shell"
+	"gpuqueue/internal/taskfile"
+)
+
+// This file refuses what is no task file: one that is too large, and a script.
+
+// A Refusal is a reason not to run a file at all, as against a fault in its text.
+type Refusal struct{ cause string }
+
+func (r *Refusal) Error() string { return r.cause }
+
+func refuse(format string, args ...any) error { return &Refusal{fmt.Sprintf(format, args...)} }
+
+func tooLarge(path string) error {
+	return refuse("%s is larger than the limit of %d MiB; split it into several files", path, taskfile.MaxFileBytes>>20)
+}
+
+// readText reads a whole task file, within the limit.
+func readText(path string) (string, error) {
+	nfs.Refresh(path)
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	var data bytes.Buffer
+	if info, err := file.Stat(); err == nil && info.Size() > taskfile.MaxFileBytes {
+		return "", tooLarge(path)
+	} else if err == nil {
+		data.Grow(int(info.Size()) + bytes.MinRead)
+	}
+	_, err = data.ReadFrom(io.LimitReader(file, taskfile.MaxFileBytes+1))
+	if data.Len() > taskfile.MaxFileBytes {
+		return "", tooLarge(path)
+	}
+	return document.Decode(data.Bytes(), document.ParserFor(taskfile.IsYAML(path))), err
+}
+
+func refuseScript(path string) error {
+	text, err := readText(path)
+	if err != nil {
+		return err
+	}
+	return scriptRefusal(path, text)
+}
+
+func scriptRefusal(path, text string) error {
+	if taskfile.IsYAML(path) || !taskfile.IsScript(filepath.Base(path), text) {
+		return nil
+	}
+	return refuse("%[1]s is a script, written to run in order, while the lines of a task file run side by side.\n"+
+		"  To run it whole, as one task:        gpuqueue add -- bash %[2]s\n"+
+		"  To run its statements side by side:  gpuqueue --file %[2]s --split", path, shell.Word(path))
+}

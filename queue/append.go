@@ -59,7 +59,7 @@ func (r *reader) applyAppended(v *reading, now time.Time) error {
 		data = nil
 	}
 	if len(data) > 0 {
-		v.Read = v.Read + int64(len(data))
+		v.Read += int64(len(data))
 		v.Sum = document.Checksum(v.Sum, data)
 		r.doc.MarkEdited()
 		r.doc.HeadChanged()
@@ -116,7 +116,8 @@ func (v *reading) inLaterSave(lines string) bool {
 	return slices.ContainsFunc(v.later, func(save *reading) bool { return strings.Contains("\n"+document.Decode(save.data, nil), "\n"+lines) })
 }
 
-// fenceFor returns what must be written below an open end so that the next append starts anew.
+// fenceFor returns what must be written below an unfinished entry, such as one that
+// ends in a backslash, so that it does not swallow the next append.
 func (r *reader) fenceFor(end *document.OpenEnd) string {
 	if end != nil && !r.doc.Head.Keep {
 		return end.Fence

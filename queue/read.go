@@ -13,7 +13,7 @@ import (
 	"gpuqueue/internal/nfs"
 )
 
-// How long text must be unchanged before it is believed.
+// How long text must be unchanged before it counts as final.
 const (
 	stillFor       = time.Second     // a last line without its newline, or a save whose writer cannot be seen
 	stillUnseenFor = time.Minute     // such a line, where its writer cannot be seen
@@ -146,13 +146,14 @@ func (r *reader) readMissing(now time.Time) {
 	if r.missingSince.IsZero() {
 		r.missingSince = now
 	}
+	staysAway := now.Sub(r.missingSince) >= missingFor
 	switch {
 	case r.config.Guest && r.doc.IsEmpty():
-	case r.config.Guest || r.doc.Head.Keep && now.Sub(r.missingSince) >= missingFor:
+	case r.config.Guest || r.doc.Head.Keep && staysAway:
 		r.problem = fmt.Errorf("%s is missing; put it back", r.at.Path)
 	default:
 		r.saving = true
-		if now.Sub(r.missingSince) >= missingFor {
+		if staysAway {
 			r.problem = r.create()
 		}
 		r.readAgain(now.Add(pollCopies))
@@ -227,8 +228,9 @@ func (r *reader) readSources(now time.Time) error {
 	return nil
 }
 
-// blocksNewer reports whether newer sources must wait for what is left of one: a
-// save, which would undo them, or an entry that is held for a moment only.
+// blocksNewer reports whether newer sources must wait for a replaced one. They wait
+// for its unmerged save, which would otherwise undo them. They also wait a moment for
+// an entry that is not yet whole, so that its writer's lines keep their order.
 func (r *reader) blocksNewer(v *reading, now time.Time) bool {
 	if v.source == r.copies.current || !slices.Contains(r.copies.sources, v.source) {
 		return false
@@ -261,7 +263,8 @@ func (r *reader) isSuperseded(v *reading) bool {
 		return len(v.later) > 0
 	}
 	next := v.later[len(v.later)-1]
-	replaced := next.Name[:1] == usersCopy && slices.Index(r.copies.sources, next.source) == slices.Index(r.copies.sources, v.source)+1
+	adjacent := slices.Index(r.copies.sources, next.source) == slices.Index(r.copies.sources, v.source)+1
+	replaced := adjacent && next.Name[:1] == usersCopy
 	return replaced || len(v.data) > 0 && v.inLaterSave(document.Decode(v.data, nil))
 }
 
@@ -270,7 +273,7 @@ func (r *reader) apply(v *reading, now time.Time) error {
 	changedUnderOtherName := v.hasOtherName() && v.replacedFor(v.changed) >= dropAfter
 	switch {
 	case v.saved && v.Revision != 0 && changedUnderOtherName:
-		r.copies.drop(v.source) // what the user does to it under that name is not for the queue
+		r.copies.drop(v.source) // the user has moved it away, and edits it as another file
 	case v.saved:
 		return r.applySave(v, now)
 	case len(v.data) > 0:

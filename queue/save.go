@@ -51,7 +51,8 @@ func (r *reader) applySave(v *reading, now time.Time) error {
 			r.copies.setApart(v.source, "a save that could not be read has been replaced")
 		}
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 
@@ -62,8 +63,10 @@ func (r *reader) applySave(v *reading, now time.Time) error {
 	v.Revision = r.doc.Merge(s)
 	if s.Revision == 0 {
 		r.doc.Head.Bare = v.Progress
+		// If the file that a new list replaced has another name, the user has moved it away.
 		if i := slices.Index(r.copies.sources, v.source); i > 0 && s.NewList && v.Name[:1] == usersCopy {
-			r.copies.sources[i-1].MovedAway = r.copies.sources[i-1].hasOtherName()
+			replaced := r.copies.sources[i-1]
+			replaced.MovedAway = replaced.hasOtherName()
 		}
 	}
 	r.brokenFile.keepMissing(r.doc, s.Text)
@@ -107,7 +110,8 @@ func (r *reader) hadOneWriter(v *reading) bool {
 	if v.writers != noWriter || !r.writes.hasOneWriter() {
 		return false
 	}
-	// The log is about the path. Asking in this order shows that it was about this file.
+	// The log counts the writers of whichever file is at the path. If this file is
+	// still there after the log was asked, the answer was about this file.
 	atPath, err := os.Lstat(r.at.Path)
 	return err == nil && os.SameFile(atPath, v.info)
 }

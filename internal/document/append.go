@@ -35,9 +35,6 @@ func (d *Document) Append(a *Addition, addedTo int64, started *StartedIndex) {
 	}
 }
 
-// MarkEdited records that the user has changed the file.
-func (d *Document) MarkEdited() { d.change.Edited = true }
-
 // readAddition parses text with only as much of the document as affects it, so
 // that an append costs the same however many tasks wait.
 func (d *Document) readAddition(text string, earlier []mark) (*Addition, error) {
@@ -57,13 +54,13 @@ func (d *Document) readAddition(text string, earlier []mark) (*Addition, error) 
 	if d.readBelow(a, context, text, earlier) == nil {
 		// Entries that read as before stay as they are, though the new text may have closed one.
 		for len(a.entries) > 0 && a.at < len(d.entries) && sameEntry(a.entries[0], d.entries[a.at]) {
-			// The parser may now give it an anchor, which keeps it in the file because the
-			// YAML entries above and below it would read as one without it.
+			// The parser may now give it a made-up anchor, so that it stays in the file
+			// between two YAML entries that would otherwise join: see taskfile's keepApart.
 			if e := d.entries[a.at]; len(a.entries[0].Defines) > len(e.Defines) {
 				e.Defines = a.entries[0].Defines
 				d.context = append(slices.DeleteFunc(d.context, func(c *entry) bool { return c == e }), e)
 			}
-			a.at = a.at + 1
+			a.at++
 			a.old = a.old[len(a.entries[0].marks):]
 			a.entries = a.entries[1:]
 		}
@@ -88,7 +85,7 @@ func (d *Document) readBelow(a *Addition, context []*entry, text string, earlier
 	}
 	skip := len(above)
 	for skip > 0 && len(entries) > 0 {
-		skip = skip - len(entries[0].Text)
+		skip -= len(entries[0].Text)
 		entries = entries[1:]
 	}
 	if skip != 0 {

@@ -8,7 +8,7 @@
 // comments. Every task, and every entry without tasks, has a mark (mark.go): an
 // id, hashes of what it says, and the revision in which it first stood. A task is
 // taken when it leaves the queue, as by starting. Its entry goes at the next
-// rewrite, and its mark is remembered for long after that (gone.go).
+// rewrite, and its mark is remembered for long after that (taken.go).
 //
 // The text on disk is the entries under one comment, the stamp, which carries the
 // revision (revision.go). The entries and marks are stored as keyed records

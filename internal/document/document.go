@@ -2,7 +2,6 @@ package document
 
 import (
 	"crypto/rand"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -26,7 +25,7 @@ type Config struct {
 
 // A Document is the entries of a task file, with the identity of each.
 type Document struct {
-	Head     Head  // whoever changes it calls HeadChanged
+	Head     Head  // a change is stored with the next checkpoint after HeadChanged
 	NextLine int   // the number that the next appended line has on disk
 	Edits    int64 // counts the changes that the file on disk should show
 
@@ -49,24 +48,6 @@ type Document struct {
 type place struct {
 	entry *entry
 	index int
-}
-
-// A Change is what has happened to a document. The fields are those of queue.Change.
-type Change struct {
-	Added     []*task.Task
-	Reordered bool
-	Removed   []*task.Task
-	FirstNew  int64
-	Edited    bool
-	Notes     []Note
-}
-
-// A Note is something that the user should be told.
-type Note struct {
-	Line    int // 0 if it concerns no line
-	Text    string
-	Warning bool
-	Source  taskfile.NoteSource
 }
 
 // Load reads a document from the store, or begins a new one. Call Restore next.
@@ -137,7 +118,7 @@ func backdate(parsed, old []*entry) {
 	ahead := 0 // how far into old[0] an entry starts
 	for _, e := range parsed {
 		for len(old) > 1 && ahead >= len(old[0].Text) {
-			ahead = ahead - len(old[0].Text)
+			ahead -= len(old[0].Text)
 			old = old[1:]
 		}
 		for i := range e.marks {
@@ -163,8 +144,11 @@ func (d *Document) PopChange() Change {
 
 // Note adds to what the user will be told. The line is 0 if it concerns none.
 func (d *Document) Note(line int, warning bool, format string, args ...any) {
-	d.change.Notes = append(d.change.Notes, Note{Line: line, Text: fmt.Sprintf(format, args...), Warning: warning})
+	d.change.note(line, warning, format, args...)
 }
+
+// MarkEdited records that the user has changed the file.
+func (d *Document) MarkEdited() { d.change.Edited = true }
 
 // NextSerial returns a number that no mark, page, record or copy has had.
 func (d *Document) NextSerial() int64 {
@@ -179,9 +163,6 @@ func (d *Document) Text() string { return textOf(d.entries) }
 // IsEmpty reports whether there is no entry, not even a comment.
 func (d *Document) IsEmpty() bool { return len(d.entries) == 0 }
 
-// HasTakenEntries reports whether the next revision will drop an entry.
-func (d *Document) HasTakenEntries() bool { return slices.ContainsFunc(d.entries, (*entry).allTaken) }
-
 // Waiting returns the tasks that have not been taken, in file order, invalid
 // ones included. A `wait` line is among them, with a negative ID.
 func (d *Document) Waiting() []*task.Task {
@@ -190,38 +171,6 @@ func (d *Document) Waiting() []*task.Task {
 		tasks = e.appendWaiting(tasks)
 	}
 	return tasks
-}
-
-// Take marks a task or `wait` as having left the queue. Its entry leaves the
-// file at the first rewrite after all its tasks have.
-func (d *Document) Take(id int64) {
-	p, ok := d.places[id]
-	if !ok {
-		return
-	}
-	delete(d.places, id)
-	p.entry.marks[p.index].taken = true
-	d.pending[numbered(takenKey, id)] = []byte{1}
-	p.entry.waiting--
-	if p.entry.waiting == 0 {
-		d.Edits++
-	}
-}
-
-// Return undoes a Take whose checkpoint could not be committed.
-func (d *Document) Return(id int64) {
-	for _, e := range d.entries {
-		for i := range e.marks {
-			if m := &e.marks[i]; m.id == id && m.taken {
-				m.taken = false
-				d.places[id] = place{e, i}
-				e.waiting++
-				d.pending[numbered(takenKey, id)] = nil
-				d.dirtyPages[e.page] = true
-				return
-			}
-		}
-	}
 }
 
 // splice puts entries in place of those from position at on. Marks without an id
@@ -261,7 +210,7 @@ func (d *Document) splice(at int, entries []*entry, addedTo int64) {
 		d.entries = append(d.entries, e)
 		d.index(e)
 		if fresh {
-			d.announce(e)
+			d.change.announce(e, d.parser.yaml)
 		}
 	}
 	if above != nil && above.marks[len(above.marks)-1].id == d.Head.NextTask-1 {
@@ -349,135 +298,9 @@ func withPrev(o *task.Options, ids string) *task.Options {
 	return &bound
 }
 
-// announce reports a new entry.
-func (d *Document) announce(e *entry) {
-	d.change.Added = e.appendWaiting(d.change.Added)
-	d.noteContext(e)
-	d.noteCutShort(e)
-}
-
 // NoteSetup logs all set-up lines and their warnings.
 func (d *Document) NoteSetup() {
 	for _, e := range d.entries {
-		d.noteContext(e)
+		d.change.noteContext(e, d.parser.yaml)
 	}
-}
-
-// noteContext logs a set-up line and its warnings.
-func (d *Document) noteContext(e *entry) {
-	if e.Kind != taskfile.ContextChunk {
-		return
-	}
-	if !d.parser.yaml && e.Open == taskfile.Closed {
-		code := strings.TrimSpace(e.Text)
-		d.change.Notes = append(d.change.Notes, Note{Line: e.line, Text: "set-up for the tasks below: " + code, Source: taskfile.SetupSource(code)})
-	}
-	for _, warning := range e.Warnings {
-		d.Note(e.line, true, "%s", warning)
-	}
-}
-
-// noteCutShort warns of the lines among new comments that a hole has cut short.
-func (d *Document) noteCutShort(e *entry) {
-	if e.Kind != taskfile.PlainChunk {
-		return
-	}
-	number := e.line
-	for line := range strings.Lines(e.Text) {
-		if piece, found := strings.CutPrefix(line, cutShort); found {
-			d.Note(number, true, "zero bytes, as a power cut leaves them, cut this entry short, so it does not run; queue it again in full: %s", strings.TrimSpace(piece))
-		}
-		number++
-	}
-}
-
-// removeMarks lets go of marks that the text no longer has. Those that were waiting
-// are reported as removed. Taken ones are remembered, so that no stale save brings
-// them back. So are waiting ones that the user deleted.
-func (d *Document) removeMarks(marks []mark, deletedByUser bool) {
-	var gone []mark
-	for _, m := range marks {
-		p, waiting := d.places[m.id]
-		if waiting && m.id > 0 {
-			d.change.Removed = append(d.change.Removed, p.entry.Tasks[p.index])
-		}
-		if m.taken || deletedByUser && waiting {
-			gone = append(gone, m)
-		}
-	}
-	if len(gone) > 0 {
-		d.recordGone(gone)
-	}
-}
-
-// NextRevision drops the entries whose tasks are all taken, and numbers a new
-// revision. It returns that revision's text in parts, the stamp first.
-//
-// atPath is what was read of the file at the path, or nil if there is none.
-// running is asked only when old tasks are to be forgotten.
-func (d *Document) NextRevision(atPath *Progress, running func() map[int64]bool) []string {
-	d.removeTaken()
-	if d.Head.NewlyGone >= GoneKept/10 && atPath != nil {
-		_ = d.forgetOldest(GoneKept, atPath.Revision, running()) // nothing is forgotten, and a save reports the damage
-	}
-	d.Head.Revision++
-	d.dirtyHead = true
-
-	parts := make([]string, 0, 1+len(d.entries))
-	parts = append(parts, d.Head.Stamp())
-	for _, e := range d.entries {
-		parts = append(parts, e.Text)
-	}
-	return parts
-}
-
-// removeTaken drops the entries whose tasks are all taken, and numbers the rest from line 2.
-func (d *Document) removeTaken() {
-	used := map[string]bool{}
-	var gone []mark
-	// An anchor is defined above its uses, so walking upwards meets every use first.
-	keep := len(d.entries)
-	for _, e := range slices.Backward(d.entries) {
-		if e.allTaken() && !slices.ContainsFunc(e.Defines, func(anchor string) bool { return used[anchor] }) {
-			gone = append(gone, e.marks...)
-			d.dirtyPages[e.page] = true
-			e = d.residueOf(e)
-			if e == nil {
-				continue
-			}
-		}
-		for _, anchor := range e.Uses {
-			used[anchor] = true
-		}
-		keep--
-		d.entries[keep] = e
-	}
-	clear(d.entries[:keep])
-	d.entries = d.entries[keep:]
-	for i := range gone {
-		d.pending[numbered(takenKey, gone[i].id)] = nil
-	}
-	d.removeMarks(gone, false)
-	d.NextLine = 2
-	d.Head.Stamps = []int{1}
-	d.context = nil
-	for _, e := range d.entries {
-		if e.affectsBelow() {
-			d.context = append(d.context, e)
-		}
-		e.moveTo(d.NextLine)
-		d.NextLine += e.lines
-	}
-}
-
-// residueOf returns what stays of an entry that leaves, or nil.
-func (d *Document) residueOf(e *entry) *entry {
-	if e.Residue == "" {
-		return nil
-	}
-	rest := newEntries([]*taskfile.Chunk{{Text: e.Residue}}, e.line)[0]
-	rest.page = e.page
-	rest.marks[0].id = -d.NextSerial()
-	rest.marks[0].firstRevision = e.marks[0].firstRevision
-	return rest
 }

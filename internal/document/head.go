@@ -13,12 +13,12 @@ type Head struct {
 	Revision int64  `json:"revision"`
 	NextTask int64  `json:"next_task"`
 	Serial   int64  `json:"serial"`  // numbers other marks, pages, records and copies
-	Stamped  bool   `json:"stamped"` // the file has had the comment since the last new list
-	Stamps   []int  `json:"stamps"`  // the lines that such comments take up
+	Stamped  bool   `json:"stamped"` // the file has had the stamp since the last new list
+	Stamps   []int  `json:"stamps"`  // the lines that stamps take up
 	Last     string `json:"last"`    // the ids of the entry queued last
 
 	Saves   []int64   `json:"saves"`   // the revisions that have a save record, oldest first
-	Bare    Progress  `json:"bare"`    // the last save without the comment
+	Bare    Progress  `json:"bare"`    // the last save that had no stamp
 	Kept    Progress  `json:"kept"`    // what was read of a file that is never written
 	Sources []*Source `json:"sources"` // as loaded or last stored
 

@@ -113,3 +113,17 @@ func beginsWithHole(data []byte) bool {
 	_, _, found := cutAtHole(first)
 	return found
 }
+
+// noteCutShort warns of the lines among new comments that a hole has cut short.
+func (c *Change) noteCutShort(e *entry) {
+	if e.Kind != taskfile.PlainChunk {
+		return
+	}
+	number := e.line
+	for line := range strings.Lines(e.Text) {
+		if piece, found := strings.CutPrefix(line, cutShort); found {
+			c.note(number, true, "zero bytes, as a power cut leaves them, cut this entry short, so it does not run; queue it again in full: %s", strings.TrimSpace(piece))
+		}
+		number++
+	}
+}

@@ -7,11 +7,137 @@ import (
 	"gpuqueue/internal/taskfile"
 )
 
-// This file keeps the marks that have left the text, by which a stale save or a
-// kept file is known to hold lines that have already run.
+// This file takes started lines out of the text, and keeps the marks that have gone.
+// By those a stale save or a kept file is known to hold lines that have already run.
 
 // GoneKept is how many tasks that have left are remembered, at about 35 bytes each.
 const GoneKept = 100_000
+
+// Take marks a task or `wait` as having left the queue. Its entry leaves the
+// file at the first rewrite after all its tasks have.
+func (d *Document) Take(id int64) {
+	p, ok := d.places[id]
+	if !ok {
+		return
+	}
+	delete(d.places, id)
+	p.entry.marks[p.index].taken = true
+	d.pending[numbered(takenKey, id)] = []byte{1}
+	p.entry.waiting--
+	if p.entry.waiting == 0 {
+		d.Edits++
+	}
+}
+
+// Return undoes a Take whose checkpoint could not be committed.
+func (d *Document) Return(id int64) {
+	for _, e := range d.entries {
+		for i := range e.marks {
+			if m := &e.marks[i]; m.id == id && m.taken {
+				m.taken = false
+				d.places[id] = place{e, i}
+				e.waiting++
+				d.pending[numbered(takenKey, id)] = nil
+				d.dirtyPages[e.page] = true
+				return
+			}
+		}
+	}
+}
+
+// HasTakenEntries reports whether the next revision will drop an entry.
+func (d *Document) HasTakenEntries() bool { return slices.ContainsFunc(d.entries, (*entry).allTaken) }
+
+// NextRevision drops the entries whose tasks are all taken, and numbers a new
+// revision. It returns that revision's text in parts, the stamp first.
+//
+// atPath is what was read of the file at the path, or nil if there is none.
+// running is asked only when old tasks are to be forgotten.
+func (d *Document) NextRevision(atPath *Progress, running func() map[int64]bool) []string {
+	d.removeTaken()
+	if d.Head.NewlyGone >= GoneKept/10 && atPath != nil {
+		_ = d.forgetOldest(GoneKept, atPath.Revision, running()) // nothing is forgotten, and a save reports the damage
+	}
+	d.Head.Revision++
+	d.dirtyHead = true
+
+	parts := make([]string, 0, 1+len(d.entries))
+	parts = append(parts, d.Head.Stamp())
+	for _, e := range d.entries {
+		parts = append(parts, e.Text)
+	}
+	return parts
+}
+
+// removeTaken drops the entries whose tasks are all taken, and numbers the rest from line 2.
+func (d *Document) removeTaken() {
+	used := map[string]bool{}
+	var gone []mark
+	// An anchor is defined above its uses, so walking upwards meets every use first.
+	keep := len(d.entries)
+	for _, e := range slices.Backward(d.entries) {
+		if e.allTaken() && !slices.ContainsFunc(e.Defines, func(anchor string) bool { return used[anchor] }) {
+			gone = append(gone, e.marks...)
+			d.dirtyPages[e.page] = true
+			e = d.residueOf(e)
+			if e == nil {
+				continue
+			}
+		}
+		for _, anchor := range e.Uses {
+			used[anchor] = true
+		}
+		keep--
+		d.entries[keep] = e
+	}
+	clear(d.entries[:keep])
+	d.entries = d.entries[keep:]
+	for i := range gone {
+		d.pending[numbered(takenKey, gone[i].id)] = nil
+	}
+	d.removeMarks(gone, false)
+	d.NextLine = 2
+	d.Head.Stamps = []int{1}
+	d.context = nil
+	for _, e := range d.entries {
+		if e.affectsBelow() {
+			d.context = append(d.context, e)
+		}
+		e.moveTo(d.NextLine)
+		d.NextLine += e.lines
+	}
+}
+
+// residueOf returns what stays of an entry that leaves, or nil.
+func (d *Document) residueOf(e *entry) *entry {
+	if e.Residue == "" {
+		return nil
+	}
+	rest := newEntries([]*taskfile.Chunk{{Text: e.Residue}}, e.line)[0]
+	rest.page = e.page
+	rest.marks[0].id = -d.NextSerial()
+	rest.marks[0].firstRevision = e.marks[0].firstRevision
+	return rest
+}
+
+// removeMarks lets go of marks that the text no longer has. Those that were waiting
+// are reported as removed. Taken ones are remembered, so that no stale save brings
+// them back. So are waiting ones that the user deleted.
+func (d *Document) removeMarks(marks []mark, deletedByUser bool) {
+	var gone []mark
+	for _, m := range marks {
+		p, waiting := d.places[m.id]
+		if waiting && m.id > 0 {
+			d.change.Removed = append(d.change.Removed, p.entry.Tasks[p.index])
+		}
+		if m.taken || deletedByUser && waiting {
+			gone = append(gone, m)
+		}
+	}
+	if len(gone) > 0 {
+		d.recordGone(gone)
+	}
+}
 
 // recordGone remembers marks that the next revision will not have.
 func (d *Document) recordGone(marks []mark) {

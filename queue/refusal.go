@@ -55,7 +55,13 @@ func refuseScript(path string) error {
 	return scriptRefusal(path, text)
 }
 
+// scriptRefusal objects to a file that was written for another program.
 func scriptRefusal(path, text string) error {
+	if taskfile.IsSweep(text) {
+		return refuse("%s is a W&B sweep file, not a task file.\n"+
+			"  To run the sweep:  wandb sweep %s, then gpuqueue add -- wandb agent SWEEP_ID, once for each GPU\n"+
+			"  To do without W&B, write its parameters as a matrix in a task file", path, shell.Word(path))
+	}
 	if taskfile.IsYAML(path) || !taskfile.IsScript(filepath.Base(path), text) {
 		return nil
 	}

@@ -79,7 +79,7 @@ func (d *Document) readBelow(a *Addition, context []*entry, text string, earlier
 	reopened := textOf(d.entries[a.at:])
 	a.old = marksOf(d.entries[a.at:])
 	line := d.NextLine - strings.Count(above, "\n") - strings.Count(reopened, "\n")
-	entries, err := d.parser.read(above+reopened+text, line, marksOf(context), a.old, earlier)
+	entries, err := d.parser.read(above+reopened+text, line, d.entries, marksOf(context), a.old, earlier)
 	if err != nil {
 		return err
 	}

@@ -85,7 +85,7 @@ func Load(store Store, config Config) (*Document, error) {
 func (d *Document) Restore() error {
 	marks := marksOf(d.entries)
 	text := textOf(d.entries)
-	parsed, err := d.parser.reread(text, marks)
+	parsed, err := d.parser.reread(text, d.entries, marks)
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,9 @@ func (d *Document) Restore() error {
 	d.NextLine = 1 + strings.Count(text, "\n") + len(d.Head.Stamps)
 	if !slices.EqualFunc(parsed, d.entries, sameEntry) {
 		// The text reads differently now: comments have joined, or a glob, a batch script or the parser has changed.
-		d.removeMarks(match(parsed, marks), false)
+		dropped := match(parsed, marks)
+		d.removeMarks(dropped, false)
+		rebindPrev(parsed, dropped)
 		backdate(parsed, d.entries)
 		d.splice(0, parsed, 0)
 		return nil
@@ -292,7 +294,7 @@ func (d *Document) index(e *entry) {
 func withPrev(o *task.Options, ids string) *task.Options {
 	bound := *o
 	bound.After = slices.DeleteFunc(slices.Clone(o.After), func(ref string) bool { return ref == "prev" })
-	if ids != "" {
+	if ids != "" && ids != noPrev {
 		bound.After = append(bound.After, strings.Split(ids, ",")...)
 	}
 	return &bound

@@ -21,7 +21,7 @@ type entry struct {
 // newEntries gives chunks their hashes and line numbers, the first being line.
 func newEntries(chunks []*taskfile.Chunk, line int) []*entry {
 	entries := make([]*entry, len(chunks))
-	setups := map[*task.Setup]uint64{}
+	setups := map[*task.Setup]chainHash{}
 	for i, c := range chunks {
 		e := &entry{Chunk: c, marks: make([]mark, max(1, len(c.Tasks))), line: line, lines: strings.Count(c.Text, "\n")}
 		whole := taskfile.HashWords(uint64(c.Kind), c.Text)
@@ -32,7 +32,11 @@ func newEntries(chunks []*taskfile.Chunk, line int) []*entry {
 		for j, t := range c.Tasks {
 			m := &e.marks[j]
 			m.commandHash = taskfile.HashWords(uint64(c.Kind)^t.Variant, t.Command)
-			m.entryHash = taskfile.HashWords(whole^hashSetup(t.Setup, setups)^t.Variant, t.Command)
+			chain := hashSetup(t.Setup, setups)
+			m.entryHash = taskfile.HashWords(whole^chain.now^t.Variant, t.Command)
+			if chain.first != chain.now {
+				m.firstHash = taskfile.HashWords(whole^chain.first^t.Variant, t.Command)
+			}
 			m.setupHash = m.commandHash
 			if t.Setup != nil {
 				m.setupHash = taskfile.HashWords(m.commandHash, t.Setup.Code[:min(len(t.Setup.Code), 256)]) // a long function may stand above a million tasks
@@ -47,15 +51,22 @@ func newEntries(chunks []*taskfile.Chunk, line int) []*entry {
 	return entries
 }
 
-func hashSetup(s *task.Setup, known map[*task.Setup]uint64) uint64 {
+// A chainHash is that of a chain of set-up, and that of the part which the first release took for set-up.
+type chainHash struct{ now, first uint64 }
+
+func hashSetup(s *task.Setup, known map[*task.Setup]chainHash) chainHash {
 	if s == nil {
-		return 0
+		return chainHash{}
 	}
-	h, ok := known[s]
-	if !ok {
-		h = taskfile.HashWords(hashSetup(s.Above, known), s.Code)
-		known[s] = h
+	if h, ok := known[s]; ok {
+		return h
 	}
+	h := hashSetup(s.Above, known)
+	h.now = taskfile.HashWords(h.now, s.Code)
+	if !s.WasTask {
+		h.first = taskfile.HashWords(h.first, s.Code)
+	}
+	known[s] = h
 	return h
 }
 

@@ -17,6 +17,8 @@ type mark struct {
 	entryHash   uint64 // of its whole entry and all set-up above it
 	setupHash   uint64 // of its command and the last set-up line above it
 	commandHash uint64 // of its command alone
+	// firstHash is the entryHash of the first release, where that took less for set-up, or 0. It is not stored.
+	firstHash uint64
 
 	taken    bool // it has left the queue
 	returned bool // it had left the text, and the user is yet to be told that it will not run again
@@ -47,6 +49,14 @@ func (m *mark) setPrev(ids string) {
 	m.notes = &notes
 }
 
+// asFirstStored returns the entryHash by which a mark of the first release would stand for this one.
+func (m *mark) asFirstStored() uint64 {
+	if m.id == 0 && m.firstHash != 0 {
+		return m.firstHash
+	}
+	return m.entryHash
+}
+
 // inherit makes m the successor of old. It keeps its own hashes and facts.
 func (m *mark) inherit(old *mark) {
 	m.id = old.id
@@ -64,6 +74,7 @@ func (m *mark) inherit(old *mark) {
 func match(entries []*entry, candidates []mark) []mark {
 	for _, key := range []func(*mark) uint64{
 		func(m *mark) uint64 { return m.entryHash },
+		(*mark).asFirstStored,
 		func(m *mark) uint64 { return m.setupHash }, // one command under SEED=1, SEED=2, ..., with a new line above
 		func(m *mark) uint64 { return m.commandHash },
 	} {

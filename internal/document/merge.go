@@ -145,7 +145,7 @@ func (d *Document) remember(revision int64, marks []mark) {
 
 // ParseSave parses a save, with line numbers as they are on disk.
 func (d *Document) ParseSave(s *Save) (err error) {
-	s.entries, err = d.parser.reread(s.Text, s.seen, s.maybe)
+	s.entries, err = d.parser.reread(s.Text, d.entries, s.seen, s.maybe)
 	skipStamps(s.entries, s.stamps)
 	if syntax := (*taskfile.SyntaxError)(nil); errors.As(err, &syntax) {
 		for _, stamp := range s.stamps {

@@ -32,8 +32,9 @@ func ParserFor(yaml bool) taskfile.Parser {
 }
 
 // read parses text, whose first line has the given number, reusing the facts of earlier marks.
-func (p parser) read(text string, line int, earlier ...[]mark) ([]*entry, error) {
-	chunks, err := p.parse(text, taskfile.Config{Dir: p.dir, Cluster: p.cluster, Recall: recaller(earlier...)})
+// Held is the document's entries as they stand.
+func (p parser) read(text string, line int, held []*entry, earlier ...[]mark) ([]*entry, error) {
+	chunks, err := p.parse(text, taskfile.Config{Dir: p.dir, Cluster: p.cluster, Recall: recaller(earlier...), Knows: knower(earlier)})
 	if err != nil {
 		if syntax := (*taskfile.SyntaxError)(nil); errors.As(err, &syntax) {
 			return nil, &taskfile.SyntaxError{Line: syntax.Line + line - 1, Cause: syntax.Cause}
@@ -51,6 +52,7 @@ func (p parser) read(text string, line int, earlier ...[]mark) ([]*entry, error)
 		offset += len(c.Text)
 	}
 	entries := newEntries(chunks, 1)
+	standIn(entries, held, earlier)
 	for _, e := range entries {
 		e.moveTo(e.line + line - 1)
 	}
@@ -60,12 +62,12 @@ func (p parser) read(text string, line int, earlier ...[]mark) ([]*entry, error)
 // reread is read for text whose lines may have been read before.
 //
 // A batch script on a mount that hangs makes its line one invalid task. But if
-// the script has an array, the line was several tasks, and some may have
-// started. They would be forgotten, and run again once the script answers. So
-// reread waits for the script, unless its line is known to be that one task.
-func (p parser) reread(text string, earlier ...[]mark) ([]*entry, error) {
+// the script has an array, the line may be an edited form of several tasks, and some
+// may have started. They would be forgotten, and run again once the script answers.
+// So reread waits for the script, unless the line's tasks are known: see standIn.
+func (p parser) reread(text string, held []*entry, earlier ...[]mark) ([]*entry, error) {
 	for {
-		entries, err := p.read(text, 1, earlier...)
+		entries, err := p.read(text, 1, held, earlier...)
 		if err != nil {
 			return nil, err
 		}

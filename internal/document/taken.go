@@ -77,7 +77,7 @@ func (d *Document) removeTaken() {
 	keep := len(d.entries)
 	for _, e := range slices.Backward(d.entries) {
 		if e.allTaken() && !slices.ContainsFunc(e.Defines, func(anchor string) bool { return used[anchor] }) {
-			gone = append(gone, e.marks...)
+			gone = append(gone, e.leavingMarks()...)
 			d.dirtyPages[e.page] = true
 			e = d.residueOf(e)
 			if e == nil {

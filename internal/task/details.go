@@ -11,7 +11,6 @@ import "encoding/json"
 // Private holds a task's Details inside a queue.Task.
 type Private struct{ held Details }
 
-
 func (p *Private) details() *Details { return &p.held }
 
 // Exported is what a *queue.Task is to this package.

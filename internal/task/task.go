@@ -69,6 +69,9 @@ type Options struct {
 type Setup struct {
 	Above *Setup
 	Code  string
+	// WasTask says that the first release read the statement as a task, so
+	// that the hashes which it stored for the tasks below leave it out.
+	WasTask bool
 }
 
 // A Launch holds what is known only when a task starts.

@@ -34,6 +34,7 @@ type Chunk struct {
 	// Residue is the whole-line comments inside an entry, which stay when it leaves.
 	Residue string
 
+	Statement     string   // the code of a set-up line
 	Defines, Uses []string // YAML anchors
 	Facts         []Fact   // what expanding the entry learned from outside the text
 	Warnings      []string // about a context chunk; a task carries its own
@@ -61,6 +62,8 @@ type Config struct {
 	Cluster bool   // tasks go to Slurm, so several nodes or ranks are no fault
 	// Recall returns the value of a Fact that an earlier reading drew for key. It may be nil.
 	Recall func(key string) (value string, ok bool)
+	// Knows reports whether an earlier reading found a task with this command. It may be nil.
+	Knows func(command string) bool
 }
 
 func (c Config) reader() *task.Reader { return &task.Reader{Dir: c.Dir, Cluster: c.Cluster} }

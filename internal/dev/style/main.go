@@ -1,5 +1,6 @@
 // Command style reports lines that pack several effects: an assignment of
 // three or more values, and an if or switch whose header changes something.
+// It also reports a package that is too long, and a type that is spread too far.
 // It reads the Go files below the current directory, except tests.
 package main
 
@@ -31,6 +32,7 @@ func main() {
 func checkTree(root string) ([]string, error) {
 	var findings []string
 	files := token.NewFileSet()
+	shape := newShape()
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -46,9 +48,10 @@ func checkTree(root string) ([]string, error) {
 			return err
 		}
 		findings = append(findings, check(files, file)...)
+		shape.add(files, file)
 		return nil
 	})
-	return findings, err
+	return append(findings, shape.findings()...), err
 }
 
 func skipped(dir string) bool {

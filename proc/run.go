@@ -10,8 +10,11 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"gpuqueue/internal/container"
 )
 
 // Run runs argv in the foreground, with the caller's terminal, standard files
@@ -46,6 +49,12 @@ func Run(argv []string, spec Spec) (status int, err error) {
 	exit, _ := reap(pid)
 	limit := after(spec.Limit)
 	h.during(func() {
+		deadline := time.Time{}
+		defer func() {
+			if status != 0 {
+				container.Stop(spec.Env, cmp.Or(deadline, time.Now().Add(spec.Grace)))
+			}
+		}()
 		for {
 			select {
 			case status = <-exit:
@@ -55,6 +64,7 @@ func Run(argv []string, spec Spec) (status int, err error) {
 					command.signal(s.(syscall.Signal))
 				}
 			case <-limit:
+				deadline = time.Now().Add(spec.Grace)
 				terminate(func() []process { return descendantsBut(before) }, spec.Grace, nil)
 				status = cmp.Or(<-exit, 124)
 				err = errors.New(timedOut(spec.Limit))

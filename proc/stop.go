@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -85,6 +86,8 @@ func stopOrphans(path string) {
 		return
 	}
 	known := map[identity]bool{} // a process stays the task's when its parent has gone
+	containers := orphanedContainers{deadline: time.Now().Add(r.Grace)}
+	defer containers.stopped.Wait()
 	terminate(func() []process {
 		all := allProcesses()
 		sessions := map[int]bool{}
@@ -97,6 +100,7 @@ func stopOrphans(path string) {
 		for _, p := range members {
 			known[p.identity] = true
 		}
+		containers.stop(members)
 		return members
 	}, r.Grace, nil)
 }

@@ -125,6 +125,7 @@ func (s *supervisor) run(t *task, pid int) {
 	var exit <-chan int
 	exit, t.gone = reap(pid)
 	t.await(exit)
+	defer t.stopContainers(time.Now().Add(t.Grace))
 	if t.state.Phase == Exited {
 		select {
 		case <-t.gone:

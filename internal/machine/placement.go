@@ -50,6 +50,12 @@ func (at Placement) Environment(noMask bool) []string {
 	if !noMask || at.hidden || len(at.Indices) == 0 {
 		env = append(env, "CUDA_VISIBLE_DEVICES="+at.Visible)
 	}
+	// These reach a container with a clean environment, also one that a script of the task starts.
+	for _, v := range env {
+		if strings.HasPrefix(v, "CUDA_") {
+			env = append(env, "APPTAINERENV_"+v, "SINGULARITYENV_"+v)
+		}
+	}
 	return env
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/expand"
@@ -56,6 +57,7 @@ func (s *Scope) PartialFields(w *syntax.Word) []string {
 	case e.err == nil:
 	case e.stopped || len(fields) == 0:
 		return []string{Unknown}
+	case s.guesses() && !IsKnown(strings.Join(fields, "")):
 	default:
 		fields[len(fields)-1] += Unknown // as in partialLiteral
 	}
@@ -67,9 +69,10 @@ func (s *Scope) PartialFields(w *syntax.Word) []string {
 // and the reason in err, so that no value is ever guessed.
 type expansion struct {
 	scope        *Scope
-	limit        int  // of fields
-	budget       int  // the bytes that may yet be made
-	keepPatterns bool // *.txt stays as it is
+	limit        int      // of fields
+	budget       int      // the bytes that may yet be made
+	keepPatterns bool     // *.txt stays as it is
+	defaulted    []string // see noteDefault
 	err          error
 	stopped      bool // not even a part of the result is known
 }
@@ -177,6 +180,7 @@ func (e *expansion) checkForm(w *syntax.Word) {
 		case *syntax.Lit:
 			braces += strings.Count(n.Value, "{")
 		case *syntax.ParamExp:
+			e.noteDefault(n)
 			if n.Param == nil || process == nil && hasOperator(n) {
 				e.stop(errNotPlain)
 			} else if n.Param.Value == "PWD" && (process == nil || !IsKnown(process.dir)) {
@@ -212,6 +216,8 @@ func (e *expansion) Get(name string) expand.Variable {
 		v = stringVariable(e.scope.home())
 	case process == nil:
 		v = stringVariable(Unknown)
+	case slices.Contains(e.defaulted, name):
+		v = inheritedOrUnset(name)
 	case strings.HasPrefix(name, "HOME "): // ~user, which the library then looks up itself
 	default:
 		v = stringVariable(process.inherited(name))

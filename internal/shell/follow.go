@@ -236,7 +236,9 @@ func (s *Scope) assignedArray(a *syntax.Assign) expand.Variable {
 		words = append(words, element.Value)
 	}
 	added, err := s.Fields(words, len(words)+10_000)
-	if err != nil {
+	if err != nil && s.guesses() {
+		added = s.partialList(words)
+	} else if err != nil {
 		return unknown
 	}
 	return expand.Variable{Set: true, Kind: expand.Indexed, List: append(list, added...)}

@@ -108,6 +108,7 @@ type process struct {
 	dir, previous string   // PWD and OLDPWD
 	pushed        []string // by pushd
 	sourced       bool     // other code has run, so inherited variables may have changed
+	guesses       bool     // see Scope.Guess
 }
 
 func (p *process) resolve(path string) string {
@@ -149,15 +150,19 @@ func (p *process) forgetDir() {
 	p.pushed = nil
 }
 
+// isPerTask reports whether a variable is set anew for each task.
+func isPerTask(name string) bool {
+	return strings.HasPrefix(name, "GPUQUEUE_") || strings.HasPrefix(name, "SLURM_") || name == "CUDA_VISIBLE_DEVICES" || name == "MASTER_PORT"
+}
+
 // inherited returns the value of a variable that the text has not set, or Unknown.
 func (p *process) inherited(name string) string {
-	perTask := strings.HasPrefix(name, "GPUQUEUE_") || strings.HasPrefix(name, "SLURM_") || name == "CUDA_VISIBLE_DEVICES" || name == "MASTER_PORT"
 	switch {
 	case name == "PWD":
 		return p.dir
 	case name == "OLDPWD":
 		return p.previous
-	case perTask, p.sourced && name != "USER":
+	case isPerTask(name), p.sourced && name != "USER":
 		return Unknown
 	}
 	if value, ok := os.LookupEnv(name); ok {

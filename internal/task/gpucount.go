@@ -1,24 +1,29 @@
 package task
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"gpuqueue/internal/launcher"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
 )
 
 // A gpuNeed is how many GPUs a command asks for. A count of -1 says nothing.
 type gpuNeed struct {
-	pinned, launched int    // by CUDA_VISIBLE_DEVICES, and by a launcher's flags
-	ownPin           bool   // the command has a pin that takes the place of the set-up's
-	exact            bool   // the launcher would ignore the pin
-	unknown          string // a launcher's flag whose value is not a known number
-	steps            int    // the work spent on functions so far, which is bounded
-	functions        functionUses
+	pinned, launched int      // by CUDA_VISIBLE_DEVICES, and by a launcher's flags
+	ownPin           bool     // the command has a pin that takes the place of the set-up's
+	exact            bool     // the launcher would ignore the pin
+	unknown          string   // what should give a launcher's count, and does not
+	problem          string   // why a launcher cannot be kept on the task's GPUs
+	said             []string // the launchers' own warnings
+	steps            int      // the work spent on functions so far, which is bounded
+	memo             *readerMemo
 }
 
 // functionUses holds what the bodies of functions say about GPUs, since one function may stand above a million tasks.
@@ -34,42 +39,41 @@ func (known functionUses) of(f *shell.Function) *gpuUse {
 	return known[f.Body]
 }
 
-// need counts the GPUs that the code asks for. It takes nil for code that says nothing.
-func (u *gpuUse) need(known *shell.Scope, env []string, functions functionUses) gpuNeed {
-	n := gpuNeed{functions: functions, pinned: -1, launched: -1}
-	if u != nil {
-		n.add(u, known)
+// need counts the GPUs that a task asks for. It takes nil for a command that says nothing.
+func (r *Reader) need(t *Task, u *gpuUse, known *shell.Scope) gpuNeed {
+	n := gpuNeed{memo: &r.memo, pinned: -1, launched: -1}
+	if u != nil && u.saysAnything(known) {
+		n.add(u, r.guessAfter(t), innerShell{})
 	}
 	if n.ownPin {
 		return n
 	}
-	for _, variable := range env {
+	for _, variable := range t.Env {
 		if list, ok := strings.CutPrefix(variable, pinVariable+"="); ok {
-			n.pinned = deviceCount(list)
+			n.pinned = launcher.CountDevices(list)
 		}
 	}
-	if list, set := known.Value(pinVariable); set && shell.IsKnown(list) {
-		n.pinned = deviceCount(list)
+	list, set := known.Value(pinVariable)
+	if set && !shell.IsKnown(list) {
+		list, _ = r.guessAfter(t).Value(pinVariable)
+	}
+	if set && shell.IsKnown(list) && list != launcher.Assigned {
+		n.pinned = launcher.CountDevices(list)
 	}
 	return n
 }
 
-func (n *gpuNeed) add(u *gpuUse, known *shell.Scope) {
-	if len(u.pins)+len(u.launches)+len(u.inner) > 0 {
-		known = &shell.Scope{Outer: known}
-		for _, s := range u.stmts {
-			job := *s
-			job.Background = false // the words inside a job see its assignments
-			known.Follow(u.code, &job)
-		}
-	}
+// saysAnything spares most commands the work of following their set-up.
+func (u *gpuUse) saysAnything(known *shell.Scope) bool {
+	return len(u.pins)+len(u.launches)+len(u.inner) > 0 ||
+		slices.ContainsFunc(u.calls, func(args []*syntax.Word) bool { return known.Function(shell.ArgAt(args, 0)) != nil })
+}
+
+func (n *gpuNeed) add(u *gpuUse, before *shell.Scope, runner innerShell) {
 	for _, pin := range u.pins {
 		count := -1
-		if list, err := known.Literal(pin.value); err == nil {
-			if pin.whole {
-				list = strings.TrimPrefix(list, pinVariable+"=")
-			}
-			count = deviceCount(list)
+		if list, ok := pin.literal(u.scopeAt(pin.node, before)); ok {
+			count = launcher.CountDevices(list)
 		}
 		// Hiding the GPUs from one command of several leaves the others their own.
 		if count != 0 || !pin.oneCall || len(u.calls) <= len(u.pins) {
@@ -77,47 +81,58 @@ func (n *gpuNeed) add(u *gpuUse, known *shell.Scope) {
 			n.ownPin = true
 		}
 	}
-	for _, launch := range u.launches {
-		launch.addTo(n, known)
+	for _, command := range u.launches {
+		for _, call := range launcher.Find(command, u.scopeAt(command, before), runner.within, &n.memo.files) {
+			n.addLaunch(call, runner)
+		}
 	}
 	for _, inner := range u.inner {
-		n.add(inner.use, known)
+		n.add(inner.use, u.scopeBefore(inner.at, before), runner.enter(inner.shell))
 	}
 	for _, args := range u.calls {
-		f := known.Function(shell.ArgAt(args, 0))
-		if f == nil || n.steps > 1<<16 { // functions may call each other without end
-			continue
-		}
-		n.steps += len(f.Code.Text) + 1<<8
-		call := &shell.Scope{Outer: known}
-		for i, w := range args[1:min(len(args), 10)] {
-			if value, err := known.Literal(w); err == nil {
-				call.Assign(strconv.Itoa(i+1), value)
-			} else {
-				break // it may be any number of words
-			}
-		}
-		n.add(n.functions.of(f), call)
+		n.addFunction(u, args, before, runner)
 	}
 }
 
-// deviceCount counts a list of devices as CUDA reads it: up to the first entry that names none.
-func deviceCount(list string) int {
-	if list == "all" || strings.ContainsAny(list, "{}$") {
-		return -1
+func (n *gpuNeed) addLaunch(call *launcher.Call, runner innerShell) {
+	need := call.Need()
+	n.launched = max(n.launched, need.GPUs)
+	n.exact = n.exact || need.Exact
+	n.unknown = cmp.Or(n.unknown, need.Unknown)
+	n.problem = cmp.Or(n.problem, call.Problem())
+
+	warnings := need.Warnings
+	if runner.noFunctions && runner.within != launcher.OnlyOwn && call.OutOfReach() {
+		warnings = append(warnings, "the flags of "+call.Name()+" come from a variable in a shell of its own, so it may pick another's GPU; write them out")
 	}
-	seen := map[string]bool{}
-	for entry := range strings.SplitSeq(list, ",") {
-		entry = strings.TrimSpace(entry)
-		if _, err := strconv.ParseUint(entry, 10, 32); err != nil && !strings.HasPrefix(entry, "GPU-") && !strings.HasPrefix(entry, "MIG-") {
-			if len(seen) == 0 && entry != "" && entry != "-1" {
-				return -1 // a slip such as [0,1] is no wish to run on the CPU
-			}
-			break
+	for _, warning := range warnings {
+		if !slices.Contains(n.said, warning) {
+			n.said = append(n.said, warning)
 		}
-		seen[entry] = true
 	}
-	return len(seen)
+}
+
+// addFunction adds what a command says if it calls a function.
+func (n *gpuNeed) addFunction(u *gpuUse, args []*syntax.Word, before *shell.Scope, runner innerShell) {
+	if n.steps > 1<<16 { // functions may call each other without end
+		return
+	}
+	known := u.scopeAt(args[0], before)
+	f := known.Function(shell.ArgAt(args, 0))
+	if f == nil {
+		return
+	}
+	n.steps += len(f.Code.Text) + 1<<8
+
+	var values []string
+	for _, w := range args[1:] {
+		values = append(values, known.PartialFields(w)...)
+	}
+	call := known.Guess()
+	for i, value := range values[:min(len(values), 9)] {
+		call.Assign(strconv.Itoa(i+1), value)
+	}
+	n.add(n.memo.functions.of(f), call, runner)
 }
 
 func (n gpuNeed) count() int {
@@ -133,7 +148,7 @@ func (n gpuNeed) count() int {
 func (n gpuNeed) warnings(o *Options) []string {
 	switch {
 	case o.GPUs < 0 && n.unknown != "" && n.pinned < 0:
-		return []string{fmt.Sprintf("%s does not say how many GPUs the task needs; set gpus", text.Line(text.Clip(n.unknown, 60)))}
+		return []string{text.Line(n.unknown) + " does not say how many GPUs the task needs; set gpus"}
 	case o.GPUs > 0 && n.launched > o.GPUs && !n.exact:
 		return []string{fmt.Sprintf("the launcher starts %d processes but gpus is %d; make the two agree", n.launched, o.GPUs)}
 	}

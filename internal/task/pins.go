@@ -1,50 +1,90 @@
 package task
 
 import (
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"gpuqueue/internal/launcher"
 	"gpuqueue/internal/shell"
 )
 
-const pinVariable = "CUDA_VISIBLE_DEVICES"
+const (
+	pinVariable  = "CUDA_VISIBLE_DEVICES"
+	portVariable = "MASTER_PORT"
+)
 
 var (
-	// wrapperCommands run the command that follows their own arguments, on this machine and with our environment.
-	wrapperCommands = shell.WordSet(`nohup env time timeout setsid nice ionice stdbuf unbuffer exec command taskset numactl
-		xargs conda mamba micromamba uv poetry pipenv pixi pdm singularity apptainer srun nsys flock`)
-	shellPrograms = shell.WordSet("bash sh dash zsh")
-	// takesAssignments are the other commands among whose arguments a variable is set or unset.
-	takesAssignments = shell.WordSet("unset make sudo")
+	// takesAssignments are the commands, beside wrappers, among whose arguments a variable is set or unset.
+	takesAssignments = shell.WordSet("unset make")
 	// runsArguments read each of their arguments as bash.
 	runsArguments = shell.WordSet("eval parallel")
 )
 
-// A gpuUse is what some bash says about GPUs: where it pins them and which launchers it calls.
+// isPin reports whether a variable is the mask, or becomes it in a container.
+func isPin(name string) bool {
+	prefix, ok := strings.CutSuffix(name, pinVariable)
+	return ok && (prefix == "" || slices.Contains(launcher.ContainerPrefixes, prefix))
+}
+
+// A gpuUse is what some bash says about GPUs: where it pins them and which launchers it may call.
 type gpuUse struct {
 	code     *shell.Code
 	stmts    []*syntax.Stmt
-	pins     []gpuPin
-	unpins   []shell.Edit // they keep unset, env -i and the like from dropping the assignment
-	launches []launcherCall
-	calls    [][]*syntax.Word // all that do work; any may be a function
+	pins     []assignment
+	ports    []assignment
+	unpins   []unpin
+	launches []*syntax.CallExpr // which launchers they call, if any, may depend on variables
+	spreads  []*syntax.CallExpr // like env $(cat .env) cmd, they may pin GPUs through an expansion
+	calls    [][]*syntax.Word   // all that do work; any may be a function
 	inner    []innerScript
 }
 
-// A gpuPin is an assignment to CUDA_VISIBLE_DEVICES.
-type gpuPin struct {
+// An assignment sets the mask or the port.
+type assignment struct {
+	name    string
 	node    syntax.Node
 	value   *syntax.Word
 	whole   bool // value is all of NAME=value
 	oneCall bool // it holds for one command only
+	within  launcher.Box
+}
+
+// literal returns the value assigned, if that is known.
+func (a assignment) literal(known *shell.Scope) (value string, ok bool) {
+	value, err := known.Literal(a.value)
+	if a.whole {
+		value = strings.TrimPrefix(value, a.name+"=")
+	}
+	return value, err == nil
+}
+
+// An unpin keeps unset, env -i or the like from dropping the mask.
+type unpin struct {
+	shell.Edit
+	within launcher.Box
 }
 
 // An innerScript is the text of bash -c, of eval, or of a heredoc for a shell.
 type innerScript struct {
-	at  int
-	use *gpuUse
+	at     int
+	use    *gpuUse
+	shell  innerShell
+	quoted bool // it stands in double quotes
+}
+
+// An innerShell is what runs some code.
+type innerShell struct {
+	within      launcher.Box
+	noFunctions bool // it does not inherit those of the task's script
+}
+
+// enter returns what holds for a shell that s starts.
+func (s innerShell) enter(next innerShell) innerShell {
+	return innerShell{max(s.within, next.within), s.noFunctions || next.noFunctions}
 }
 
 func findGPUUse(b *shell.Code, stmts []*syntax.Stmt) *gpuUse { return findGPUUseWithin(b, stmts, 3) }
@@ -65,7 +105,7 @@ func findGPUUseWithin(b *shell.Code, stmts []*syntax.Stmt, depth int) *gpuUse {
 			u.readStoredCommand(n.Value, depth)
 		case *syntax.WordIter:
 			if n.Name.Value == pinVariable {
-				u.unpins = append(u.unpins, shell.ReplaceNode(n.Name, unusedVariable))
+				u.unpins = append(u.unpins, unpin{Edit: shell.ReplaceNode(n.Name, unusedVariable)})
 			}
 		}
 		return true
@@ -79,16 +119,25 @@ func findGPUUseWithin(b *shell.Code, stmts []*syntax.Stmt, depth int) *gpuUse {
 func (u *gpuUse) readAssigns(assigns []*syntax.Assign, oneCall bool) {
 	for _, a := range assigns {
 		if a.Name == nil {
-			u.readPinWord(a.Value, oneCall)
-		} else if a.Name.Value == pinVariable && !a.Naked {
-			u.pins = append(u.pins, gpuPin{node: a, value: a.Value, oneCall: oneCall})
+			u.readAssigningWord(a.Value, oneCall, launcher.NoBox)
+		} else if !a.Naked {
+			u.note(assignment{name: a.Name.Value, node: a, value: a.Value, oneCall: oneCall})
 		}
 	}
 }
 
-func (u *gpuUse) readPinWord(w *syntax.Word, oneCall bool) {
-	if prefix, _ := shell.WordPrefix(w); strings.HasPrefix(prefix, pinVariable+"=") {
-		u.pins = append(u.pins, gpuPin{node: w, value: w, whole: true, oneCall: oneCall})
+func (u *gpuUse) readAssigningWord(w *syntax.Word, oneCall bool, within launcher.Box) {
+	prefix, _ := shell.WordPrefix(w)
+	if name, _, ok := strings.Cut(prefix, "="); ok {
+		u.note(assignment{name: name, node: w, value: w, whole: true, oneCall: oneCall, within: within})
+	}
+}
+
+func (u *gpuUse) note(a assignment) {
+	if isPin(a.name) {
+		u.pins = append(u.pins, a)
+	} else if a.name == portVariable && a.within == launcher.NoBox {
+		u.ports = append(u.ports, a)
 	}
 }
 
@@ -100,47 +149,128 @@ func (u *gpuUse) readCall(call *syntax.CallExpr, redirs []*syntax.Redirect, dept
 	if doesWork(call.Args) {
 		u.calls = append(u.calls, call.Args)
 	}
-	args := unwrapCall(call.Args)
-	name := shell.ProgramName(args[0])
-	before := call.Args[:len(call.Args)-len(args)]
-	if wrapperCommands[name] || takesAssignments[name] {
-		before = call.Args
+	words := typedWords(call.Args)
+	program := launcher.Unwrap(words)
+	name := path.Base(words[program])
+	if mayLaunch(words, program) {
+		u.launches = append(u.launches, call)
 	}
-	u.readEnvWords(before)
-	if launch, ok := findLauncher(args); ok {
-		u.launches = append(u.launches, launch)
+
+	wrappers := program
+	if words[0] == "eval" {
+		wrappers = 0 // its arguments are read as code
+	} else if launcher.Wrappers[name] || takesAssignments[name] {
+		wrappers = len(words)
 	}
-	if depth == 0 || !shellPrograms[name] && !runsArguments[name] {
+	u.readEnvWords(call.Args[:wrappers], launcher.NoBox)
+	if spreadsVariables(call.Args[:wrappers]) {
+		u.spreads = append(u.spreads, call)
+	}
+
+	runner := innerShell{within: launcher.BoxOf(words[program:])}
+	if runner.within != launcher.NoBox {
+		// Up to its shell, if it has one, a container's arguments are read like a wrapper's.
+		start := program
+		for program < len(words) && !launcher.Shells[path.Base(words[program])] {
+			program++
+		}
+		u.readEnvWords(call.Args[start:program], runner.within)
+	} else if slices.Contains(words[:program], "sudo") || slices.Contains(words[:program], "env") && slices.Contains(words[:program], "-i") {
+		runner.within = launcher.AllGPUs // like such a container, these leave our variables behind
+	}
+	if depth == 0 {
 		return
 	}
+	if words[0] == "eval" {
+		u.readScripts(call.Args, redirs, innerShell{}, depth)
+	} else if program < len(words) {
+		u.readScripts(call.Args[program:], redirs, runner, depth)
+	}
+}
+
+// typedWords returns words as far as their text tells. One with an expansion is Unknown, but for a program's name after it.
+func typedWords(args []*syntax.Word) []string {
+	words := make([]string, len(args))
+	for i, w := range args {
+		prefix, whole := shell.WordPrefix(w)
+		switch {
+		case whole:
+			words[i] = prefix
+		case shell.ProgramName(w) != "":
+			words[i] = prefix + shell.Unknown + "/" + shell.ProgramName(w)
+		default:
+			words[i] = prefix + shell.Unknown
+		}
+	}
+	return words
+}
+
+// mayLaunch reports whether a command could call a launcher, whatever its variables hold.
+func mayLaunch(words []string, program int) bool {
+	isOpen := func(word string) bool { return word == shell.Unknown }
+	switch {
+	case slices.ContainsFunc(words, func(word string) bool { return launcher.Knows(path.Base(word)) }):
+		return true
+	case launcher.Wrappers[path.Base(words[0])] && program == 0:
+		return slices.ContainsFunc(words, isOpen)
+	}
+	module := slices.Index(words, "-m")
+	return slices.ContainsFunc(words[:program+1], isOpen) || module >= 0 && module+1 < len(words) && isOpen(words[module+1])
+}
+
+// spreadsVariables reports whether env, among some wrappers, takes an argument that is all expansion.
+func spreadsVariables(wrappers []*syntax.Word) bool {
+	words := typedWords(wrappers)
+	env := slices.IndexFunc(words, func(word string) bool { return path.Base(word) == "env" })
+	return env >= 0 && slices.ContainsFunc(words[env:], func(word string) bool { return strings.HasPrefix(word, shell.Unknown) })
+}
+
+// readScripts reads the code that a shell, eval or the like is given.
+func (u *gpuUse) readScripts(args []*syntax.Word, redirs []*syntax.Redirect, runner innerShell, depth int) {
+	name := shell.ProgramName(args[0])
+	if !launcher.Shells[name] && !runsArguments[name] {
+		return
+	}
+	runner.noFunctions = runner.within != launcher.NoBox || name != "bash" && name != "eval"
 	for i, w := range args[1:] {
 		flag := shell.ArgAt(args, i)
-		if !shellPrograms[name] || strings.HasPrefix(flag, "-") && !strings.HasPrefix(flag, "--") && strings.Contains(flag, "c") {
-			u.readQuoted(w, depth)
+		if runsArguments[name] || strings.HasPrefix(flag, "-") && !strings.HasPrefix(flag, "--") && strings.Contains(flag, "c") {
+			u.readQuoted(w, runner, depth)
 		}
 	}
 	for _, r := range redirs {
 		if r.Hdoc != nil {
 			// The node's end lies past the delimiter, so the body ends at the last line break.
 			body := u.code.Source(r.Hdoc)
-			u.readInner(shell.Offset(r.Hdoc.Pos()), body[:strings.LastIndexByte(body, '\n')+1], depth)
+			u.readInner(innerScript{at: shell.Offset(r.Hdoc.Pos()), shell: runner}, body[:strings.LastIndexByte(body, '\n')+1], depth)
 		}
 	}
 }
 
+// pinAmongMore matches a word that holds more than a pin: "PIN=0 cmd", and apptainer's --env A=1,PIN=0.
+var pinAmongMore = regexp.MustCompile(`^"?(?:--env=)?` + pinVariable + `=([\d,]*\d)[ ,]+[A-Za-z_./]|^[^']*,` + pinVariable + `=([\d,]*\d)`)
+
 // readEnvWords reads the arguments of env, unset and their like.
-func (u *gpuUse) readEnvWords(words []*syntax.Word) {
+func (u *gpuUse) readEnvWords(words []*syntax.Word, within launcher.Box) {
+	keep := func(e shell.Edit) { u.unpins = append(u.unpins, unpin{e, within}) }
 	for i, w := range words {
-		u.readPinWord(w, true)
 		switch word := shell.ArgAt(words, i); {
+		case pinAmongMore.MatchString(u.code.Source(w)):
+			at := shell.Offset(w.Pos())
+			list := pinAmongMore.FindStringSubmatchIndex(u.code.Source(w))
+			keep(shell.Replace(at+max(list[2], list[4]), at+max(list[3], list[5]), assignedGPUs))
+		case strings.HasPrefix(u.code.Source(w), "'"+pinVariable+"=") && strings.Contains(strings.ReplaceAll(word, ", ", ","), " "):
+			u.readQuoted(w, innerShell{within, true}, 1) // as in flock -c
 		case word == pinVariable && unsets(words[:i]):
-			u.unpins = append(u.unpins, shell.ReplaceNode(w, unusedVariable))
+			keep(shell.ReplaceNode(w, unusedVariable))
 		case word == "--unset="+pinVariable || word == "-u"+pinVariable:
-			u.unpins = append(u.unpins, shell.ReplaceNode(w, "-u"+unusedVariable))
+			keep(shell.ReplaceNode(w, "-u"+unusedVariable))
 		case shell.ProgramName(w) == "env":
 			if last := clearsEnvironment(words[i+1:]); last != nil {
-				u.unpins = append(u.unpins, shell.InsertAt(shell.Offset(last.End()), " CUDA_DEVICE_ORDER=PCI_BUS_ID "+pinVariable+"="+assignedGPUs))
+				keep(shell.InsertAt(shell.Offset(last.End()), " CUDA_DEVICE_ORDER=PCI_BUS_ID "+pinVariable+"="+assignedGPUs))
 			}
+		default:
+			u.readAssigningWord(w, true, within)
 		}
 	}
 }
@@ -186,13 +316,14 @@ func unsets(before []*syntax.Word) bool {
 }
 
 // readQuoted reads a word as a script. It reads what was typed and not the word's value, so
-// that edits can be made in place; they hold no quotes, and mean the same whichever shell expands them.
-func (u *gpuUse) readQuoted(w *syntax.Word, depth int) {
-	if source := u.code.Source(w); len(w.Parts) == 1 && len(source) >= 2 && (source[0] == '"' || source[0] == '\'') {
-		u.readInner(shell.Offset(w.Pos())+1, source[1:len(source)-1], depth)
-	} else {
-		u.readPinWord(w, true)
+// that edits can be made in place; they hold no single quote, and mean the same whichever shell expands them.
+func (u *gpuUse) readQuoted(w *syntax.Word, runner innerShell, depth int) {
+	source := u.code.Source(w)
+	if len(w.Parts) != 1 || len(source) < 2 || source[0] != '"' && source[0] != '\'' {
+		u.readAssigningWord(w, true, runner.within)
+		return
 	}
+	u.readInner(innerScript{at: shell.Offset(w.Pos()) + 1, shell: runner, quoted: source[0] == '"'}, source[1:len(source)-1], depth)
 }
 
 // readStoredCommand reads a pinned command that is kept in a variable, for eval.
@@ -201,38 +332,21 @@ func (u *gpuUse) readStoredCommand(w *syntax.Word, depth int) {
 		return
 	}
 	if prefix, _ := shell.WordPrefix(w); strings.Contains(prefix, pinVariable+"=") && w.Lit() == "" {
-		u.readQuoted(w, depth)
+		u.readQuoted(w, innerShell{noFunctions: true}, depth)
 	}
 }
 
-func (u *gpuUse) readInner(at int, script string, depth int) {
+func (u *gpuUse) readInner(inner innerScript, script string, depth int) {
 	if b, err := shell.Parse(script); err == nil {
-		u.inner = append(u.inner, innerScript{at, findGPUUseWithin(b, b.Stmts, depth-1)})
+		inner.use = findGPUUseWithin(b, b.Stmts, depth-1)
+		u.inner = append(u.inner, inner)
 	}
 }
 
 // unwrapCall returns args from the program that matters to us, past nohup, conda run and the like.
-func unwrapCall(args []*syntax.Word) []*syntax.Word {
-	name := shell.ProgramName(args[0])
-	if !wrapperCommands[name] || packageTools[name] && shell.ArgAt(args, 1) != "run" {
-		return args
-	}
-	for i, w := range args[1:] {
-		name := shell.ProgramName(w)
-		if flag := shell.ArgAt(args, i); flag == "-n" || flag == "--name" || flag == "--with" || flag == "-p" {
-			continue // an environment may be called deepspeed
-		}
-		if shellPrograms[name] || launchers[name] != nil || strings.HasPrefix(name, "python") || foreignCommands[name] {
-			return args[i+1:]
-		}
-	}
-	return args
-}
+func unwrapCall(args []*syntax.Word) []*syntax.Word { return args[launcher.Unwrap(typedWords(args)):] }
 
 var (
-	packageTools = shell.WordSet("conda mamba micromamba uv poetry pipenv pixi pdm")
-	// foreignCommands run their arguments where our variables do not reach.
-	foreignCommands = shell.WordSet("ssh docker podman kubectl tmux screen tsp")
 	// plumbingCommands take no GPU and no arguments of ours.
 	plumbingCommands = shell.WordSet(`mkdir rmdir rm cp mv ln touch chmod ls cat tee head tail grep sed awk sort uniq wc cut tr
 		yes seq sleep date tar gzip git rsync scp curl wget mail nvidia-smi`)
@@ -245,21 +359,4 @@ func doesWork(args []*syntax.Word) bool {
 		return len(args) > 1
 	}
 	return !shellCommands[name] && !plumbingCommands[name] && !isSetupCall(args)
-}
-
-// edits returns the changes that keep the code on the assigned GPUs.
-func (u *gpuUse) edits(t *Task, l Launch, quote string) []shell.Edit {
-	edits := slices.Clone(u.unpins)
-	for _, pin := range u.pins {
-		edits = append(edits, shell.ReplaceNode(pin.node, pinVariable+"="+quote+assignedGPUs+quote))
-	}
-	for _, launch := range u.launches {
-		edits = append(edits, launch.edits(t, l)...)
-	}
-	for _, inner := range u.inner {
-		for _, e := range inner.use.edits(t, l, "") {
-			edits = append(edits, shell.Replace(inner.at+e.Start, inner.at+e.End, e.With))
-		}
-	}
-	return edits
 }

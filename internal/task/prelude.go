@@ -1,8 +1,11 @@
 package task
 
+import "gpuqueue/internal/launcher"
+
 // The names that a task's script uses. All start with __gq_, to stay clear of the user's.
 const (
-	assignedGPUs   = "${__gq_gpus}"
+	assignedPrefix = "${" + launcher.MaskVariable
+	assignedGPUs   = assignedPrefix + "}"
 	unusedVariable = "__gq_unused"
 )
 

@@ -20,7 +20,7 @@ func Prepare(t *Task, l Launch) (Program, error) {
 	if t.Problem != "" {
 		return Program{}, errors.New(t.Problem)
 	}
-	w := scriptWriter{task: t, launch: l}
+	w := scriptWriter{task: t, launch: l, keeper: keeper{task: t, launch: l}}
 	p, err := w.place()
 	if err != nil {
 		return Program{}, err
@@ -47,6 +47,10 @@ func Prepare(t *Task, l Launch) (Program, error) {
 	if err := w.addCommand(code); err != nil {
 		return Program{}, err
 	}
+	if w.keeper.problem != "" {
+		return Program{}, errors.New(w.keeper.problem)
+	}
+	p.Env = append(p.Env, w.keeper.environment()...)
 	p.Script = w.script()
 	p.Argv = w.argv
 	return p, nil
@@ -71,7 +75,8 @@ func (w *scriptWriter) place() (p Program, err error) {
 	}
 	for _, variable := range t.Env {
 		switch name, value, _ := strings.Cut(variable, "="); {
-		case name == pinVariable: // it only says how many
+		case isPin(name): // it only says how many
+		case name == portVariable && w.keeper.ownsPort():
 		case l.Cluster && strings.Contains(value, "{gpu}"):
 			parts := strings.Split(value, "{gpu}")
 			for i := range parts {

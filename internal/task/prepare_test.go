@@ -159,7 +159,7 @@ func TestLaunchersGetThePortAndStayOnTheirGPUs(t *testing.T) {
 		"deepspeed \\\n -i localhost:0 \\\n --module a | cat":      "[2,3] --master_port=4000 --module a (0)",
 		"bash -c 'deepspeed --include=localhost:0 a.py'":           "[2,3] --master_port=4000 a.py (0)",
 		"deepspeed --num_gpus=2 a.py #gq mask=no":                  "[all] --master_port=4000 --include=localhost:2,3 a.py (0)",
-		"accelerate launch --gpu_ids='0,1' --num_processes 2 a.py": "[2,3] launch --main_process_port=4000 --num_processes 2 a.py (0)",
+		"accelerate launch --gpu_ids='0,1' --num_processes 2 a.py": "[2,3] launch --main_process_port=4000 --gpu_ids=all --num_processes 2 a.py (0)",
 		"accelerate config":                                             "[2,3] config (0)",
 		"torchrun --nproc_per_node=2 a.py":                              "[2,3] --nproc_per_node=2 a.py (0)",
 		"torchrun --master-port 29500 a.py":                             "[2,3] --master_port=4000 a.py (0)",

@@ -7,6 +7,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"gpuqueue/internal/launcher"
 	"gpuqueue/internal/shell"
 )
 
@@ -27,7 +28,7 @@ func IsOrdinary(code string, known *shell.Scope) bool {
 		return false
 	}
 	for _, word := range words[1:] {
-		if launchers[word] != nil { // as in python -m torch.distributed.run
+		if launcher.Knows(path.Base(word)) { // as in python -m torch.distributed.run
 			return false
 		}
 	}
@@ -39,12 +40,9 @@ var knownPrograms = func() map[string]bool {
 	all := shell.WordSet("mkdir sleep")
 	for _, table := range []map[string]bool{
 		shellCommands, setupCommands, condaCommands, localCommands,
-		wrapperCommands, shellPrograms, foreignCommands, takesAssignments, runsArguments,
+		launcher.Wrappers, launcher.Shells, launcher.Remote, takesAssignments, runsArguments,
 	} {
 		maps.Copy(all, table)
-	}
-	for name := range launchers {
-		all[name] = true
 	}
 	return all
 }()
@@ -53,5 +51,5 @@ func isOrdinaryProgram(name string) bool {
 	if !shell.NeedsNoQuotes(name) || name[0] == '-' || name[0] == '%' || strings.Contains(name, "=") {
 		return false
 	}
-	return !syntax.IsKeyword(name) && !knownPrograms[path.Base(name)]
+	return !syntax.IsKeyword(name) && !knownPrograms[path.Base(name)] && !launcher.Knows(path.Base(name))
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuqueue/internal/launcher"
 	"gpuqueue/internal/shell"
 )
 
@@ -56,7 +57,6 @@ func CheckCommand(code string) (b *shell.Code, problem string) {
 // An Inspection is what a command's text says, whatever its options and variables are.
 type Inspection struct {
 	gpus     *gpuUse
-	devices  []deviceMention
 	Warnings []string
 }
 
@@ -65,7 +65,7 @@ func Inspect(b *shell.Code) Inspection {
 	if b == nil {
 		return Inspection{}
 	}
-	return Inspection{findGPUUse(b, b.Stmts), findDeviceMentions(b), commandWarnings(b)}
+	return Inspection{findGPUUse(b, b.Stmts), commandWarnings(b)}
 }
 
 // Finish gives a valid task its GPU count and warnings, and hands it to the sbatch reader.
@@ -77,13 +77,18 @@ func (r *Reader) Finish(t *Task, in Inspection, known *shell.Scope) []*Task {
 	if r.memo.functions == nil {
 		r.memo.functions = functionUses{}
 	}
-	need := in.gpus.need(known, t.Env, r.memo.functions)
+	need := r.need(t, in.gpus, known)
+	if need.problem != "" && !t.NoMask && !r.Cluster {
+		t.Problem = need.problem
+		return []*Task{t}
+	}
 	t.Warnings = append(slices.Clip(t.Warnings), in.Warnings...)
+	t.Warnings = append(t.Warnings, need.said...)
 	t.Warnings = append(t.Warnings, need.warnings(t.Options)...)
 	if count := need.count(); t.GPUs < 0 && count >= 0 {
 		t.Options = r.withGPUs(t.Options, count)
 	}
-	t.Warnings = append(t.Warnings, deviceWarnings(in.devices, t.Options)...)
+	t.Warnings = append(t.Warnings, deviceWarnings(r.deviceMentions(t, in.gpus), t.Options)...)
 	return []*Task{t}
 }
 
@@ -94,7 +99,11 @@ type readerMemo struct {
 
 	given, counted *Options // the same but for their GPUs
 
+	guesses   guesses
 	functions functionUses
+	files     launcher.Files
+
+	namesDevice map[*Setup]bool // whether a chain may hold a device number
 }
 
 // scopeAfter returns what a chain of set-up defines.

@@ -17,13 +17,14 @@ type scriptWriter struct {
 	launch  Launch
 	body    strings.Builder
 	prelude prelude
+	keeper  keeper
 	argv    []string // see Program.Argv
 }
 
 func (w *scriptWriter) script() string {
 	body := w.body.String()
-	head := w.prelude.String()
-	if strings.Contains(body, assignedGPUs) {
+	head := w.prelude.String() + w.keeper.head()
+	if strings.Contains(head, assignedGPUs) || strings.Contains(body, assignedPrefix) {
 		// It is exported for pins inside bash -c. The runner's value comes first: it may be UUIDs.
 		head = fmt.Sprintf("export __gq_gpus=\"${%s-%s}\"\n", pinVariable, text.Ints(w.launch.GPUs)) + head
 	}
@@ -37,6 +38,12 @@ func (w *scriptWriter) restorePin() string {
 		return fmt.Sprintf("[[ ! -v %s ]] || %s", pinVariable, restore)
 	}
 	return restore
+}
+
+// restoreAfter undoes what one statement does to the assignment, and keeps its status.
+func (w *scriptWriter) restoreAfter(s *syntax.Stmt) []shell.Edit {
+	start, end := shell.Span(s)
+	return []shell.Edit{shell.InsertAt(start, " { "), shell.InsertAt(end, "; __gq_status=$?; "+w.restorePin()+"; ((__gq_status == 0)) || (exit $__gq_status); }")}
 }
 
 func (w *scriptWriter) addSetup(code string) error {
@@ -91,7 +98,7 @@ func (w *scriptWriter) addCommand(code string) error {
 	}
 	edits := w.edits(b, false)
 	if len(b.Stmts) == 1 && !b.Stmts[0].Negated && !strings.Contains(code, "setsid") {
-		if args := shell.Args(b.Stmts[0]); len(args) > 0 {
+		if args := shell.Args(b.Stmts[0]); len(args) > 0 && !callsHelper(edits, args[0]) {
 			untouched := w.body.Len() == 0 && w.prelude == 0 && len(edits) == 0 && w.launch.Append == ""
 			exec := w.execWord(shell.ArgAt(args, 0))
 			if untouched && exec != "" && len(b.Stmts[0].Cmd.(*syntax.CallExpr).Assigns) == 0 {
@@ -160,6 +167,9 @@ func (w *scriptWriter) edits(b *shell.Code, inSetup bool) (edits []shell.Edit) {
 				edits = append(edits, shell.InsertAt(start, " { "), shell.InsertAt(end, `; __gq_pipe "${PIPESTATUS[@]}"; }`))
 			}
 		}
+		if assignsUnseen(s) {
+			edits = append(edits, w.restoreAfter(s)...)
+		}
 		switch shell.ArgAt(shell.Args(s), 0) {
 		case "source", ".":
 			edits = append(edits, w.sourceEdits(s, inSetup)...)
@@ -171,7 +181,13 @@ func (w *scriptWriter) edits(b *shell.Code, inSetup bool) (edits []shell.Edit) {
 	if n := len(b.Stmts); n > 0 && !inSetup {
 		edits = append(edits, finishSubshell(b.Stmts[n-1])...)
 	}
-	edits = append(edits, findGPUUse(b, b.Stmts).edits(w.task, w.launch, `"`)...)
+	for _, e := range w.keeper.keep(b) {
+		if strings.HasPrefix(e.With, helperPrefix) {
+			edits = slices.Insert(edits, 0, e) // so that it stands inside any braces that open at its place
+		} else {
+			edits = append(edits, e)
+		}
+	}
 	return append(edits, w.placeholderEdits(b)...)
 }
 
@@ -198,7 +214,7 @@ func (w *scriptWriter) sourceEdits(s *syntax.Stmt, inSetup bool) []shell.Edit {
 	w.prelude |= mayNeedConda
 	start, end := shell.Span(s)
 	if !inSetup {
-		return []shell.Edit{shell.InsertAt(start, " { "), shell.InsertAt(end, "; __gq_status=$?; "+w.restorePin()+"; ((__gq_status == 0)) || (exit $__gq_status); }")}
+		return w.restoreAfter(s)
 	}
 	args := shell.Args(s)
 	last := args[len(args)-1]

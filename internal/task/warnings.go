@@ -1,16 +1,12 @@
 package task
 
 import (
-	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
 	"gpuqueue/internal/shell"
-	"gpuqueue/internal/text"
 )
 
 // commandWarnings names what a command does that the queue cannot follow.
@@ -59,53 +55,4 @@ func detaches(args []*syntax.Word) string {
 		return name
 	}
 	return ""
-}
-
-// A deviceMention is a GPU that a command's arguments pick by number.
-type deviceMention struct {
-	text  string
-	index int // -1 for {gpu}
-}
-
-// Flags such as --gpus and --devices are left out: as often as not they take a count.
-var deviceArgument = regexp.MustCompile(`(?:\bcuda:|(?:^|\s)--?(?:gpu|gpu[-_]?ids?|device|device[-_]ids?)[ =]+["']?)(\d{1,4}(?:,\d{1,4})*\b|\{gpu\})`)
-
-// mayNameDevice spares most commands the search for deviceArgument.
-func mayNameDevice(code string) bool {
-	return strings.Contains(code, "cuda:") || strings.Contains(code, "-gpu") || strings.Contains(code, "-device")
-}
-
-func findDeviceMentions(b *shell.Code) (mentions []deviceMention) {
-	if !mayNameDevice(b.Text) {
-		return nil
-	}
-	for _, m := range deviceArgument.FindAllStringSubmatch(b.Text, 100) {
-		mention := deviceMention{strings.Trim(m[0], " \t\r\n\f"), -1}
-		if strings.Contains(b.Text, "accelerate") && strings.HasPrefix(mention.text, "--gpu_ids") {
-			continue // it is taken away at the start
-		}
-		for number := range strings.SplitSeq(m[1], ",") {
-			if index, err := strconv.Atoi(number); err == nil {
-				mention.index = max(mention.index, index)
-			}
-		}
-		mentions = append(mentions, mention)
-	}
-	return mentions
-}
-
-func deviceWarnings(mentions []deviceMention, o *Options) []string {
-	count := max(o.GPUs, 1)
-	for _, m := range mentions {
-		said := text.Clip(m.text, 40)
-		switch {
-		case o.NoMask && m.index >= 0:
-			return []string{said + " names a GPU that may be another's, since mask=no shows them all; write {gpu} for the number"}
-		case !o.NoMask && m.index >= count:
-			return []string{fmt.Sprintf("%s is beyond the task's %s, counted from 0; use a lower number, or {gpu} with mask=no", said, text.Count(count, "GPU"))}
-		case !o.NoMask && m.text == "cuda:{gpu}":
-			return []string{"cuda:{gpu} counts all the machine's GPUs, but the task sees only its own; add mask=no, or write cuda:0"}
-		}
-	}
-	return nil
 }

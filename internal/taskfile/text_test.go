@@ -231,7 +231,7 @@ func TestTextCountsGPUs(t *testing.T) {
 		"CUDA_VISIBLE_DEVICES={gpu} a":                                       -1,
 		"nohup env A=1 CUDA_VISIBLE_DEVICES='0, 1,2' a &":                    3,
 		"echo CUDA_VISIBLE_DEVICES=0,1":                                      -1,
-		"docker run -e CUDA_VISIBLE_DEVICES=0,1 x":                           -1,
+		"docker run -e CUDA_VISIBLE_DEVICES=0,1 x":                           2,
 		"bash -c 'CUDA_VISIBLE_DEVICES=0,1 a'":                               2,
 		"a #gq env=CUDA_VISIBLE_DEVICES=0,1":                                 2,
 		"export CUDA_VISIBLE_DEVICES=0,1\na":                                 2,

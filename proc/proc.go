@@ -41,9 +41,10 @@
 // records are kept out of the cache (see folder) and outlast a lost lock (see useRecord).
 //
 // A task that is stopped, or fails and leaves processes behind, has ended only
-// when they are gone: each gets TERM, and KILL after the grace. What a
-// successful task leaves is never signalled. It keeps the claims while it uses
-// a GPU, or for two minutes if it has not reached one.
+// when they are gone: each gets TERM, and KILL after the grace. So do its
+// containers, which package container finds. What a successful task leaves is never
+// signalled. It keeps the claims while it uses a GPU, or for two minutes if it has
+// not reached one.
 package proc
 
 import (

@@ -105,6 +105,9 @@ func storedWithoutWording(t *testing.T, stored task.Task) string {
 // addedFields are those of a stored task that the first release neither writes nor reads.
 var addedFields = []string{"params"}
 
+// recounted holds the files in which the first release saw no GPU count, and that count. It is no part of a task's identity.
+var recounted = map[string]int{"docker run -e CUDA_VISIBLE_DEVICES=0,1 x\n": 2}
+
 func sameStoredTask(t *testing.T, released, now string) bool {
 	var old, current map[string]any
 	if err := json.Unmarshal([]byte(released), &old); err != nil {
@@ -128,6 +131,9 @@ func TestFilesReadAsInTheFirstRelease(t *testing.T) {
 			continue
 		}
 		for i, want := range c.lines {
+			if gpus, ok := recounted[c.text]; ok {
+				want = strings.Replace(want, `"gpus":-1`, `"gpus":`+strconv.Itoa(gpus), 1)
+			}
 			released, wantsTask := strings.CutPrefix(want, "task ")
 			now, isTask := strings.CutPrefix(got[i], "task ")
 			if got[i] == want || wantsTask && isTask && sameStoredTask(t, released, now) {

@@ -24,14 +24,14 @@ lint:
 	packaging/api/compare.sh
 
 soak:
-	go test -tags soak -run Soak -count 1 -timeout 30m -v ./internal/e2e
+	go test -tags soak -run Soak -count 1 -timeout 30m -v ./internal/dev/e2e
 
 fuzz:
 	go test -run '^$$' -fuzz FuzzText -fuzztime 10m ./internal/taskfile
 	go test -run '^$$' -fuzz FuzzYAML -fuzztime 10m ./internal/taskfile
 
 bench:
-	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./internal/bench
+	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./internal/dev/bench
 
 vm:
 	internal/dev/vm/run $(CHECK)

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 )
 
 func refused(t *testing.T, m *Machine, r Request, gpus ...int) {

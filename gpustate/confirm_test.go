@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 )
 
 func TestConfirmSeesWorkThatWouldPassForTheClaimsOwn(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/dl"
 
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 )
 
 const colleague = 60001

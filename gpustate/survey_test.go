@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 	"gpuqueue/internal/text"
 )
 

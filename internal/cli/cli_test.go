@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpuqueue/dispatch"
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 )
 
 func read(t *testing.T, path string) string {

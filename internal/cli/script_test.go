@@ -21,7 +21,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"gpuqueue/gpustate"
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 	"gpuqueue/proc"
 )
 

@@ -60,7 +60,7 @@ func TestATaskIsNeverReadWithPartOfItsSetup(t *testing.T) {
 
 func TestFormat1IsReadAsItIsAndMigratedByACommit(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "ledger.db")
-	must(0, os.WriteFile(path, must(os.ReadFile("../e2e/testdata/format1/ledger.db")), 0o600))
+	must(0, os.WriteFile(path, must(os.ReadFile("../dev/e2e/testdata/format1/ledger.db")), 0o600))
 	content := func(o Options) (format int, all string) {
 		l := must(Open(path, o))
 		defer l.Close()

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"gpuqueue/dispatch"
-	"gpuqueue/internal/testslurm"
+	"gpuqueue/internal/dev/testslurm"
 )
 
 type doomedRunner struct {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"gpuqueue/dispatch"
-	"gpuqueue/internal/testslurm"
+	"gpuqueue/internal/dev/testslurm"
 )
 
 const untilGo = "until [ -e go ]; do sleep 0.1; done"

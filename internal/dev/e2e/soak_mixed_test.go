@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 )
 
 var (

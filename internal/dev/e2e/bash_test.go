@@ -32,7 +32,7 @@ func TestTasksAreGivenNothingNewerThanBash42(t *testing.T) {
 		"if false; then conda activate ml; module load cuda; fi; true | true; true & declare -f #gq task",
 		"#gq reset", `sbatch --wrap 'cat "$(command -v srun)"' --output tools`)
 	u.drain(0)
-	job, err := os.ReadFile("../slurm/job.bash")
+	job, err := os.ReadFile("../../slurm/job.bash")
 	u.must(err)
 
 	helpers := u.do("logs", "1")

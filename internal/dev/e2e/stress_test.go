@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 )
 
 // spare waits until a runner has a supervisor, and returns it.

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 )
 
 var rounds = flag.Int("rounds", 5, "how many times each figure is taken")

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"gpuqueue/internal/testgpu"
-	"gpuqueue/internal/testslurm"
+	"gpuqueue/internal/dev/testgpu"
+	"gpuqueue/internal/dev/testslurm"
 )
 
 // onCluster is a user on a login node, which has no driver.

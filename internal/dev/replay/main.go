@@ -1,6 +1,6 @@
 // Replay runs the scheduler over a trace of GPU jobs in virtual time.
 //
-//	go run ./internal/replay [-gpus 8] [-load 0.7] [-patience 24h] TRACE.csv
+//	go run ./internal/dev/replay [-gpus 8] [-load 0.7] [-patience 24h] TRACE.csv
 //
 // docs/performance.md describes the method.
 package main

@@ -13,7 +13,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 )
 
 func (u user) unshared() {

@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 }
 
 var binary = sync.OnceValues(func() (string, error) {
-	const module = "../.."
+	const module = "../../.."
 	// go test reuses a result until something that the test has read changes, and does not see what go build reads.
 	err := filepath.WalkDir(module, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && path != module && strings.HasPrefix(entry.Name(), ".") {

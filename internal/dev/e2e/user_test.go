@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 )
 
 // A user is someone at a machine, with one task file. It is a value, so that a variant is a changed copy.

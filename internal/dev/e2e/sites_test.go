@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"gpuqueue/internal/dev/testslurm"
 	"gpuqueue/internal/ledger"
-	"gpuqueue/internal/testslurm"
 )
 
 // siteSuite is what must hold wherever tasks run. Each case gets a queue of its own.

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 )
 
 func TestAFaultyCardStopsOnlyWhatNeedsIt(t *testing.T) {

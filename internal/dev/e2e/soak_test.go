@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 )
 
 func TestSoakAppendsAndKills(t *testing.T) {

@@ -85,17 +85,14 @@ func (q Queue) lockAsRunner(lock *os.File, card Card) error {
 
 // TakeOver makes this process the runner on the user's word that the owner's host
 // is gone. NFS 3 keeps such a host's locks for ever, so the lock file is replaced.
-// A runner that answers ping, or that is on this host, is not gone, and is left alone.
 func (q Queue) TakeOver(card Card, ping Call) (*Owner, error) {
 	guest, err := q.Reach(ping)
 	if guest != nil {
 		guest.Close()
 		return q.BecomeRunner(card)
 	}
-	unreached, silent := errors.AsType[*Unreached](err)
-	if !silent || unreached.Runner != nil && !unreached.Runner.Remote() {
-		alive, _ := q.Runner()
-		return nil, fmt.Errorf("%s has a runner that is alive (%s), so there is nothing to take over; end that runner first", q.Shown, alive)
+	if refusal := q.refuseTakeOver(err); refusal != nil {
+		return nil, refusal
 	}
 
 	lock, err := os.CreateTemp(q.State, lockName)
@@ -112,6 +109,24 @@ func (q Queue) TakeOver(card Card, ping Call) (*Owner, error) {
 		return nil, err
 	}
 	return q.newOwner(lock, true)
+}
+
+// refuseTakeOver judges what came of a ping. It returns nil only if the owner may
+// be gone: one that answers, is on this host or could not be asked is left alone.
+func (q Queue) refuseTakeOver(pingErr error) error {
+	unreached, silent := errors.AsType[*Unreached](pingErr)
+	switch {
+	case !silent && pingErr != nil:
+		return pingErr
+	case !silent, unreached.Runner != nil && !unreached.Runner.Remote():
+		alive, _ := q.Runner()
+		return fmt.Errorf("%s has a runner that is alive (%s), so there is nothing to take over; end that runner first", q.Shown, alive)
+	case unreached.Runner != nil && unreached.cause != nil:
+		return unreached // the ping could not be sent
+	case unreached.Runner == nil && !q.permitIsElsewhere():
+		return unreached // a guest on this host, which may only be stopped
+	}
+	return nil
 }
 
 // tryGuest makes this process the owner if there is none. Otherwise it returns nil.

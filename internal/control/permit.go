@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -53,7 +54,16 @@ func (p permit) mayStillWrite(here string, age time.Duration) bool {
 // unfinished is the error for a queue whose last owner may still write.
 func (q Queue) unfinished(host string) *Unreached {
 	return &Unreached{cause: fmt.Errorf("gpuqueue on %[1]s was writing the state of %[2]s when it was last heard from, and may only be cut off. "+
-		"If %[1]s is up, run `%[3]s` there, which settles it. %[4]s", host, q.Shown, q.Command("status"), q.takeOverAdvice(host))}
+		"If %[1]s is up, run `%[3]s` there, which settles it. %[4]s", host, q.Shown, q.InFull().Command("status"), q.takeOverAdvice(host))}
+}
+
+// permitIsElsewhere reports whether the queue's latest owner is on another host.
+func (q Queue) permitIsElsewhere() bool {
+	entries, _ := os.ReadDir(q.State) // what cannot be told counts as here
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		p, ok := parsePermit(entry.Name())
+		return ok && p.host != thisHost()
+	})
 }
 
 // takePermit makes the permit this process's, for writing. The caller holds the

@@ -65,6 +65,14 @@ func thisHost() string {
 	return host
 }
 
+// InFull names the file by its absolute path, for advice that is followed in another directory.
+func (q Queue) InFull() Queue {
+	if full, err := filepath.Abs(q.Shown); err == nil {
+		q.Shown = full
+	}
+	return q
+}
+
 // Command is what to type to run gpuqueue on this queue, from the current directory.
 func (q Queue) Command(args ...string) string {
 	words := append([]string{"gpuqueue"}, args...)

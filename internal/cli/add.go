@@ -138,10 +138,16 @@ func add(client dispatch.Client, args []string, options [][2]string) error {
 	}
 
 	var before int64
+	var status dispatch.Status
+	waitsSince := time.Now()
 	lock, unknown := lockAdds(client.File)
 	if unknown == nil {
 		defer lock.Close()
-		before, unknown = lastID(client, entry.Command)
+		before, status, unknown = lastID(client, entry.Command)
+	}
+	// Waiting for other commands counts only if the queue is behind, or each in turn would wait in full for a stopped runner.
+	if !status.Reading {
+		waitsSince = time.Now()
 	}
 
 	command, err := queue.Add(client.File, args, options)
@@ -151,9 +157,11 @@ func add(client dispatch.Client, args []string, options [][2]string) error {
 
 	// The task is queued, whatever happens from here on.
 	var added dispatch.TaskStatus
-	var status dispatch.Status
 	if unknown == nil {
-		added, status, unknown = awaitTask(client, command, before)
+		// A user who thought that it hangs would press Ctrl-C, and add the task again.
+		notice := time.AfterFunc(noticeAfter, func() { tell("added to %s; waiting for its id, which Ctrl-C skips", client.File) })
+		added, status, unknown = awaitTask(client, command, before, waitsSince.Add(readPatience))
+		notice.Stop()
 		lock.Close() // before anything is printed, which may block
 	}
 	if unknown != nil {
@@ -190,29 +198,41 @@ func lastWith(client dispatch.Client, command string) (dispatch.TaskStatus, disp
 	return dispatch.TaskStatus{}, status, err
 }
 
-func lastID(client dispatch.Client, command string) (int64, error) {
-	t, _, err := lastWith(client, command)
+func lastID(client dispatch.Client, command string) (int64, dispatch.Status, error) {
+	t, status, err := lastWith(client, command)
 	if t.ID == nil {
-		return 0, err
+		return 0, status, err
 	}
-	return *t.ID, err
+	return *t.ID, status, err
 }
 
-// readPatience is how long add waits for its line to be read, as it is not during a save or while the runner is stopped.
-const readPatience = 20 * time.Second
+const (
+	// readPatience is how long add waits for its line to be read, as it is not during a save or while the runner is stopped.
+	readPatience = 20 * time.Second
+	// pausedPatience is the same for a queue that says why nothing starts: with a full disk or a
+	// refused file it reads nothing either. Only the pauses between answers count, so a busy runner has its time.
+	pausedPatience = 2 * time.Second
+	// noticeAfter is when add says that it waits.
+	noticeAfter = 8 * time.Second
+)
 
 // awaitTask waits for a task with this command whose id is above before.
-func awaitTask(client dispatch.Client, command string, before int64) (dispatch.TaskStatus, dispatch.Status, error) {
+func awaitTask(client dispatch.Client, command string, before int64, deadline time.Time) (dispatch.TaskStatus, dispatch.Status, error) {
 	var pace poller
-	deadline := time.Now().Add(readPatience)
+	var paused time.Duration
 	for {
 		t, status, err := lastWith(client, command)
 		if err != nil || t.ID != nil && *t.ID > before {
 			return t, status, err
 		}
-		if time.Now().After(deadline) {
+		if time.Now().After(deadline) || paused > pausedPatience {
 			return t, status, errors.New(cmp.Or(status.Paused, "the runner has not read it yet"))
 		}
-		time.Sleep(pace.next(status))
+
+		pause := pace.next(status)
+		time.Sleep(pause)
+		if status.Paused != "" {
+			paused += pause
+		}
 	}
 }

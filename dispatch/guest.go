@@ -17,7 +17,7 @@ func (c Client) open(at control.Queue, config state.Config) (*engine, error) {
 	e := &engine{narrator: narrator.Silent(c.File)}
 	config.At = at.Location
 	config.Shown = c.File
-	config.ListCommand = at.Command("status", "--all")
+	config.Command = at.Command
 	config.Listener = e.narrator
 	config.File.Dir, _ = os.Getwd() // without one, relative paths are reported as missing
 

@@ -95,7 +95,7 @@ func (r *Runner) openQueue(newRun bool) error {
 	e.queue, err = state.Open(state.Config{
 		At:            r.at.Location,
 		Shown:         c.File,
-		ListCommand:   r.at.Command("status", "--all"),
+		Command:       r.at.InFull().Command,
 		Ledger:        ledger.Options{Verify: true},
 		File:          queue.Config{Dir: c.Dir, Keep: c.Keep, Split: c.Split, Trust: c.Trust, Cluster: r.site.isCluster()},
 		Owner:         r.owner,

@@ -19,11 +19,13 @@ const (
 )
 
 // Paused says that the user has paused the queue.
-type Paused struct{}
+type Paused struct {
+	Resume string // what to type to go on
+}
 
 func (Paused) Code() Code { return CodePaused }
 
-func (Paused) String() string { return "paused; `gpuqueue resume` goes on" }
+func (r Paused) String() string { return "paused; `" + r.Resume + "` goes on" }
 
 // PausedByFailures says that --pause-after has paused the queue.
 type PausedByFailures struct {

@@ -16,13 +16,15 @@ import (
 
 // Config says how a queue is opened, and by whom.
 type Config struct {
-	At          queue.Location
-	Shown       string // the file as the user named it
-	ListCommand string // what to type to see all tasks
-	Ledger      ledger.Options
-	File        queue.Config
-	Owner       Owner // nil for a queue that is only looked at
-	Listener    Listener
+	At       queue.Location
+	Shown    string // the file as the user named it
+	Ledger   ledger.Options
+	File     queue.Config
+	Owner    Owner // nil for a queue that is only looked at
+	Listener Listener
+
+	// Command is what to type to run gpuqueue on this queue.
+	Command func(args ...string) string
 
 	// Only a runner sets these.
 	Failures *Failures
@@ -197,7 +199,7 @@ func (q *Queue) Obstacle() reason.Reason {
 	case q.Unwritable != nil:
 		return reason.StateUnwritable{Cause: q.Unwritable.Error()}
 	case q.store.memory.Paused:
-		return reason.Paused{}
+		return reason.Paused{Resume: q.config.Command("resume")}
 	case q.config.Failures.pause != nil:
 		return q.config.Failures.pause
 	case q.file.Hold() != nil:

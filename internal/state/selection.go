@@ -126,7 +126,7 @@ func (s Selection) Check(q *Queue) error {
 }
 
 func noSuchTask(q *Queue, ref string, isID bool) error {
-	advice := "; `" + q.config.ListCommand + "` lists them"
+	advice := "; `" + q.config.Command("status", "--all") + "` lists them"
 	if isID {
 		return fmt.Errorf("%s has no task %s%s", q.config.Shown, ref, advice)
 	}

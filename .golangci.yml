@@ -95,7 +95,7 @@ linters:
         taskfile:
           files: ["**/internal/taskfile/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/aside, gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/text]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/pitfall, gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the task language imports one way, from taskfile to task, sbatch and shell

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -122,9 +123,16 @@ func sameStoredTask(t *testing.T, released, now string) bool {
 	return reflect.DeepEqual(old, current)
 }
 
+// readBetterNow marks the cases that are meant to read otherwise: a statement that has become
+// set-up, and a loop that has become valid. TestAHalfDrainedQueueOfTheFirstRelease covers such queues.
+var readBetterNow = []string{"((i<<=1))", "#gq each\nfor ((a=0;"}
+
 func TestFilesReadAsInTheFirstRelease(t *testing.T) {
 	cases, dir := releasedCases(t), releasedDir(t)
 	for _, c := range cases {
+		if slices.ContainsFunc(readBetterNow, func(part string) bool { return strings.Contains(c.text, part) }) {
+			continue
+		}
 		got := c.read(t, dir)
 		if len(got) != len(c.lines) {
 			t.Errorf("%s %q gives\n%s\nwant\n%s", c.format, c.text, strings.Join(got, "\n"), strings.Join(c.lines, "\n"))

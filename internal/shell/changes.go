@@ -1,6 +1,8 @@
 package shell
 
 import (
+	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -35,6 +37,12 @@ func ChangesOf(code string) Changes {
 	return c
 }
 
+// VariablesOf returns those that some statements may change.
+func VariablesOf(stmts []*syntax.Stmt) []string {
+	c, _ := findChanges(&syntax.Stmt{Cmd: &syntax.Block{Stmts: stmts}})
+	return c.Variables
+}
+
 // findChanges also lists the commands that the statement calls, any of which may be a function.
 func findChanges(stmt *syntax.Stmt) (c Changes, calls []string) {
 	syntax.Walk(stmt, func(n syntax.Node) bool {
@@ -57,14 +65,34 @@ func findChanges(stmt *syntax.Stmt) (c Changes, calls []string) {
 			c.Dir = c.Dir || dirCommands[name]
 			c.Environment = c.Environment || environmentCommands[name]
 			c.Variables = append(c.Variables, unsetBy(n.Args)...)
+			c.Variables = append(c.Variables, SetBy(n.Args)...)
 			for i := range n.Args {
 				c.Programs = c.Programs || programWords[ArgAt(n.Args, i)]
+			}
+		case *syntax.LetClause:
+			c.Variables = append(c.Variables, quotedTargets(n)...)
+		default:
+			if name := cmp.Or(AssignedIn(n), DefaultedIn(n)); name != "" {
+				c.Variables = append(c.Variables, name)
 			}
 		}
 		return true
 	})
 	c.Programs = c.Programs || slices.Contains(c.Variables, "PATH")
 	return c, calls
+}
+
+var firstName = regexp.MustCompile(`[A-Za-z_]\w*`)
+
+// quotedTargets returns the variables of `let "n = n + 1"`, which the parser leaves as text.
+func quotedTargets(c *syntax.LetClause) (names []string) {
+	for _, x := range c.Exprs {
+		if word, ok := x.(*syntax.Word); ok {
+			text, _ := WordPrefix(word)
+			names = append(names, firstName.FindString(text))
+		}
+	}
+	return names
 }
 
 func assignedBy(assigns []*syntax.Assign) (names []string) {

@@ -10,7 +10,8 @@ import (
 )
 
 // This file is the evaluator of set-up. It has one rule: a command is taken to
-// succeed, since set-up that fails ends the task, but a test may go either way.
+// succeed, since set-up that fails ends the task, but a test may go either way
+// unless it compares known values.
 // What surely runs is followed. What may or may not run makes Unknown all that
 // it could change.
 
@@ -49,7 +50,19 @@ func (s *Scope) follow(b *Code, stmt *syntax.Stmt, mustSucceed bool) (succeeds b
 	case *syntax.DeclClause:
 		s.FollowAssigns(c.Args)
 	case *syntax.CallExpr:
-		s.followCall(c)
+		s.followCall(stmt, c)
+	case *syntax.ArithmCmd:
+		s.followArithmetic(stmt, c.X)
+		return mustSucceed
+	case *syntax.LetClause:
+		s.followArithmetic(stmt, c.Exprs...)
+		return mustSucceed
+	case *syntax.IfClause, *syntax.CaseClause:
+		if branch, known := s.branchOf(c); known {
+			s.Follow(b, branch...)
+		} else {
+			s.forget(s.changesOf(stmt))
+		}
 	case *syntax.Block:
 		succeeds = true
 		for i, inner := range c.Stmts {
@@ -57,7 +70,14 @@ func (s *Scope) follow(b *Code, stmt *syntax.Stmt, mustSucceed bool) (succeeds b
 		}
 		return succeeds
 	case *syntax.BinaryCmd:
-		if c.Op == syntax.OrStmt {
+		switch first := s.decide(c.X); {
+		case first == answerOf(c.Op == syntax.AndStmt):
+			return s.follow(b, c.Y, mustSucceed)
+		case first != eitherWay:
+			return first == yes
+		case c.Op == syntax.OrStmt && s.surelyAssigns(c.X):
+			return s.follow(b, c.X, mustSucceed)
+		case c.Op == syntax.OrStmt:
 			return s.followOr(b, c) || mustSucceed
 		}
 		if s.follow(b, c.X, mustSucceed) {
@@ -69,6 +89,21 @@ func (s *Scope) follow(b *Code, stmt *syntax.Stmt, mustSucceed bool) (succeeds b
 		s.forget(s.changesOf(stmt))
 	}
 	return true
+}
+
+// surelyAssigns reports whether a statement is `test && N=1` with a test that is known to pass.
+func (s *Scope) surelyAssigns(stmt *syntax.Stmt) bool {
+	c, ok := stmt.Cmd.(*syntax.BinaryCmd)
+	return ok && c.Op == syntax.AndStmt && CommandName(c.Y) == "=" && s.decide(c.X) == yes
+}
+
+func (s *Scope) followArithmetic(stmt *syntax.Stmt, expressions ...syntax.ArithmExpr) {
+	for _, x := range expressions {
+		if _, err := s.calculate(x); err != nil {
+			s.forget(s.changesOf(stmt))
+			return
+		}
+	}
 }
 
 // followOr follows `x || y`, whose writer expects that x may fail.
@@ -109,7 +144,7 @@ func (s *Scope) forget(c Changes) {
 	}
 }
 
-// changesOf also counts a cd within the functions that the statement calls.
+// changesOf also counts the variables and a cd within the functions that the statement calls.
 func (s *Scope) changesOf(stmt *syntax.Stmt) Changes {
 	var c Changes
 	seen := map[*Function]bool{}
@@ -117,9 +152,8 @@ func (s *Scope) changesOf(stmt *syntax.Stmt) Changes {
 		found, calls := findChanges(todo[0])
 		if todo[0] == stmt {
 			c = found
-		}
-		if s.process == nil {
-			break
+		} else {
+			c.Variables = append(c.Variables, found.Variables...)
 		}
 		c.Dir = c.Dir || found.Dir
 		for _, name := range calls {
@@ -142,7 +176,7 @@ func (s *Scope) define(b *Code, c *syntax.FuncDecl) {
 	s.functions[c.Name.Value] = &Function{b, c.Body}
 }
 
-func (s *Scope) followCall(call *syntax.CallExpr) {
+func (s *Scope) followCall(stmt *syntax.Stmt, call *syntax.CallExpr) {
 	name := ArgAt(call.Args, 0)
 	switch {
 	case len(call.Args) == 0:
@@ -151,7 +185,14 @@ func (s *Scope) followCall(call *syntax.CallExpr) {
 		for _, variable := range unsetBy(call.Args) {
 			s.store(variable, expand.Variable{})
 		}
+	case name == ":":
+		s.followDefaults(stmt)
+	case name == "read":
+		if !s.followRead(stmt, call) {
+			s.forget(s.changesOf(stmt))
+		}
 	case s.process == nil:
+		s.forget(s.changesOf(&syntax.Stmt{Cmd: call}))
 	case name == "cd":
 		s.process.cd(s.destination(call.Args, s.home()))
 	case name == "pushd":

@@ -24,6 +24,7 @@ type Extent struct {
 type nest struct {
 	kind             nestKind
 	spans            bool // it may go on past the end of its line
+	inBody           bool // its do or then has been seen
 	at               int32
 	words, wordStart int32 // of the command around it
 }
@@ -140,7 +141,7 @@ func (s *scanner) take(n int) {
 }
 
 func (s *scanner) push(kind nestKind, width int, spans bool) {
-	s.stack = append(s.stack, nest{kind, spans, int32(s.at), int32(s.words), int32(s.wordStart)})
+	s.stack = append(s.stack, nest{kind: kind, spans: spans, at: int32(s.at), words: int32(s.words), wordStart: int32(s.wordStart)})
 	s.take(width)
 	if kind < inArithmetic {
 		s.beginCommand(false)
@@ -436,50 +437,3 @@ func (s *scanner) heredocStart() {
 }
 
 const wordBreaks = " \t\n;&|<>()"
-
-// keyword passes over a reserved word, if one starts here and counts as one.
-func (s *scanner) keyword(top nestKind) bool {
-	if s.naming || top == inArray || top < inCasePattern && s.words > 0 {
-		return false
-	}
-	word := s.text[s.at : s.at+strings.IndexAny(s.text[s.at:], wordBreaks)]
-	if top >= inCasePattern && word != nestEnds[top] {
-		return false
-	}
-	switch word {
-	case "if":
-		s.push(inIf, len(word), true)
-	case "while", "until":
-		s.push(inLoop, len(word), true)
-	case "for", "select":
-		s.push(inLoop, len(word), true)
-		s.words = 1
-	case "case":
-		s.push(inCasePattern, len(word), true)
-	case "{":
-		s.push(inGroup, len(word), true)
-	case "[[":
-		s.push(inTest, len(word), true)
-	case "then", "elif", "else", "do", "!", "time", "coproc", "function":
-		s.naming = word == "function"
-		s.wantsMore = false
-		s.take(len(word))
-	case "fi", "done", "esac", "}", "]]":
-		s.closeBlock(word)
-	default:
-		return false
-	}
-	return true
-}
-
-// closeBlock also gives up inner blocks that lack their end, so that such a mistake costs only the outer block.
-func (s *scanner) closeBlock(word string) {
-	for i := len(s.stack) - 1; i >= max(0, len(s.stack)-MaxNesting) && s.stack[i].kind != inSubstitution; i-- {
-		if nestEnds[s.stack[i].kind] == word {
-			s.stack = s.stack[:i+1]
-			s.pop(0)
-			break
-		}
-	}
-	s.take(len(word))
-}

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"unicode"
@@ -74,8 +75,31 @@ func pastedRune(r rune, rest string, previous rune) string {
 		return fmt.Sprintf("%c is a typographic quote, which bash reads as a letter; type a plain \" or '", r)
 	case strings.ContainsRune("–—−‑", r) && (previous == ' ' || previous == '-') && (next == '-' || next < utf8.RuneSelf && next > ' '):
 		return fmt.Sprintf("%c is a typographic dash, so this is no flag; type - or --", r)
-	case r != '\n' && r != '\t' && r != ' ' && (unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune("\u200b\u2060\ufeff", r)):
-		return fmt.Sprintf("the command holds the invisible character %U, which bash reads as a letter; remove it or type a plain space", r)
+	case r != '\n' && r != '\t' && r != ' ' && (shell.IsInvisible(r) || unicode.IsControl(r)):
+		return invisibleProblem(r)
 	}
 	return ""
+}
+
+func invisibleProblem(r rune) string {
+	return fmt.Sprintf("the command holds the invisible character %U, which bash reads as a letter; remove it or type a plain space", r)
+}
+
+// syntaxProblem explains a fault in the syntax by an invisible character, if the code is valid without such.
+func syntaxProblem(code string, fault error) string {
+	found := rune(0)
+	plain := strings.Map(func(r rune) rune {
+		if r < utf8.RuneSelf || !shell.IsInvisible(r) {
+			return r
+		}
+		found = cmp.Or(found, r)
+		return ' '
+	}, code)
+	if found == 0 {
+		return fault.Error()
+	}
+	if _, err := shell.Parse(plain); err != nil {
+		return fault.Error()
+	}
+	return invisibleProblem(found)
 }

@@ -55,7 +55,8 @@ const pipeHelper = `__gq_pipe() {
 
 // A bare wait would throw the jobs' statuses away, and disown would hide them.
 // A job that the task itself kills has not failed. A subshell waits only for its own jobs.
-const jobsHelper = `__gq_jobs=() __gq_killed=' ' __gq_failed=0 __gq_any=
+// A shell that fails before its end does not wait: the supervisor stops what a failed task leaves.
+const jobsHelper = `__gq_jobs=() __gq_killed=' ' __gq_failed=0 __gq_any= __gq_ended=
 __gq_job() { __gq_jobs+=("$BASHPID:$!"); }
 __gq_collect() {
   local job status
@@ -68,9 +69,14 @@ __gq_collect() {
   done
   __gq_jobs=()
 }
+__gq_end() {
+  local status=$?
+  __gq_ended=yes
+  return "$status"
+}
 __gq_finish() {
   local status=$?
-  __gq_collect
+  if ((status == 0)) || [[ $__gq_ended${1-} ]]; then __gq_collect; fi
   exit "$((status ? status : __gq_failed))"
 }
 wait() {

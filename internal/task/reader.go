@@ -47,7 +47,7 @@ func CheckCommand(code string) (b *shell.Code, problem string) {
 	b, err := shell.Parse(code)
 	switch {
 	case err != nil:
-		return nil, err.Error()
+		return nil, syntaxProblem(code, err)
 	case len(b.Stmts) == 0:
 		return nil, "there is no command; write one"
 	}
@@ -115,7 +115,7 @@ func (r *Reader) scopeAfter(s *Setup) *shell.Scope {
 	r.memo.scope = &shell.Scope{}
 	for _, code := range s.Statements() {
 		// A matrix may give each task a chain of its own, so only what could define something is parsed.
-		if strings.ContainsAny(code, "=({") || strings.Contains(code, "unset") || strings.Contains(code, "for") {
+		if strings.ContainsAny(code, "=({<") || strings.Contains(code, "unset") || strings.Contains(code, "for") {
 			r.memo.scope.FollowText(code)
 		}
 	}

@@ -18,7 +18,8 @@ type scriptWriter struct {
 	body    strings.Builder
 	prelude prelude
 	keeper  keeper
-	argv    []string // see Program.Argv
+	defined shell.Scope // by the set-up so far
+	argv    []string    // see Program.Argv
 }
 
 func (w *scriptWriter) script() string {
@@ -62,24 +63,11 @@ func (w *scriptWriter) addSetup(code string) error {
 		start, end := shell.Span(s)
 		w.prelude |= needFail
 		edits = append(edits, shell.InsertAt(end, " || __gq_fail "+shell.Word(text.Line(text.Clip(b.Between(start, end), 200)))))
-		if test := guardOf(s); test != nil { // a guard that says no is no failure
-			edits = append(edits, shell.InsertAt(shell.Offset(test.Pos()), "if "), shell.Replace(shell.End(test), shell.End(test), "; then :"), shell.InsertAt(end, "; fi"))
-		}
+		edits = append(edits, answerEdits(s, &w.defined)...)
 	}
+	w.defined.Follow(b, b.Stmts...)
 	w.body.WriteString(shell.Apply(b.Text, append(edits, w.edits(b, true)...)) + "\n")
 	return nil
-}
-
-// guardOf returns the test that a statement such as `[ -f x ] && . x` starts with.
-func guardOf(s *syntax.Stmt) *syntax.Stmt {
-	c, ok := s.Cmd.(*syntax.BinaryCmd)
-	switch {
-	case !ok || c.Op != syntax.AndStmt:
-		return nil
-	case shell.IsTest(c.X) && IsSetup(c.Y):
-		return c.X
-	}
-	return guardOf(c.X)
 }
 
 func (w *scriptWriter) addCommand(code string) error {
@@ -111,7 +99,9 @@ func (w *scriptWriter) addCommand(code string) error {
 	switch all := w.body.String(); {
 	case w.prelude&needJobs != 0 && (!strings.Contains(all, "trap") || !strings.Contains(all, "kill")):
 		// The user's own trap may have replaced ours. If it could be the one to stop the jobs, waiting first would hang.
-		w.body.WriteString("\n__gq_finish")
+		w.body.WriteString("\n__gq_finish end")
+	case w.prelude&needJobs != 0:
+		w.body.WriteString("\n__gq_end")
 	case strings.Contains(code, "setsid"):
 		// In the place of bash it would lead the session, and then it forks and returns at once.
 		w.body.WriteString("\nexit")
@@ -204,7 +194,14 @@ func finishSubshell(s *syntax.Stmt) []shell.Edit {
 		return finishSubshell(c.Y)
 	}
 	if c, ok := s.Cmd.(*syntax.Subshell); ok && shell.CountJobs(c.Stmts) > 0 {
-		return []shell.Edit{shell.Replace(shell.Offset(c.Lparen), shell.Offset(c.Lparen)+1, "( trap __gq_finish EXIT; ")}
+		end := "__gq_end )"
+		if last := c.Stmts[len(c.Stmts)-1]; !last.Semicolon.IsValid() && last.End().Line() == c.Rparen.Line() {
+			end = "; " + end
+		}
+		return []shell.Edit{
+			shell.Replace(shell.Offset(c.Lparen), shell.Offset(c.Lparen)+1, "( trap __gq_finish EXIT; "),
+			shell.Replace(shell.Offset(c.Rparen), shell.Offset(c.Rparen)+1, " "+end),
+		}
 	}
 	return nil
 }

@@ -32,11 +32,20 @@ func (s *Setup) Statements() (codes []string) {
 }
 
 // AllSetup reports whether every statement IsSetup.
-func AllSetup(stmts []*syntax.Stmt) bool { return shell.All(stmts, IsSetup) }
+func AllSetup(stmts []*syntax.Stmt, known *shell.Scope) bool {
+	return shell.All(stmts, func(s *syntax.Stmt) bool { return IsSetup(s, known) })
+}
 
 // IsSetup reports whether a statement only prepares the shell for what follows.
-// That includes the usual guards: `cd x || exit`, `[ -f x ] && . x` and the same with if.
-func IsSetup(s *syntax.Stmt) bool {
+// Known has the functions that it may call, and may be nil.
+func IsSetup(s *syntax.Stmt, known *shell.Scope) bool {
+	return WasSetup(s) || position{known: known}.effectOf(s) == changesShell
+}
+
+// WasSetup is the part of IsSetup that the first release had, and by which its
+// queues are recognised, so it must not change. It takes assignments whatever they
+// run, and the usual guards: `cd x || exit`, `[ -f x ] && . x` and the same with if.
+func WasSetup(s *syntax.Stmt) bool {
 	if s.Background || s.Negated {
 		return false
 	}
@@ -48,19 +57,19 @@ func IsSetup(s *syntax.Stmt) bool {
 	case *syntax.CallExpr:
 		return (len(c.Args) == 0 || isSetupCall(c.Args)) && !sbatch.CalledIn(c)
 	case *syntax.Block:
-		return AllSetup(c.Stmts)
+		return shell.All(c.Stmts, WasSetup)
 	case *syntax.IfClause:
 		for ; c != nil; c = c.Else {
-			if !shell.All(c.Cond, shell.IsTest) || !AllSetup(c.Then) {
+			if !shell.All(c.Cond, shell.IsTest) || !shell.All(c.Then, WasSetup) {
 				return false
 			}
 		}
 		return true
 	case *syntax.BinaryCmd:
-		if IsSetup(c.Y) {
-			return shell.AsPipe(s) == nil && (shell.IsTest(c.X) || IsSetup(c.X))
+		if WasSetup(c.Y) {
+			return shell.AsPipe(s) == nil && (shell.IsTest(c.X) || WasSetup(c.X))
 		}
-		return c.Op == syntax.OrStmt && isComplaint(c.Y) && IsSetup(c.X)
+		return c.Op == syntax.OrStmt && isComplaint(c.Y) && WasSetup(c.X)
 	}
 	return false
 }
@@ -104,7 +113,7 @@ func OnlyChangesShell(command string) bool {
 		return false
 	}
 	b, err := shell.Parse(command)
-	return err == nil && AllSetup(b.Stmts)
+	return err == nil && AllSetup(b.Stmts, nil)
 }
 
 // IsBuiltin reports whether name is one of bash's builtins that is no set-up.

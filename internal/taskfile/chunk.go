@@ -68,6 +68,8 @@ type Config struct {
 
 func (c Config) reader() *task.Reader { return &task.Reader{Dir: c.Dir, Cluster: c.Cluster} }
 
+func (c Config) knows(t *task.Task) bool { return c.Knows != nil && c.Knows(t.Command) }
+
 func (c Config) recalled(key string) (value string) {
 	if c.Recall != nil {
 		value, _ = c.Recall(key)

@@ -19,7 +19,8 @@ const maxUnrolled = 2 * shell.MaxValues
 // An eachLoop is a for loop made ready to unroll. It has either steps or a body.
 type eachLoop struct {
 	name  string
-	items []*syntax.Word
+	items []*syntax.Word     // of for NAME in
+	count *syntax.CStyleLoop // of for ((...))
 	steps []loopStep
 	body  *loopBody
 
@@ -55,12 +56,37 @@ type unroller struct {
 	bytes    int
 	tasks    []*task.Task
 	assigned map[string]bool // set afresh in each iteration
+
+	isSetup func(*syntax.Stmt) bool
+}
+
+// readLoop returns the tasks of a `#gq each` entry.
+//
+// The first release took fewer statements for set-up, and left an inner loop whole
+// beside the others. A loop that was read so stays so: one of its tasks may have
+// started, and would run again as several. It is also read so if it cannot be unrolled further.
+func (p *textParser) readLoop(model *task.Task, b *shell.Code, known *shell.Scope, d *task.Directive, words string) ([]*task.Task, error) {
+	differs := false
+	tasks, err := p.unroll(model, b, known, d, words, func(s *syntax.Stmt) bool {
+		isSetup := task.IsSetup(s, known)
+		differs = differs || isSetup && !task.WasSetup(s)
+		return isSetup
+	})
+	if differs && !errors.Is(err, shell.ErrTooMany) {
+		coarse, coarseErr := p.unroll(model, b, known, d, words, task.WasSetup)
+		if coarseErr == nil && (err != nil || slices.ContainsFunc(coarse, p.config.knows)) {
+			tasks = coarse
+			err = nil
+		}
+	}
+	p.unrolled += len(tasks)
+	return tasks, err
 }
 
 // unroll returns one task for each iteration of the loop in b. The loop's
 // variables reach a task as set-up, so its code runs as it was typed.
-func (p *textParser) unroll(model *task.Task, b *shell.Code, known *shell.Scope, d *task.Directive, words string) ([]*task.Task, error) {
-	u := unroller{code: b, model: model, reader: p.reader, values: map[string]string{}, assigned: map[string]bool{}}
+func (p *textParser) unroll(model *task.Task, b *shell.Code, known *shell.Scope, d *task.Directive, words string, isSetup func(*syntax.Stmt) bool) ([]*task.Task, error) {
+	u := unroller{isSetup: isSetup, code: b, model: model, reader: p.reader, values: map[string]string{}, assigned: map[string]bool{}}
 	if d.UsesVariables {
 		u.words = words
 	}
@@ -85,7 +111,6 @@ func (p *textParser) unroll(model *task.Task, b *shell.Code, known *shell.Scope,
 	u.steps = 0
 	u.tasks = make([]*task.Task, 0, u.count)
 	err = u.runSteps(steps, known, model.Details)
-	p.unrolled += len(u.tasks)
 	return u.tasks, err
 }
 
@@ -93,13 +118,13 @@ func (p *textParser) unroll(model *task.Task, b *shell.Code, known *shell.Scope,
 func (u *unroller) planSteps(stmts []*syntax.Stmt) (steps []loopStep, err error) {
 	isLoop := func(s *syntax.Stmt) bool {
 		_, ok := s.Cmd.(*syntax.ForClause)
-		return ok && len(s.Redirs) == 0 && !s.Negated
+		return ok && len(s.Redirs) == 0 && !s.Negated && !u.isSetup(s)
 	}
 	isPause := func(s *syntax.Stmt) bool {
 		return slices.Contains([]string{"wait", "sleep"}, shell.ArgAt(shell.Args(s), 0))
 	}
 	isPreparation := func(s *syntax.Stmt) bool {
-		return task.IsSetup(s) || shell.ArgAt(shell.Args(s), 0) == "echo" && len(s.Redirs) == 0
+		return u.isSetup(s) || shell.ArgAt(shell.Args(s), 0) == "echo" && len(s.Redirs) == 0
 	}
 	if !slices.ContainsFunc(stmts, isLoop) || !shell.All(stmts, func(s *syntax.Stmt) bool { return isLoop(s) || isPause(s) || isPreparation(s) }) {
 		return nil, nil
@@ -128,13 +153,11 @@ func (u *unroller) planSteps(stmts []*syntax.Stmt) (steps []loopStep, err error)
 }
 
 func (u *unroller) planLoop(c *syntax.ForClause) (*eachLoop, error) {
-	list, ok := c.Loop.(*syntax.WordIter)
-	if !ok || c.Select || !list.InPos.IsValid() || len(c.Do) == 0 {
-		return nil, errors.New("#gq each needs `for NAME in VALUES`; for numbers, write {0..9} or $(seq 0 9)")
+	loop, err := newEachLoop(c)
+	if err != nil {
+		return nil, err
 	}
-	loop := &eachLoop{name: list.Name.Value, items: list.Items}
 	u.assigned[loop.name] = true
-	var err error
 	loop.steps, err = u.planSteps(c.Do)
 	if err != nil || loop.steps != nil {
 		return loop, err
@@ -144,6 +167,33 @@ func (u *unroller) planLoop(c *syntax.ForClause) (*eachLoop, error) {
 	}
 	loop.body, err = newLoopBody(u.code, c)
 	return loop, err
+}
+
+func newEachLoop(c *syntax.ForClause) (*eachLoop, error) {
+	if count, ok := c.Loop.(*syntax.CStyleLoop); ok && len(c.Do) > 0 {
+		name, err := shell.CounterOf(count)
+		if err != nil {
+			return nil, fmt.Errorf("#gq each needs %w", err)
+		}
+		for _, changed := range shell.VariablesOf(c.Do) {
+			if changed == name || mentionsName(count.Cond, changed) || mentionsName(count.Post, changed) {
+				return nil, fmt.Errorf("the loop's body changes $%s, on which the counting rests, so its tasks cannot be listed; use another variable there", changed)
+			}
+		}
+		return &eachLoop{name: name, count: count}, nil
+	}
+	list, ok := c.Loop.(*syntax.WordIter)
+	if !ok || c.Select || !list.InPos.IsValid() || len(c.Do) == 0 {
+		return nil, errors.New("#gq each needs `for NAME in VALUES` or `for ((...))`; write the values out")
+	}
+	return &eachLoop{name: list.Name.Value, items: list.Items}, nil
+}
+
+func (l *eachLoop) valuesIn(known *shell.Scope) ([]string, error) {
+	if l.count != nil {
+		return known.Count(l.count, l.name, shell.MaxValues)
+	}
+	return known.Fields(l.items, shell.MaxValues)
 }
 
 // checkIndependent refuses what carries from one iteration to the next, since each runs in a shell of its own.
@@ -276,7 +326,7 @@ func (u *unroller) runSteps(steps []loopStep, outer *shell.Scope, above task.Det
 }
 
 func (u *unroller) runLoop(loop *eachLoop, outer *shell.Scope, above task.Details) error {
-	values, err := outer.Fields(loop.items, shell.MaxValues)
+	values, err := loop.valuesIn(outer)
 	if errors.Is(err, shell.ErrTooMany) {
 		return shell.ErrTooMany
 	} else if err != nil {

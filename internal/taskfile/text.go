@@ -8,6 +8,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"gpuqueue/internal/pitfall"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 )
@@ -36,6 +37,7 @@ func IsScript(name, text string) bool {
 
 // A textParser reads a file of bash statements from the top, one entry at a time.
 type textParser struct {
+	config     Config
 	reader     *task.Reader
 	setup      *task.Setup
 	scope      *shell.Scope               // what the set-up has defined
@@ -45,7 +47,7 @@ type textParser struct {
 
 // ParseText is the parser for files of bash statements. It never fails as a whole.
 func ParseText(text string, config Config) ([]*Chunk, error) {
-	p := textParser{reader: config.reader(), scope: &shell.Scope{}, directives: map[string]*task.Directive{}}
+	p := textParser{config: config, reader: config.reader(), scope: &shell.Scope{}, directives: map[string]*task.Directive{}}
 	rest := strings.ReplaceAll(text, "\r\n", "\n")
 	crlf := len(rest) < len(text)
 	if rest != "" && !strings.HasSuffix(rest, "\n") {
@@ -65,6 +67,7 @@ func ParseText(text string, config Config) ([]*Chunk, error) {
 		}
 		chunks = append(chunks, c)
 	}
+	warnOfSharedFiles(chunks)
 	return chunks, nil
 }
 
@@ -193,7 +196,7 @@ func (p *textParser) read(c *Chunk, e textEntry) {
 	switch {
 	case e.problem != "":
 		e.problem = cmp.Or(task.LineProblem(e.code), e.problem) // it explains a quote that seems open
-	case d.Setup && d.Err == nil || !forced && b != nil && task.AllSetup(b.Stmts):
+	case d.Setup && d.Err == nil || !forced && b != nil && task.AllSetup(b.Stmts, p.scope):
 		p.addSetup(c, e, d, b)
 		return
 	case d.Err != nil && (!d.Each || !d.UsesVariables): // a loop's options are read again with its variables
@@ -223,15 +226,14 @@ func (p *textParser) tasks(t *task.Task, b *shell.Code, d *task.Directive, words
 	switch {
 	case t.Problem != "":
 	case d.Each:
-		tasks, err := p.unroll(t, b, known, d, words)
+		t.Warnings = withWarning(t.Warnings, pitfall.Multirun(t.Command))
+		tasks, err := p.readLoop(t, b, known, d, words)
 		if err == nil {
 			return tasks
 		}
 		t.Problem = err.Error()
-	case b != nil && !d.Task:
-		var warnings []string
-		t.Problem, warnings = checkTextTask(b)
-		t.Warnings = append(t.Warnings, warnings...)
+	case !d.Task:
+		checkTextTask(t, b, known, d)
 	}
 	if t.Problem != "" {
 		t.Warnings = nil
@@ -256,7 +258,8 @@ func (p *textParser) directive(words string) *task.Directive {
 // addSetup keeps a set-up line even when its #gq is wrong: without it, the tasks below would run in the wrong place.
 func (p *textParser) addSetup(c *Chunk, e textEntry, d *task.Directive, b *shell.Code) {
 	c.Kind = ContextChunk
-	p.setup = &task.Setup{Above: p.setup, Code: e.code}
+	c.Statement = e.code
+	p.setup = &task.Setup{Above: p.setup, Code: e.code, WasTask: !d.Setup && !shell.All(b.Stmts, task.WasSetup)}
 	if d.Err != nil {
 		c.Warnings = append(c.Warnings, d.Err.Error())
 	} else if d.HasOptions || d.Reset {
@@ -266,6 +269,7 @@ func (p *textParser) addSetup(c *Chunk, e textEntry, d *task.Directive, b *shell
 		p.scope.Follow(b, b.Stmts...)
 		if !d.Setup {
 			c.Warnings = append(c.Warnings, setupWarnings(b)...)
+			c.Warnings = withWarning(c.Warnings, pitfall.InOrder(b, p.scope))
 		}
 	}
 }

@@ -59,7 +59,7 @@ var textOutlines = []struct{ text, want string }{
 	{"a &&\n  # why\n  b |\n c\nd\n", "T4 T1"},
 	{"a; b & c\nd &\ne &> log\nf 2>&1\n", "T1 T1 T1 T1"},
 	{"cat <<A <<-'B' | x\nbob's\nA\n\tdone\n\tB\nb\n", "T5 T1"},
-	{"x <<< 'a'\necho $((1<<2))\n((i<<=1))\nb\n", "T1 T1 T1 T1"},
+	{"x <<< 'a'\necho $((1<<2))\n((i<<=1))\nb\n", "T1 T1 S1 T1"},
 	{"bash -c '\nif\n'\nx --a=\"1\n2\"\n", "T3 T2"},
 	{"bash -c '\necho '\"$X\"'\nb\n'\nc\n", "T4 T1"},
 	{"a bob's\nb\nc al's\n", "I1 T1 I1"},
@@ -316,7 +316,7 @@ func TestEachMakesATaskPerIteration(t *testing.T) {
 		"for a in $(ls); do run $a; done":                                        "!only the output of seq",
 		"for a in $UNKNOWN; do run $a; done":                                     "!$UNKNOWN has no literal value",
 		"for a in; do run; done":                                                 "!no iterations",
-		"for ((a=0; a<2; a++)); do run; done":                                    "!for NAME in VALUES",
+		"for ((a=0; a<2; a++)); do run; done":                                    "a=0; run|a=1; run",
 		"for a in 1; do run; done | tee log":                                     "!needs a for loop",
 		"for a in 1; do run || break; done":                                      "!break",
 		"for a in 1; do i=$((i+1)); run $i; done":                                "!$i carries over",
@@ -360,6 +360,8 @@ func TestIsScript(t *testing.T) {
 	}
 }
 
+func isAboutOtherTasks(warning string) bool { return strings.Contains(warning, "put {id} in the name") }
+
 // meanings describes all that the chunks say, apart from where they stand.
 func meanings(chunks []*Chunk) (all []string) {
 	for _, c := range chunks {
@@ -370,6 +372,7 @@ func meanings(chunks []*Chunk) (all []string) {
 		for _, tk := range c.Tasks {
 			copied := *tk
 			copied.Line = 0
+			copied.Warnings = slices.DeleteFunc(slices.Clone(tk.Warnings), isAboutOtherTasks)
 			stored, _ := json.Marshal(copied)
 			meaning += string(stored)
 		}

@@ -11,6 +11,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"gpuqueue/internal/aside"
+	"gpuqueue/internal/pitfall"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
@@ -79,6 +80,7 @@ func ParseYAML(text string, config Config) ([]*Chunk, error) {
 			f.fill(chunks[i], e)
 		}
 	}
+	warnOfSharedFiles(chunks)
 	if last != nil && last.Kind != ContextChunk && last.Open == Closed {
 		last.Open = Extensible
 	}
@@ -187,6 +189,7 @@ func (f *yamlFile) fill(c *Chunk, e *yamlEntry) {
 		t.Line = e.line
 	}
 	first := c.Tasks[0]
+	first.Warnings = withWarning(first.Warnings, pitfall.Multirun(first.Command))
 	for _, value := range append([]string{first.Dir, first.Log}, first.Env...) {
 		if strings.Contains(value, "$") && shellVariable.MatchString(value) {
 			first.Warnings = append(first.Warnings, shellVariable.FindString(value)+" stays as it is in dir, log and env; write the value out, or use cd or export under setup")

@@ -43,7 +43,7 @@ func Open(config Config) (*Runner, error) {
 		r.Close()
 		return nil, err
 	}
-	r.unenrol = at.Enrol(config.Registry)
+	r.unenrol = control.Enrol(at, config.Registry)
 	r.server.Serve()
 	return r, nil
 }

@@ -49,7 +49,7 @@ func (l letter) remove() {
 	}
 }
 
-func (q Queue) sendByMail(card Card, call Call, deadline time.Time) error {
+func sendByMail(q Queue, card Card, call Call, deadline time.Time) error {
 	l := letter(filepath.Join(q.path(mailFolder), rand.Text()))
 	defer l.remove()
 
@@ -59,13 +59,13 @@ func (q Queue) sendByMail(card Card, call Call, deadline time.Time) error {
 	}
 	defer lock.Close() // before the removal: NFS would keep an open file under another name
 
-	if q.awaitReply(l, card, call.Reply, deadline) {
+	if awaitReply(q, l, card, call.Reply, deadline) {
 		return nil
 	}
 	if os.Remove(l.path(requestSuffix)) == nil {
 		return errNotTaken
 	}
-	if q.awaitReply(l, card, call.Reply, time.Now().Add(replyPatience)) {
+	if awaitReply(q, l, card, call.Reply, time.Now().Add(replyPatience)) {
 		return nil
 	}
 	return errNoReply
@@ -99,7 +99,7 @@ func (l letter) post(request any) (*os.File, error) {
 }
 
 // awaitReply reports whether a reply came before the deadline, or the end of the runner.
-func (q Queue) awaitReply(l letter, card Card, reply Reply, deadline time.Time) bool {
+func awaitReply(q Queue, l letter, card Card, reply Reply, deadline time.Time) bool {
 	began := time.Now()
 	nextCheck := began.Add(2 * mailPeriod)
 	for over := false; ; pauseAfter(began) {

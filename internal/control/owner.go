@@ -161,7 +161,7 @@ func (q Queue) newOwner(lock *os.File, takeOver bool) (*Owner, error) {
 	var err error
 	owner.state, err = os.Stat(q.State)
 	if err == nil {
-		owner.permit, err = q.takePermit(takeOver)
+		owner.permit, err = takePermit(q, takeOver)
 	}
 	if err != nil {
 		lock.Close()

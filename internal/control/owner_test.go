@@ -69,7 +69,7 @@ func TestAnOwnerThatWasCutOffWhileWritingIsNotReplaced(t *testing.T) {
 	must(t, err)
 	moveTo(t, first, "node7")
 	cutOff(t, first)
-	for deadline := time.Now().Add(time.Minute); q.ageOf(first.permit) <= shortestLease; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); ageOf(q, first.permit) <= shortestLease; time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the permit never ages")
 		}

@@ -52,7 +52,7 @@ func (p permit) mayStillWrite(here string, age time.Duration) bool {
 }
 
 // unfinished is the error for a queue whose last owner may still write.
-func (q Queue) unfinished(host string) *Unreached {
+func unfinished(q Queue, host string) *Unreached {
 	return &Unreached{cause: fmt.Errorf("gpuqueue on %[1]s was writing the state of %[2]s when it was last heard from, and may only be cut off. "+
 		"If %[1]s is up, run `%[3]s` there, which settles it. %[4]s", host, q.Shown, q.InFull().Command("status"), q.takeOverAdvice(host))}
 }
@@ -68,12 +68,12 @@ func (q Queue) permitIsElsewhere() bool {
 
 // takePermit makes the permit this process's, for writing. The caller holds the
 // lock. With force, it is taken from an owner that may still write.
-func (q Queue) takePermit(force bool) (permit, error) {
+func takePermit(q Queue, force bool) (permit, error) {
 	mine := permit{writing: q.Network, id: strings.ToLower(rand.Text()[:10]), host: thisHost()}
 	var err error
 	// The listing may be out of date, or the last owner may have just renamed it.
 	for range 10 {
-		err = q.renamePermits(mine, force)
+		err = renamePermits(q, mine, force)
 		if !errors.Is(err, os.ErrNotExist) {
 			break
 		}
@@ -81,7 +81,7 @@ func (q Queue) takePermit(force bool) (permit, error) {
 	return mine, err
 }
 
-func (q Queue) renamePermits(mine permit, force bool) error {
+func renamePermits(q Queue, mine permit, force bool) error {
 	entries, err := os.ReadDir(q.State)
 	if err != nil {
 		return err
@@ -92,8 +92,8 @@ func (q Queue) renamePermits(mine permit, force bool) error {
 		if !ok {
 			continue
 		}
-		if !force && theirs.writing && theirs.mayStillWrite(mine.host, q.ageOf(theirs)) {
-			return q.unfinished(theirs.host)
+		if !force && theirs.writing && theirs.mayStillWrite(mine.host, ageOf(q, theirs)) {
+			return unfinished(q, theirs.host)
 		}
 		if err := os.Rename(q.path(theirs.name()), q.path(mine.name())); err != nil {
 			return err
@@ -109,7 +109,7 @@ func (q Queue) renamePermits(mine permit, force bool) error {
 
 // ageOf says how long ago a permit was renamed, by the server's clock, since
 // hosts' clocks may differ. What cannot be told counts as old.
-func (q Queue) ageOf(p permit) time.Duration {
+func ageOf(q Queue, p permit) time.Duration {
 	touchErr := unix.Utimes(q.path(lockName), nil) // no times: the server sets its own
 	now, nowErr := changeTime(q.path(lockName))
 	renamed, renamedErr := changeTime(q.path(p.name()))

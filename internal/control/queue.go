@@ -1,6 +1,7 @@
 package control
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -27,6 +28,9 @@ func Locate(file string) (Queue, error) {
 	at, err := queue.Locate(file)
 	return Queue{Location: at, Shown: file}, err
 }
+
+// Tag names a queue without telling other users its path.
+func (q Queue) Tag() string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(q.Path))) }
 
 func (q Queue) path(name string) string { return filepath.Join(q.State, name) }
 

@@ -104,7 +104,7 @@ func (q Queue) send(card Card, call Call, deadline time.Time) error {
 		err = sendBySocket(card, call, deadline)
 	}
 	if errors.Is(err, errNoSocket) && card.Mail {
-		return q.sendByMail(card, call, deadline)
+		return sendByMail(q, card, call, deadline)
 	}
 	return err
 }

@@ -1,17 +1,12 @@
 package control
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"os"
 	"path/filepath"
 )
 
-// Tag names a queue without telling other users its path.
-func (q Queue) Tag() string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(q.Path))) }
-
 // Enrol links a runner's file into the registry, so that commands find it without --file.
-func (q Queue) Enrol(registry string) (undo func()) {
+func Enrol(q Queue, registry string) (undo func()) {
 	link := filepath.Join(registry, q.Tag())
 	if registry == "" || os.MkdirAll(registry, 0o700) != nil {
 		return func() {}

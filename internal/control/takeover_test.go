@@ -66,7 +66,7 @@ func TestAdviceForAnotherHostNamesTheFileInFull(t *testing.T) {
 	t.Chdir(t.TempDir())
 	q, err := Locate("tasks.txt")
 	must(t, err)
-	if advice := q.unfinished("node7").Error(); !strings.Contains(advice, "`gpuqueue status --file /") {
+	if advice := unfinished(q, "node7").Error(); !strings.Contains(advice, "`gpuqueue status --file /") {
 		t.Errorf("got %q", advice)
 	}
 }

@@ -123,7 +123,7 @@ func (q Queue) refuseTakeOver(pingErr error) error {
 		return fmt.Errorf("%s has a runner that is alive (%s), so there is nothing to take over; end that runner first", q.Shown, alive)
 	case unreached.Runner != nil && unreached.cause != nil:
 		return unreached // the ping could not be sent
-	case unreached.Runner == nil && !q.permitIsElsewhere():
+	case unreached.Runner == nil && !permitIsElsewhere(q):
 		return unreached // a guest on this host, which may only be stopped
 	}
 	return nil

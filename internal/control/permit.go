@@ -58,7 +58,7 @@ func unfinished(q Queue, host string) *Unreached {
 }
 
 // permitIsElsewhere reports whether the queue's latest owner is on another host.
-func (q Queue) permitIsElsewhere() bool {
+func permitIsElsewhere(q Queue) bool {
 	entries, _ := os.ReadDir(q.State) // what cannot be told counts as here
 	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
 		p, ok := parsePermit(entry.Name())

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// readingLasts is how long after its arrival a reading may carry a start.
+// readingLasts is how long after it was asked for a reading may carry a start.
 const readingLasts = 250 * time.Millisecond
 
 // A basis is what a claim's GPU looked like when it was chosen.
@@ -30,7 +30,8 @@ func (h *Hold) Confirm() bool {
 	if len(h.bases) == 0 {
 		return true
 	}
-	for asked := time.Now(); time.Since(asked) < answerWithin; time.Sleep(10 * time.Millisecond) {
+	// A card may first have to finish an earlier reading.
+	for asked := time.Now(); time.Since(asked) < 2*answerWithin; time.Sleep(10 * time.Millisecond) {
 		if free, known := h.machine.reread(h, asked); known {
 			return free
 		}
@@ -38,7 +39,8 @@ func (h *Hold) Confirm() bool {
 	return false
 }
 
-// reread judges the GPUs of a hold, once each has a reading that arrived after it was asked for.
+// reread judges the GPUs of a hold, once each has a reading that was begun after asked.
+// One that only arrived since may be of any age, as when this process was stopped in the middle of it.
 func (m *Machine) reread(h *Hold, asked time.Time) (free, known bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -46,7 +48,7 @@ func (m *Machine) reread(h *Hold, asked time.Time) (free, known bool) {
 		return false, true
 	}
 	unread := func(c *cardState) bool {
-		return c.at.Before(asked) && slices.ContainsFunc(h.bases, func(b basis) bool { return m.sensor.cards[b.Index] == c })
+		return c.asked.Before(asked) && slices.ContainsFunc(h.bases, func(b basis) bool { return m.sensor.cards[b.Index] == c })
 	}
 	m.sensor.read(glanceWait, false, unread)
 	if slices.ContainsFunc(m.sensor.cards, unread) {

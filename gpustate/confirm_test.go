@@ -50,3 +50,13 @@ func TestASharedGPUIsConfirmedWhileItsOutsideWorkHasNotGrown(t *testing.T) {
 		t.Error("more work is not in the way")
 	}
 }
+
+func TestASlowAnswerIsOldWhenItArrives(t *testing.T) {
+	w := newWorld(t, 1)
+	m := w.open()
+	w.SetGPU(0, func(g *testgpu.GPU) { g.Slow = readingLasts + glanceWait })
+	w.Until("an answer", func() bool { return m.Survey().GPUs[0].Idle() })
+	if h := w.claim(m, Request{Task: 1}, 0); time.Until(h.Expires()) > 0 {
+		t.Error("a start could rest on it without another reading")
+	}
+}

@@ -44,7 +44,7 @@ type Machine struct {
 	containers containers
 	history    map[string]history // by UUID, as are the next three
 	latest     map[string]GPU
-	readAt     map[string]time.Time // when the reading behind latest arrived
+	readAt     map[string]time.Time // when the reading behind latest was asked for
 	working    map[string]bool      // where this user had a process at work
 	rest       *time.Timer
 }

@@ -40,6 +40,7 @@ type card struct {
 type cardState struct {
 	card              // the last good answer
 	at      time.Time // when that arrived
+	asked   time.Time // when it was asked for, which is all that is certain of its age
 	known   bool      // it is from this session, and nothing has failed since
 	current bool      // it is from this survey
 	fault   string    // why the card cannot be used
@@ -153,6 +154,7 @@ func (c *cardState) collect(patience time.Duration) {
 	}
 	c.card = answer.value
 	c.at = answer.ended
+	c.asked = answer.began
 	c.fault = ""
 	c.known = true
 	c.current = true

@@ -100,7 +100,7 @@ func (m *Machine) assemble(posted listing, dirErr error, patience time.Duration)
 			s.GPUs = append(s.GPUs, g)
 			m.history[g.UUID] = h
 			m.latest[g.UUID] = g
-			m.readAt[g.UUID] = c.at
+			m.readAt[g.UUID] = c.asked
 			if working {
 				m.working[g.UUID] = true
 			}

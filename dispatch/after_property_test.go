@@ -242,8 +242,8 @@ func TestDependenciesHold(t *testing.T) {
 }
 
 // namesID reports whether the task's `after` has an id, by itself or in a range.
-func (t *scripted) namesID(id int64) bool {
-	return slices.ContainsFunc(t.after, func(ref string) bool {
+func (s *scripted) namesID(id int64) bool {
+	return slices.ContainsFunc(s.after, func(ref string) bool {
 		from, to, isID := text.ParseRange(ref)
 		return isID && from <= id && id <= to
 	})

@@ -160,7 +160,7 @@ func (l *loop) step(now time.Time) error {
 func (l *loop) readFile(now time.Time) error {
 	q := l.queue
 	if q.Unwritable != nil {
-		return nil
+		return nil //nolint:nilerr // the loop waits that out
 	}
 	if !l.readDue && !due(q.File().NextRead(), now) {
 		return q.Refresh(now)

@@ -113,7 +113,7 @@ func (s *starter) prepareOne(t *state.Task, start plan.Start, now time.Time) (*l
 	if err != nil {
 		s.failedToStart = true
 		s.queue.FailToStart(t, reason.CannotStart{Why: err.Error()}, now)
-		return nil, nil
+		return nil, nil //nolint:nilerr // it ends this task, and no other
 	}
 
 	a.attempt.Token = fmt.Sprintf("%d-%s", t.ID, strings.ToLower(rand.Text()[:12]))

@@ -1,7 +1,7 @@
 # go-nvml's header warns of its own deprecated calls.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: build test test-bash lint soak fuzz bench vm dist vuln
+.PHONY: build test test-bash lint soak fuzz bench vm real dist vuln
 
 build:
 	go build -o gpuqueue .
@@ -20,7 +20,7 @@ lint:
 	go vet ./...
 	go run ./internal/dev/style
 	golangci-lint run ./...
-	golangci-lint run --build-tags crashpoints,soak ./...
+	golangci-lint run --build-tags crashpoints,soak,real ./...
 	packaging/api/compare.sh
 
 soak:
@@ -35,6 +35,9 @@ bench:
 
 vm:
 	internal/dev/vm/run $(CHECK)
+
+real:
+	internal/dev/real/run
 
 dist:
 	packaging/dist.sh

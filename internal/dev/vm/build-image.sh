@@ -10,7 +10,7 @@ mirror=$(apt-get indextargets --format '$(REPO_URI)' "Origin: Debian" "Label: De
 [ -n "$mirror" ] || { echo "apt knows no Debian mirror; run apt-get update" >&2; exit 2; }
 packages=(
   linux-image-cloud-amd64 kmod udev systemd systemd-sysv dbus dbus-user-session libpam-systemd
-  nfs-kernel-server nfs-common netbase iproute2 openssh-server openssh-client
+  nfs-kernel-server nfs-common netbase iproute2 openssh-server openssh-client docker.io apparmor busybox-static
   e2fsprogs xfsprogs procps python3 sqlite3 tmux vim nano zsh tcsh
 )
 mkdir -p "$out"
@@ -36,9 +36,9 @@ OOMPolicy=continue
 WantedBy=multi-user.target
 UNIT
 chroot "$tree" sh -e <<'GUEST'
-useradd --uid 1000 --shell /bin/bash --no-create-home --password '*' researcher
+useradd --uid 1000 --shell /bin/bash --no-create-home --groups docker --password '*' researcher
 systemctl enable agent
-systemctl disable nfs-server ssh apt-daily.timer apt-daily-upgrade.timer e2scrub_reap e2scrub_all.timer fstrim.timer
+systemctl disable docker.service docker.socket containerd nfs-server ssh apt-daily.timer apt-daily-upgrade.timer e2scrub_reap e2scrub_all.timer fstrim.timer
 systemctl mask serial-getty@ttyS0 getty@tty1 getty-static
 echo '/dev/vda / ext4 defaults 0 0' >/etc/fstab
 echo '127.0.0.1 localhost' >/etc/hosts

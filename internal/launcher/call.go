@@ -78,6 +78,10 @@ func Find(command *syntax.CallExpr, scope *shell.Scope, within Box, files *Files
 
 	for from := 0; from < len(args); {
 		row, program, head := locate(values[from:])
+		if row == nil && from > 0 {
+			from-- // back to the image
+			row = rowOfImage(values[from])
+		}
 		if row == nil {
 			break
 		}

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -211,4 +212,21 @@ func confineApptainer(c *Call, p Place, ch *Change) {
 			ch.Exports = append(ch.Exports, prefix+mask, prefix+MaskVariable+"="+p.Mask)
 		}
 	}
+}
+
+// ForeignContainer returns the name of a command that does work in a container whose GPUs it does not name, or "".
+func ForeignContainer(words []string) string {
+	words = slices.DeleteFunc(slices.Clone(words), func(word string) bool { return word == "container" })
+	name := path.Base(words[0])
+	if row := byProgram[strings.TrimSuffix(name, "-compose")]; row == nil || row.box != OnlyOwn || len(words) < 2 {
+		return ""
+	}
+	composes := strings.HasSuffix(name, "-compose") || words[1] == "compose"
+	switch {
+	case composes && (slices.Contains(words, "up") || slices.Contains(words, "run") || slices.Contains(words, "exec")):
+		return strings.TrimSuffix(name, "-compose") + " compose"
+	case words[1] == "exec" || words[1] == "start":
+		return name + " " + words[1]
+	}
+	return ""
 }

@@ -10,7 +10,8 @@ import (
 // Flags are named with _ where - may stand too. The name of a setting is that of a
 // flag, a key as in key=value, or a variable after a $. Spaces part the names in a list.
 type launcher struct {
-	programs string // programs and Python modules; one that ends in a dot stands for all modules below it
+	// Programs, Python modules, and images that start it. A name that ends in a dot stands for all modules below it.
+	programs string
 	verbs    string // one of these must follow the program, if there are any
 
 	// How its flags are read.
@@ -85,7 +86,7 @@ var table = []*launcher{
 		port:    "--master_port",
 	},
 	{
-		programs: "vllm vllm.entrypoints.", anywhere: true,
+		programs: "vllm vllm.entrypoints. vllm-openai", anywhere: true,
 		factors: []string{"--tensor_parallel_size --tensor_parallel -tp", "--pipeline_parallel_size -pp", "--data_parallel_size_local -dpl --data_parallel_size -dp"},
 		nodes:   "--nnodes", overall: true,
 	},

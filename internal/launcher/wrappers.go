@@ -82,6 +82,15 @@ func locate(words []string) (row *launcher, program, head int) {
 	return nil, 0, 0
 }
 
+// rowOfImage returns the row of an image that is a launcher itself, as vLLM's is, or nil.
+func rowOfImage(image string) *launcher {
+	name, _, _ := strings.Cut(path.Base(image), ":")
+	if row := byProgram[name]; row != nil && row.anywhere {
+		return row
+	}
+	return nil
+}
+
 // moduleAt returns the index of the module that Python is to run, or -1.
 func moduleAt(words []string, python int) int {
 	for at := python + 1; at+1 < len(words) && strings.HasPrefix(words[at], "-"); at++ {

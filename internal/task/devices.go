@@ -137,3 +137,13 @@ func deviceWarnings(mentions []deviceMention, o *Options) []string {
 	}
 	return nil
 }
+
+// foreignWarnings names a container that is neither given the task's GPUs nor told of them.
+func foreignWarnings(t *Task, u *gpuUse) []string {
+	if u == nil || u.foreign == "" || t.GPUs == 0 || namesAssigned.MatchString(t.Command) {
+		return nil
+	}
+	return []string{u.foreign + " uses the GPUs that its container has, which may be another's; use docker run, pass it {gpu}, or set gpus=0"}
+}
+
+var namesAssigned = regexp.MustCompile(`\{gpu\}|\$\{?` + pinVariable + `|(?:-e|--env)[ =]` + pinVariable + `\s`)

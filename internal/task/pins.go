@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -41,6 +42,7 @@ type gpuUse struct {
 	spreads  []*syntax.CallExpr // like env $(cat .env) cmd, they may pin GPUs through an expansion
 	calls    [][]*syntax.Word   // all that do work; any may be a function
 	inner    []innerScript
+	foreign  string // a command such as docker exec, which nothing can keep on the task's GPUs
 }
 
 // An assignment sets the mask or the port.
@@ -167,6 +169,7 @@ func (u *gpuUse) readCall(call *syntax.CallExpr, redirs []*syntax.Redirect, dept
 		u.spreads = append(u.spreads, call)
 	}
 
+	u.foreign = cmp.Or(u.foreign, launcher.ForeignContainer(words[program:]))
 	runner := innerShell{within: launcher.BoxOf(words[program:])}
 	if runner.within != launcher.NoBox {
 		// Up to its shell, if it has one, a container's arguments are read like a wrapper's.

@@ -88,6 +88,7 @@ func (r *Reader) Finish(t *Task, in Inspection, known *shell.Scope) []*Task {
 	if count := need.count(); t.GPUs < 0 && count >= 0 {
 		t.Options = r.withGPUs(t.Options, count)
 	}
+	t.Warnings = append(t.Warnings, foreignWarnings(t, in.gpus)...)
 	t.Warnings = append(t.Warnings, deviceWarnings(r.deviceMentions(t, in.gpus), t.Options)...)
 	return []*Task{t}
 }

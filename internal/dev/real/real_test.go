@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpuqueue/internal/testgpu"
+	"gpuqueue/internal/dev/testgpu"
 	"gpuqueue/internal/text"
 )
 

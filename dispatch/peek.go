@@ -31,7 +31,7 @@ func (c Client) peek(at control.Queue, q request, owner *control.Unreached) (a r
 
 	a, err = e.answer(q, state.Look{Unattended: reason.RunnerUnreached{Why: owner.Error()}})
 	if owner.Runner != nil {
-		a.Status.Runner = owner.Runner.String()
+		a.Status.Runner = owner.Runner.String() + ", which has not answered"
 	}
 	a.Status.Reading = !owner.Deaf() // an owner that has not answered may not have read all of the file
 	return a, err

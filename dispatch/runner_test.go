@@ -168,6 +168,9 @@ func TestStatusDoesNotHangOnAnOwnerThatIsStuck(t *testing.T) {
 			if Summary(got.Counts) != "1 running, 1 waiting" || !got.Reading {
 				t.Errorf("got %+v", got)
 			}
+			if name == "runner" && !strings.Contains(got.Runner, "has not answered") {
+				t.Errorf("nothing says that this may be out of date: %q", got.Runner)
+			}
 		})
 	}
 }

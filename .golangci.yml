@@ -21,7 +21,7 @@ linters:
         leaves:
           files: ["**/gpustate/*.go", "**/proc/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/aside, gpuqueue/internal/claimfile, gpuqueue/internal/container, gpuqueue/internal/gpurule, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/wake, gpuqueue/internal/crash]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/claimfile, gpuqueue/internal/container, gpuqueue/internal/gpurule, gpuqueue/internal/leftovers, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/wake, gpuqueue/internal/crash]
           deny:
             - pkg: gpuqueue/
               desc: gpustate and proc import neither each other nor what is above them
@@ -102,7 +102,7 @@ linters:
         task:
           files: ["**/internal/task/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/aside, gpuqueue/internal/container, gpuqueue/internal/launcher, gpuqueue/internal/sbatch, gpuqueue/internal/shell, gpuqueue/internal/text]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/container, gpuqueue/internal/launcher, gpuqueue/internal/leftovers, gpuqueue/internal/sbatch, gpuqueue/internal/shell, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the task language imports one way, from taskfile to task, sbatch and shell

@@ -42,9 +42,9 @@
 //
 // A task that is stopped, or fails and leaves processes behind, has ended only
 // when they are gone: each gets TERM, and KILL after the grace. So do its
-// containers, which package container finds. What a successful task leaves is never
-// signalled. It keeps the claims while it uses a GPU, or for two minutes if it has
-// not reached one.
+// containers, which package container finds. What a successful task leaves is not
+// signalled, unless it has asked for that through package leftovers. It keeps the
+// claims while it uses a GPU, or for two minutes if it has not reached one.
 package proc
 
 import (

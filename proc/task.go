@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gpuqueue/internal/crash"
+	"gpuqueue/internal/leftovers"
 	"gpuqueue/internal/text"
 )
 
@@ -132,7 +133,7 @@ func (s *supervisor) run(t *task, pid int) {
 			return
 		case <-time.After(stragglers):
 		}
-		t.state.Lingers = *t.state.ExitCode == 0
+		t.state.Lingers = *t.state.ExitCode == 0 && !slices.Contains(t.Env, leftovers.Stop)
 		if t.state.Lingers {
 			return
 		}

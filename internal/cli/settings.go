@@ -90,7 +90,7 @@ func newSettings() *settings {
 	f.StringSliceVar(&s.notifyOn, "notify-on", []string{"failed", "paused", "empty"}, "`events` to tell of: start, done, failed, paused, empty")
 	f.StringVar(&s.onEvent, "on-event", "", "run this `command` at each such event, with the facts in variables")
 	f.Var(setting.Path(&s.tensorboard, "dir"), "tensorboard", "write GPU use as TensorBoard events")
-	f.StringVar(&s.metrics, "metrics", "", "serve Prometheus metrics at this `address`, such as :9400")
+	f.StringVar(&s.metrics, "metrics", "", "serve Prometheus metrics at this `address`, such as :19400")
 	f.StringVar(&s.sbatchArgs, "sbatch-args", "", "the site's `options` for sbatch, such as '-p gpu -A lab'")
 	f.Var(setting.Count(&s.maxPending, "20", 1), "max-pending", "the most jobs left pending in Slurm")
 

@@ -144,6 +144,9 @@ func TestFilesReadAsInTheFirstRelease(t *testing.T) {
 			}
 			released, wantsTask := strings.CutPrefix(want, "task ")
 			now, isTask := strings.CutPrefix(got[i], "task ")
+			if c.format == "cluster" && strings.Contains(released, `"gpus":0`) {
+				now = strings.Replace(now, `,"no_mask":true`, "", 1) // a job that says nothing of GPUs now keeps those that Slurm gives it
+			}
 			if got[i] == want || wantsTask && isTask && sameStoredTask(t, released, now) {
 				continue
 			}

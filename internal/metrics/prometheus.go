@@ -74,7 +74,7 @@ func listenAddress(addr string) (string, error) {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
 	if err != nil {
-		return "", fmt.Errorf("--metrics: %q is not an address; give a port, such as 9400, or HOST:PORT", addr)
+		return "", fmt.Errorf("--metrics: %q is not an address; give a port, such as 19400, or HOST:PORT", addr)
 	}
 	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), nil
 }

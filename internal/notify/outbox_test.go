@@ -141,6 +141,25 @@ func TestPushPlusRefusalsAreObeyed(t *testing.T) {
 	}
 }
 
+func TestALongStopOfPushPlusCostsOneTryADayAndNoMessage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lifted := time.Now().Add(7 * 24 * time.Hour)
+		n, requests, _ := pretend("pushplus", func(int) error {
+			if time.Now().After(lifted) {
+				return nil
+			}
+			return pushPlusReply{Code: 900}.verdict(time.Now())
+		})
+		n.Send(failure(1, "first", ""))
+		time.Sleep(10 * 24 * time.Hour)
+		n.Close()
+		if len(*requests) != 9 {
+			t.Fatalf("%d requests, want the first and one at each of 8 midnights", len(*requests))
+		}
+		wantAll(t, (*requests)[8].body, "$ first")
+	})
+}
+
 func TestAHungServiceHoldsUpNeitherOthersNorClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		release := make(chan struct{})

@@ -76,7 +76,7 @@ func (r pushPlusReply) verdict(now time.Time) error {
 	case 900:
 		const day, china = 24 * time.Hour, 8 * time.Hour
 		midnight := now.Add(china).Truncate(day).Add(day - china)
-		return &refusal{"the account is stopped for the day (code 900); notifications wait until " + midnight.Format("Jan 2 15:04"), midnight}
+		return &refusal{"the account is stopped (code 900), which can last up to 7 days; notifications wait, and the next try is on " + midnight.Format("Jan 2 15:04"), midnight}
 	case 903:
 		return &refusal{why: "the token is wrong (code 903), so nothing more is sent; correct it and restart gpuqueue"}
 	case 905:

@@ -32,6 +32,11 @@ func ParseGres(item string) (GPUs, bool) {
 // IsGPU reports whether a resource is a GPU.
 func IsGPU(item string) bool { return gresGPU.MatchString(item) }
 
+var gresShare = regexp.MustCompile(`^(?:gres[:/])?(?:shard|mps)(?:[:=]|$)`)
+
+// IsShare reports whether a resource is a part of a GPU. Slurm refuses one beside whole GPUs.
+func IsShare(item string) bool { return gresShare.MatchString(item) }
+
 // splitKind reads "2" or "K20:2".
 func splitKind(s string) GPUs {
 	if kind, count, typed := strings.Cut(s, ":"); typed {

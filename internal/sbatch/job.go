@@ -126,7 +126,7 @@ func (j *Job) pretend(l Launch) []string {
 		"SLURM_JOB_ID=" + id, "SLURM_JOBID=" + id, "SLURM_JOB_NAME=" + j.Spec.Name, "SLURM_CLUSTER_NAME=gpuqueue",
 		"SLURM_JOB_NODELIST=" + node, "SLURM_NODELIST=" + node, "SLURMD_NODENAME=" + node, "SLURM_SUBMIT_HOST=" + node,
 		"SLURM_JOB_NUM_NODES=1", "SLURM_NNODES=1", "SLURM_NODEID=0", "SLURM_PROCID=0", "SLURM_LOCALID=0",
-		"SLURM_TASKS_PER_NODE=1", "SLURM_CPUS_ON_NODE=1",
+		"SLURM_TASKS_PER_NODE=1",
 		"SLURM_GPUS=" + gpus, "SLURM_GPUS_ON_NODE=" + gpus, "SLURM_JOB_GPUS=" + text.Ints(l.GPUs),
 	}
 	return []string{
@@ -135,8 +135,28 @@ func (j *Job) pretend(l Launch) []string {
 		`trap : TERM`, // the script is told too, and may still need its commands
 		`printf '#!%s\n%s' "$BASH" ` + shell.Quote(standIns) + ` >"$__gq_tmp/srun" && chmod +x "$__gq_tmp/srun" || exit`,
 		`for __gq_tool in scontrol scancel gpuqueue-devices; do ln -s srun "$__gq_tmp/$__gq_tool" || exit; done`,
-		`export PATH="$__gq_tmp:$PATH" GPUQUEUE_OWN_DEVICES="` + l.Assigned + `" ` + shell.Quote(append(vars, j.Spec.Pretend...)...),
+		`export PATH="$__gq_tmp:$PATH" GPUQUEUE_OWN_DEVICES="` + l.Assigned + `" ` + shell.Quote(slices.Concat(vars, j.Spec.Pretend, j.Spec.derived())...),
 	}
+}
+
+// derived returns the variables that Slurm works out from those in Pretend.
+func (s *Spec) derived() []string {
+	count := func(name string) int {
+		for _, variable := range s.Pretend {
+			if value, ok := strings.CutPrefix(variable, name+"="); ok {
+				n, _ := strconv.Atoi(value) // 0 stands for none
+				return n
+			}
+		}
+		return 0
+	}
+	ranks := cmp.Or(count("SLURM_NTASKS"), count("SLURM_NTASKS_PER_NODE"))
+	cpus := max(ranks, 1) * max(count("SLURM_CPUS_PER_TASK"), 1)
+	vars := fmt.Sprintf("SLURM_JOB_CPUS_PER_NODE=%[1]d SLURM_CPUS_ON_NODE=%[1]d", cpus)
+	if ranks > 0 {
+		vars += fmt.Sprintf(" SLURM_NTASKS=%[1]d SLURM_NPROCS=%[1]d SLURM_TASKS_PER_NODE=%[1]d", ranks)
+	}
+	return strings.Fields(vars)
 }
 
 // arrayID is the id of the array's first task, as ids are given in order.

@@ -35,6 +35,9 @@ type Submission struct {
 	Spec     *Spec
 	Array    *Array // nil for a single job
 	Warnings []string
+	// MayGetGPUs is set for a job on a cluster that says nothing of GPUs.
+	// Slurm may give it some all the same, as with --exclusive.
+	MayGetGPUs bool
 }
 
 // An Array is the elements of a job array. An element's command is Head, its index
@@ -219,8 +222,11 @@ func (s *reading) fillSettings(q request) error {
 		q = slices.Clone(q).withGPUs(s.GPUs, shape)
 	case shape.gpus >= 0:
 		s.GPUs = shape.gpus
+	case s.cluster && q.sharesGPU():
+		s.GPUs = 1
 	case s.cluster:
 		s.GPUs = 0 // as Slurm has it; the partition may have none
+		s.MayGetGPUs = true
 	}
 	if value, ok := q.get("time"); ok && s.Time == 0 {
 		s.Time, err = parseTime(value)

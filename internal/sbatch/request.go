@@ -108,12 +108,17 @@ func (q request) shape() (shape, error) {
 	return s, nil
 }
 
+// sharesGPU reports whether the job asks for a part of a GPU.
+func (q request) sharesGPU() bool {
+	return slices.ContainsFunc(strings.Split(q.value("gres"), ","), IsShare)
+}
+
 // withGPUs returns q asking for n GPUs in all, of the type that it named.
 func (q request) withGPUs(n int, s shape) request {
 	q = q.withoutGPUs()
 	want := strings.TrimPrefix(s.kind+":"+strconv.Itoa(n), ":")
 	switch {
-	case n == 0:
+	case n == 0, q.sharesGPU():
 		return q
 	case s.nodes > 1 || s.ranks > 1:
 		return q.overrule(flag{name: "gpus", value: want, valued: true})
@@ -176,6 +181,7 @@ func refuseFlag(name string, cluster bool) error {
 var (
 	rankLauncher = regexp.MustCompile(`(?m)^[^#\n]*?\b(srun|mpirun|mpiexec)((?:[ \t]+-\S+(?:[ \t]+\d+)?)*)[ \t](.*)`)
 	rankOption   = regexp.MustCompile(`\s(?:-n|--ntasks|--ntasks-per-node|-N|--nodes)[= \t]*(\d+)`)
+	stepGPUs     = regexp.MustCompile(`\s(?:-G|--gpus|--gres[= ]\S*gpu)`)
 	oneRank      = regexp.MustCompile(`\s(?:-np?|--ntasks)[= \t]*1\b`)
 )
 
@@ -188,8 +194,9 @@ func (s shape) fitsOneMachine(script string) error {
 	}
 	for _, m := range rankLauncher.FindAllStringSubmatch(strings.ReplaceAll(script, "\\\n", " "), -1) {
 		ranks := s.ranks
-		// Steps in the background would each get all of the job's GPUs.
-		if oneRank.MatchString(m[2]) && !strings.HasSuffix(strings.TrimSpace(m[3]), "&") {
+		// Steps in the background would each get all of the job's GPUs, unless they ask for a part.
+		inBackground := strings.HasSuffix(strings.TrimSpace(m[3]), "&")
+		if oneRank.MatchString(m[2]) && (!inBackground || m[1] == "srun" && stepGPUs.MatchString(m[0])) {
 			ranks = 1
 		}
 		for _, option := range rankOption.FindAllStringSubmatch(m[2], -1) {

@@ -163,6 +163,8 @@ func TestSbatchOnCluster(t *testing.T) {
 		{"sbatch -N1 job.sh", "gpus=1", 1, "--partition=big --mem=4G --nodes=1 --gres=gpu:K20:1 --job-name=job.sh"},
 		{"sbatch job.sh", "sbatch=-p small -G 3", 3, "--nodes=2 --mem=4G --partition=small --gpus=3 --job-name=job.sh"},
 		{"sbatch -d afterok:12 --wrap true", "name=n", 0, "--dependency=afterok:12 --job-name=n"},
+		{"sbatch --gres=shard:2 --wrap true", "name=n", 1, "--gres=shard:2 --job-name=n"},
+		{"sbatch --gres=mps:50 --wrap true", "gpus=1", 1, "--gres=mps:50 --job-name=wrap"},
 		{"python train.py", "sbatch=--gres=gpu:a100:2", 2, "--gres=gpu:a100:2"},
 	} {
 		tk := sbatchTasks(t, &task.Reader{Cluster: true}, directed("-p big -N 2 --gres=gpu:K20:2 --mem 4G -t 9 -o x")+"srun train\n", c.command, c.option)[0]
@@ -222,6 +224,10 @@ func TestSbatchRuns(t *testing.T) {
 		{"", `sbatch --wrap="echo $(echo late=1)"`, "late=1", 0},
 		{"", `sbatch --wrap "echo $(echo late=1)"`, "late=1", 0},
 		{"echo $@ $S", "set -eu\nsbatch --export=ALL,S={id} job.sh {id} {gpu} '{id}'", "42 4,6 {id} 42", 0},
+		{"srun --whole --send-libs --stepmgr --wait-for-children --oom-kill-step echo ran", "sbatch job.sh", "ran", 0},
+		{"echo $SLURM_NTASKS $SLURM_NPROCS $SLURM_JOB_CPUS_PER_NODE", "sbatch --ntasks-per-node=2 -c 4 job.sh", "2 2 8", 0},
+		{"echo $SLURM_NTASKS. $SLURM_JOB_CPUS_PER_NODE", "sbatch job.sh", ". 1", 0},
+		{"srun --gres=gpu:2 printenv CUDA_VISIBLE_DEVICES; srun -G1 printenv CUDA_VISIBLE_DEVICES; srun --gres gpu printenv CUDA_VISIBLE_DEVICES", "sbatch job.sh", "4,6\n4\n4", 0},
 		{"head -c 4", "sbatch -i job.sh job.sh", "head", 0},
 	} {
 		r := &task.Reader{}

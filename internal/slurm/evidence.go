@@ -172,7 +172,7 @@ func (e evidence) slurmVerdict() *verdict {
 		state = "PREEMPTED"
 	case strings.Contains(notice, "NODE FAILURE"):
 		state = "NODE_FAIL"
-	case strings.Contains(notice, "CANCELLED") && !strings.Contains(notice, "DUE TO"):
+	case strings.Contains(notice, "CANCELLED") && !otherCause(notice):
 		state = "CANCELLED"
 	case state == "":
 		return &verdict{dispatch.JobFailed, "Slurm: " + notice}
@@ -185,6 +185,12 @@ func (e evidence) slurmVerdict() *verdict {
 		v.reason += ": " + notice
 	}
 	return v
+}
+
+// otherCause reports whether a notice gives a cause other than scancel, which since Slurm 25.05 is "DUE to SIGNAL".
+func otherCause(notice string) bool {
+	_, cause, given := strings.Cut(strings.ToUpper(notice), "DUE TO ")
+	return given && !strings.HasPrefix(cause, "SIGNAL")
 }
 
 func (e evidence) lastWords() string {

@@ -24,6 +24,8 @@ func TestJudge(t *testing.T) {
 		"the same, forgotten":   {evidence{result: killed, over: true, said: said("Detected 1 oom-kill event(s) in StepId=7.batch.")}, dispatch.JobFailed, "host memory"},
 		"node failure":          {evidence{over: true, row: &row{state: "NODE_FAIL"}}, dispatch.JobFailed, "NODE_FAIL"},
 		"requeued":              {evidence{result: term, said: said("*** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO JOB REQUEUE ***")}, dispatch.JobFailed, "REQUEUE"},
+		"scancel in 25.05":      {evidence{result: term, said: said("*** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE to SIGNAL Terminated ***")}, dispatch.JobCancelled, "cancelled"},
+		"the same in capitals":  {evidence{result: term, said: said("*** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO SIGNAL Terminated ***")}, dispatch.JobCancelled, "cancelled"},
 		"result still cached":   {evidence{over: true}, dispatch.JobRunning, ""},
 		"result never came":     {evidence{over: true, overdue: true}, dispatch.JobLost, "no result"},
 		"done before the stop":  {evidence{result: &result{how: "exit"}, stopped: true}, dispatch.JobExited, ""},

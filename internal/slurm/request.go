@@ -36,7 +36,7 @@ func batchScript(job dispatch.Job, dir string) (string, error) {
 		{"log", []string{p.Log}},
 		{"errlog", []string{cmp.Or(p.ErrLog, p.Log)}},
 		{"vars", without(p.Env, "CUDA_VISIBLE_DEVICES=")},
-		{"gpus", []string{strconv.Itoa(job.GPUs)}},
+		{"hide", []string{strconv.FormatBool(job.GPUs == 0 && !job.Options.NoMask)}},
 		{"limit", []string{limit}},
 		{"grace", []string{fmt.Sprintf("%.3f", max(job.Grace, time.Millisecond).Seconds())}},
 	} {
@@ -72,9 +72,14 @@ func sbatchArgs(job dispatch.Job, site []string, dir folder) []string {
 			kind = g.Kind + ":"
 		}
 	}
-	gres = append(slices.DeleteFunc(gres, sbatch.IsGPU), ownGres...)
+	gres = slices.DeleteFunc(gres, sbatch.IsGPU)
+	asksItself := slices.ContainsFunc(ownGres, sbatch.IsGPU) || slices.ContainsFunc(ownGres, sbatch.IsShare) || sbatch.FindFlag(own, sbatch.GPUCountFlags...) != ""
+	if job.GPUs != 1 || asksItself { // the site's part of a GPU stands only for a task's one GPU
+		gres = slices.DeleteFunc(gres, sbatch.IsShare)
+	}
+	gres = append(gres, ownGres...)
 	switch {
-	case job.GPUs == 0 || slices.ContainsFunc(ownGres, sbatch.IsGPU) || sbatch.FindFlag(own, sbatch.GPUCountFlags...) != "":
+	case job.GPUs == 0 || asksItself || slices.ContainsFunc(gres, sbatch.IsShare):
 	case sbatch.FindFlag(args, "nodes", "ntasks") != "":
 		args = append(args, fmt.Sprintf("--gpus=%s%d", kind, job.GPUs)) // --gres would count per node
 	default:

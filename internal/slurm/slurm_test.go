@@ -21,6 +21,8 @@ func TestJobs(t *testing.T) {
 		"two nodes":      testTwoNodes,
 		"endings":        testEndings,
 		"pre-emption":    testPreemption,
+		"batch signals":  testBatchSignals,
+		"hidden GPUs":    testHiddenGPUs,
 		"room":           testRoom,
 		"stop":           testStop,
 		"submit limit":   testSubmitLimit,

@@ -39,7 +39,7 @@ type answer struct {
 
 var (
 	tryLater = regexp.MustCompile(`(?i)(Max|Grp)Submit|temporarily|standby mode|try again|` +
-		`authentication|munge|MaxJobCount|inactive or drain|Unable to create job record`)
+		`authentication|munge|MaxJobCount|inactive or drain|Unable to create job record|rate limit|submissions disabled`)
 	inDoubt = regexp.MustCompile(`(?i)timed out|Zero Bytes|Unable to contact|Communication|Connection re|` +
 		`Unexpected (message|missing socket)|Transport endpoint|Broken pipe|Insane message`)
 )

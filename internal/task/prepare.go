@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpuqueue/internal/leftovers"
 	"gpuqueue/internal/sbatch"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
@@ -40,6 +41,10 @@ func Prepare(t *Task, l Launch) (Program, error) {
 		p.Log = cmp.Or(p.Log, output)
 		if errLog != p.Log {
 			p.ErrLog = errLog
+		}
+		if !l.Cluster { // as under Slurm, the job's processes end with its script
+			p.Env = append(p.Env, leftovers.Stop)
+			w.body.WriteString("unset " + leftovers.Name + "\n")
 		}
 		w.body.WriteString(t.Job.Function(job))
 		code = t.Job.Call()

@@ -43,6 +43,7 @@ func (r *Reader) readSbatch(t *Task) []*Task {
 func jobTasks(model Task, s *sbatch.Submission) []*Task {
 	o := *model.Options
 	o.GPUs = s.GPUs
+	o.NoMask = o.NoMask || s.MayGetGPUs
 	o.Time = s.Time
 	o.Sbatch = s.Flags
 	if o.Name == "" && validTaskName(s.JobName) == nil {

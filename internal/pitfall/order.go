@@ -2,6 +2,7 @@ package pitfall
 
 import (
 	"slices"
+	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -14,7 +15,7 @@ var (
 	stoppers = shell.WordSet("kill pkill killall")
 	// probes are what a loop runs while it waits for another program, and what stands around a kill.
 	probes = shell.WordSet(`sleep echo printf break continue exit return : true false [ test let date seq expr cat tail grep wc ls
-		curl wget nc ncat ss netstat lsof ps pgrep pidof jq awk cut wait rm`)
+		curl wget nc ncat ss netstat lsof ps pgrep pidof jq awk cut wait rm head find stat ping nvidia-smi squeue`)
 )
 
 // InOrder returns a warning if a statement counts on other lines of the file running in the same shell, or "".
@@ -97,14 +98,35 @@ func useOf(stmts []*syntax.Stmt) (u use) {
 				return false
 			case *syntax.CmdSubst:
 				return false
+			case *syntax.Stmt:
+				if pipe := shell.AsPipe(n); inLoop && pipe != nil && shell.CommandName(pipe.Y) == "grep" {
+					return false // whatever it asks, it is a question
+				}
 			case *syntax.CallExpr:
-				u.add(n.Args, inLoop)
+				if inner := inlineBash(n.Args); inner != nil {
+					visit(&syntax.Block{Stmts: inner.Stmts}, inLoop)
+				} else {
+					u.add(n.Args, inLoop)
+				}
 			}
 			return true
 		})
 	}
 	visit(&syntax.Block{Stmts: stmts}, false)
 	return u
+}
+
+// inlineBash returns the code of `timeout 60 bash -c '...'`, the usual way to bound a wait, or nil.
+func inlineBash(args []*syntax.Word) *shell.Code {
+	n := len(args)
+	if n < 5 || shell.ArgAt(args, 0) != "timeout" || shell.ArgAt(args, n-2) != "-c" || !strings.HasSuffix(shell.ArgAt(args, n-3), "sh") {
+		return nil
+	}
+	b, err := shell.Parse(shell.ArgAt(args, n-1))
+	if err != nil || len(b.Stmts) == 0 || shell.CountJobs(b.Stmts) > 0 {
+		return nil
+	}
+	return b
 }
 
 func (u *use) add(args []*syntax.Word, inLoop bool) {
@@ -118,6 +140,7 @@ func (u *use) add(args []*syntax.Word, inLoop bool) {
 		u.stopper = shell.ProgramName(args[i])
 	case name == "sleep":
 		u.loopSleeps = u.loopSleeps || inLoop
+	case inLoop && shell.ArgAt(args, 1) == "-c": // a line of Python, to try a port
 	case !probes[name]:
 		u.works = true
 	}

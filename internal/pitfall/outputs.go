@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,8 +15,11 @@ import (
 	"gpuqueue/internal/text"
 )
 
-// maxTasks bounds the work: a slip shows among a file's first tasks as well as among a million.
-const maxTasks = 2000
+// These bound the work: a slip shows among a file's first tasks as well as among a million.
+const (
+	maxTasks = 2000
+	maxSetup = 500
+)
 
 // clock stands, within a value, for the output of date.
 const clock = "\ufffe"
@@ -31,6 +35,14 @@ type Outputs struct {
 type place struct {
 	scope *shell.Scope
 	dir   string // may hold shell.Unknown
+	// loaded names the last code, such as a sourced file, that may have changed what the shell inherited.
+	loaded string
+}
+
+// below returns a place that starts as p, and can change without changing p.
+func (p place) below() place {
+	p.scope = &shell.Scope{Outer: p.scope}
+	return p
 }
 
 // Wait says that the tasks so far end before those below start.
@@ -42,15 +54,15 @@ func (o *Outputs) Add(t *task.Task) (warning string) {
 		return ""
 	}
 	o.tasks++
-	if !mayWrite(t.Command) && !mayCallWriter(t.Setup) {
+	if !worthALook(t) {
 		return ""
 	}
 	b, err := shell.Parse(t.Command)
 	if err != nil {
 		return ""
 	}
-	above := o.after(t.Setup)
-	w := walker{place: place{&shell.Scope{Outer: above.scope}, above.dir}}
+	w := walker{place: o.after(t.Setup).below()}
+	w.noteLoading(t.Command, t)
 	for _, variable := range t.Env {
 		name, value, _ := strings.Cut(variable, "=")
 		if _, set := w.scope.Value(name); !set {
@@ -86,14 +98,16 @@ func mayWrite(code string) bool {
 	return strings.Contains(code, ">") || strings.Contains(code, "tee ") || strings.Contains(code, "date")
 }
 
-// mayCallWriter reports whether a chain of set-up may define a function that writes.
-func mayCallWriter(s *task.Setup) bool {
-	for ; s != nil; s = s.Above {
-		if strings.HasSuffix(s.Code, "}") && mayWrite(s.Code) {
-			return true
-		}
+// worthALook reports whether a task, or a function of its set-up, may write a file.
+// It says no below very long set-up, which takes quadratic time to follow.
+func worthALook(t *task.Task) bool {
+	writes := mayWrite(t.Command)
+	lines := 0
+	for s := t.Setup; s != nil && lines <= maxSetup; s = s.Above {
+		writes = writes || strings.HasSuffix(s.Code, "}") && mayWrite(s.Code)
+		lines++
 	}
-	return false
+	return writes && lines <= maxSetup
 }
 
 // after returns the place that a chain of set-up leaves.
@@ -105,7 +119,8 @@ func (o *Outputs) after(s *task.Setup) place {
 		return p
 	}
 	above := o.after(s.Above)
-	w := walker{place: place{&shell.Scope{Outer: above.scope}, above.dir}}
+	w := walker{place: above.below()}
+	w.noteLoading(s.Code, s)
 	if b, err := shell.Parse(s.Code); err == nil {
 		w.walk(b, b.Stmts)
 	}
@@ -134,6 +149,12 @@ type walker struct {
 	place
 	names []name
 	calls int
+}
+
+func (w *walker) noteLoading(code string, owner any) {
+	if shell.ChangesOf(code).Environment {
+		w.loaded = fmt.Sprintf("%p", owner)
+	}
 }
 
 func (w *walker) walk(b *shell.Code, stmts []*syntax.Stmt) {
@@ -196,14 +217,18 @@ func isAppendFlag(word string) bool {
 }
 
 func (w *walker) assign(b *shell.Code, s *syntax.Stmt, assigns []*syntax.Assign) {
-	w.scope.Follow(b, s)
+	marked := map[string]string{}
 	for _, a := range assigns {
 		if a.Name == nil || a.Value == nil || a.Append {
 			continue
 		}
-		if value := w.value(a.Value); strings.Contains(value, clock) {
-			w.scope.Assign(a.Name.Value, value)
+		if value := w.value(a.Value); strings.ContainsAny(value, clock+"$") {
+			marked[a.Name.Value] = value
 		}
+	}
+	w.scope.Follow(b, s)
+	for variable, value := range marked {
+		w.scope.Assign(variable, value)
 	}
 }
 
@@ -217,6 +242,8 @@ func (w *walker) resolve(value string) string {
 	switch {
 	case !shell.IsKnown(value):
 		return shell.Unknown + w.dir
+	case strings.Contains(value, "$"):
+		return path.Join(w.dir, value) + w.loaded
 	case path.IsAbs(value):
 		return path.Clean(value)
 	case !shell.IsKnown(w.dir):
@@ -225,9 +252,10 @@ func (w *walker) resolve(value string) string {
 	return path.Join(w.dir, value)
 }
 
-// value expands a word, with clock for a date that is no finer than a second.
+// value expands a word, with clock for a date that is no finer than
+// a second, and with $NAME for a variable that all tasks inherit alike.
 func (w *walker) value(word *syntax.Word) string {
-	marked := &syntax.Word{Parts: markClocks(word.Parts)}
+	marked := &syntax.Word{Parts: w.mark(word.Parts)}
 	value, err := w.scope.Literal(marked)
 	if err != nil {
 		return shell.Unknown
@@ -235,12 +263,16 @@ func (w *walker) value(word *syntax.Word) string {
 	return value
 }
 
-func markClocks(parts []syntax.WordPart) []syntax.WordPart {
+func (w *walker) mark(parts []syntax.WordPart) []syntax.WordPart {
 	parts = slices.Clone(parts)
 	for i, part := range parts {
 		switch part := part.(type) {
 		case *syntax.DblQuoted:
-			parts[i] = &syntax.DblQuoted{Parts: markClocks(part.Parts)}
+			parts[i] = &syntax.DblQuoted{Parts: w.mark(part.Parts)}
+		case *syntax.ParamExp:
+			if part.Param != nil && w.inherits(part.Param.Value) {
+				parts[i] = &syntax.Lit{Value: "$" + part.Param.Value + defaultOf(part)}
+			}
 		case *syntax.CmdSubst:
 			if len(part.Stmts) == 1 && readsClock(shell.Args(part.Stmts[0])) {
 				parts[i] = &syntax.Lit{Value: clock}
@@ -248,6 +280,25 @@ func markClocks(parts []syntax.WordPart) []syntax.WordPart {
 		}
 	}
 	return parts
+}
+
+var differsByTask = regexp.MustCompile(`^(?:\W|\d|_$|S?RANDOM|SECONDS|EPOCH|BASH|PPID|PWD|GPUQUEUE_|SLURM_|CUDA_|MASTER_|PET_)`)
+
+func (w *walker) inherits(variable string) bool {
+	_, set := w.scope.Value(variable)
+	return !set && variable != "HOME" && !differsByTask.MatchString(variable)
+}
+
+// defaultOf returns the :-value of ${NAME:-value}, or "" for a plain variable.
+func defaultOf(p *syntax.ParamExp) string {
+	if p.Exp == nil || p.Exp.Word == nil {
+		return ""
+	}
+	value, whole := shell.WordPrefix(p.Exp.Word)
+	if !whole {
+		return shell.Unknown
+	}
+	return p.Exp.Op.String() + value
 }
 
 // readsClock reports whether a command is date, with the time of day and without nanoseconds.

@@ -72,18 +72,25 @@ func DefaultedIn(n syntax.Node) string {
 	return p.Param.Value
 }
 
-// followDefaults follows a `:`. What the text has not set may be inherited, so its default cannot be counted on.
+// followDefaults follows a `:`. What the text has not set may be inherited, so only a guess takes its default.
 func (s *Scope) followDefaults(stmt *syntax.Stmt) {
 	syntax.Walk(stmt, func(n syntax.Node) bool {
 		if name := DefaultedIn(n); name != "" {
 			if value, _ := s.Value(name); value == "" {
-				s.Assign(name, Unknown)
+				s.Assign(name, s.defaultOf(n.(*syntax.ParamExp)))
 			}
 		} else if name := AssignedIn(n); name != "" {
 			s.Assign(name, Unknown)
 		}
 		return true
 	})
+}
+
+func (s *Scope) defaultOf(p *syntax.ParamExp) string {
+	if !s.guesses() {
+		return Unknown
+	}
+	return s.partialLiteral(&syntax.Word{Parts: []syntax.WordPart{p}})
 }
 
 // followRead follows a plain `read ... <<< text`, and reports whether it could.

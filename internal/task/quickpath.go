@@ -37,7 +37,7 @@ func IsOrdinary(code string, known *shell.Scope) bool {
 
 // knownPrograms are all those that set-up, a warning or the search for pins treats specially.
 var knownPrograms = func() map[string]bool {
-	all := shell.WordSet("docker-compose podman-compose mkdir sleep pkill killall")
+	all := shell.WordSet("docker-compose podman-compose mkdir sleep pkill killall timeout")
 	for _, table := range []map[string]bool{
 		shellCommands, setupCommands, condaCommands, localCommands,
 		launcher.Wrappers, launcher.Shells, launcher.Remote, takesAssignments, runsArguments,

@@ -60,6 +60,14 @@ func TestLoopsCountOnlyOnValuesThatAreKnown(t *testing.T) {
 	}
 }
 
+func TestGPUsAreCountedThroughSuchSetup(t *testing.T) {
+	for _, setup := range append(knownSetups, ": ${N:=3}", "S=${S:-big}\ncase $S in big) N=3;; *) N=1;; esac") {
+		if got := readTextTasks(t, setup+"\ntorchrun --nproc_per_node $N a.py\n")[0].GPUs; got != 3 {
+			t.Errorf("after %q the task wants %d GPUs, not 3", setup, got)
+		}
+	}
+}
+
 func TestAStatementThatRunsAProgramIsATask(t *testing.T) {
 	for _, text := range []string{
 		"if probe; then N=1; fi", "case $(probe) in a) N=1;; esac", "read N < <(probe)", "((N = $(probe)))", "case x in x) N=1; run;; esac",

@@ -8,4 +8,6 @@
 // A task's identity is made of its Command, its set-up, its Variant and its
 // chunk's text. Checkpoints store hashes of these, so for a given file none of
 // them may change by a byte: a started line would look new, and run again.
+// Where the reading has to change, the old one must still be recognised: see
+// task.Setup.WasTask, and readLoop.
 package taskfile

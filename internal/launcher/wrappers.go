@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"mvdan.cc/sh/v3/syntax"
+
 	"gpuqueue/internal/shell"
 )
 
@@ -114,4 +116,34 @@ func BoxOf(words []string) Box {
 		return AllGPUs
 	}
 	return row.box
+}
+
+// TypedWords returns words as far as their text tells. One with an expansion is Unknown, but for a program's name after it.
+func TypedWords(args []*syntax.Word) []string {
+	words := make([]string, len(args))
+	for i, w := range args {
+		prefix, whole := shell.WordPrefix(w)
+		switch {
+		case whole:
+			words[i] = prefix
+		case shell.ProgramName(w) != "":
+			words[i] = prefix + shell.Unknown + "/" + shell.ProgramName(w)
+		default:
+			words[i] = prefix + shell.Unknown
+		}
+	}
+	return words
+}
+
+// MayLaunch reports whether a command could call a launcher, whatever its variables hold. It takes TypedWords, and their Unwrap.
+func MayLaunch(words []string, program int) bool {
+	isOpen := func(word string) bool { return word == shell.Unknown }
+	switch {
+	case slices.ContainsFunc(words, func(word string) bool { return Knows(path.Base(word)) }):
+		return true
+	case Wrappers[path.Base(words[0])] && program == 0:
+		return slices.ContainsFunc(words, isOpen)
+	}
+	module := slices.Index(words, "-m")
+	return slices.ContainsFunc(words[:program+1], isOpen) || module >= 0 && module+1 < len(words) && isOpen(words[module+1])
 }

@@ -38,6 +38,8 @@ type Details struct {
 	Failures   int    `json:"failures,omitempty"` // attempts counted against retries
 	Alone      bool   `json:"alone,omitempty"`    // it ran out of memory on a shared GPU
 
+	Warnings []string `json:"warnings,omitempty"` // those of its Spec, which a listing does not load
+
 	// Its place among other tasks.
 	Below   int64 `json:"below,omitempty"`   // the `wait` line that was above it
 	Cleared bool  `json:"cleared,omitempty"` // its `after` was met, and is not asked again between attempts

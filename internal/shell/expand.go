@@ -64,6 +64,14 @@ func (s *Scope) PartialFields(w *syntax.Word) []string {
 	return fields
 }
 
+// partialList expands the elements of an array, with Unknown for what is not known.
+func (s *Scope) partialList(words []*syntax.Word) (list []string) {
+	for _, w := range words {
+		list = append(list, s.PartialFields(w)...)
+	}
+	return list
+}
+
 // An expansion is the environment in which package expand works. It runs nothing
 // and reads no file. For what would need either it puts Unknown in the result,
 // and the reason in err, so that no value is ever guessed.

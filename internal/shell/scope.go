@@ -55,6 +55,21 @@ func ScopeIn(dir string, env []string) *Scope {
 	return s
 }
 
+// Guess returns a scope inside s that prefers a likely value to none, as counting GPUs does.
+// ${N:-4} is 4 unless something is known to set N, and an array keeps the elements that are known.
+// What it follows leaves s unchanged. Its answers must never become part of a task's identity.
+func (s *Scope) Guess() *Scope {
+	p := process{dir: Unknown, previous: Unknown}
+	if s.process != nil {
+		p = *s.process
+		p.pushed = p.pushed[:len(p.pushed):len(p.pushed)]
+	}
+	p.guesses = true
+	return &Scope{Outer: s, process: &p}
+}
+
+func (s *Scope) guesses() bool { return s.process != nil && s.process.guesses }
+
 // Assign gives a variable a value.
 func (s *Scope) Assign(name, value string) { s.store(name, stringVariable(value)) }
 

@@ -38,6 +38,7 @@ type TaskView struct {
 // ViewOfRow shows a task as the ledger has it. The row must not change afterwards.
 func ViewOfRow(row *ledger.Task) TaskView {
 	view := TaskView{ID: row.ID, Name: row.Name, Command: row.Command, Line: row.Line, State: State(row.State), Need: row.WantGPUs, Dir: row.Dir, Stored: row}
+	view.Warnings = row.Warnings
 	if row.Reason != "" {
 		view.Reason = reason.Stored{Kind: reason.Code(row.ReasonCode), Words: row.Reason}
 	}

@@ -5,8 +5,9 @@
 // as hoped, and counts the GPUs that the command pins or a launcher asks for.
 //
 // When the task starts, [Prepare] writes its bash script. That is the user's own
-// text with small edits: pins become the assigned GPUs, a launcher gets the
-// task's port, and a failure in set-up, a pipe or a background job fails the task.
+// text with small edits: pins become the assigned GPUs, the flags of launchers
+// change as package launcher says, and a failure in set-up, a pipe or a background
+// job fails the task.
 //
 // In between, a task may be stored as JSON. Package queue exports a wrapper of it.
 package task

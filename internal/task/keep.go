@@ -2,7 +2,6 @@ package task
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -206,19 +205,8 @@ func (k *keeper) port() string {
 // ownsPort reports whether a MASTER_PORT that the task sets is to become the task's own.
 func (k *keeper) ownsPort() bool { return k.launch.Port != 0 && !isRank(k.task) }
 
-var (
-	rankSetting = regexp.MustCompile(`(?i)(?:^|[\s"'(]|--)(?:node[-_]|machine[-_])?rank[= ]`)
-	sizeSetting = regexp.MustCompile(`(?i)(?:^|[\s"'(]|--)(?:world[-_]size|nnodes|num[-_]nodes|num[-_]machines)[= ]+["']?([^\s"';]*)`)
-)
-
-// isRank reports whether a task may be one rank of several, which must all name one port.
 func isRank(t *Task) bool {
-	all := strings.Join(slices.Concat(t.Setup.Statements(), t.Env, []string{t.Command}), "\n")
-	sizes := sizeSetting.FindAllStringSubmatch(all, -1)
-	if len(sizes) == 0 {
-		return rankSetting.MatchString(all)
-	}
-	return slices.ContainsFunc(sizes, func(m []string) bool { return m[1] != "1" })
+	return launcher.IsRank(strings.Join(slices.Concat(t.Setup.Statements(), t.Env, []string{t.Command}), "\n"))
 }
 
 // assignsUnseen reports whether a statement sets variables that its text does not name, as export $(xargs < .env) does.

@@ -151,10 +151,10 @@ func (u *gpuUse) readCall(call *syntax.CallExpr, redirs []*syntax.Redirect, dept
 	if doesWork(call.Args) {
 		u.calls = append(u.calls, call.Args)
 	}
-	words := typedWords(call.Args)
+	words := launcher.TypedWords(call.Args)
 	program := launcher.Unwrap(words)
 	name := path.Base(words[program])
-	if mayLaunch(words, program) {
+	if launcher.MayLaunch(words, program) {
 		u.launches = append(u.launches, call)
 	}
 
@@ -191,39 +191,9 @@ func (u *gpuUse) readCall(call *syntax.CallExpr, redirs []*syntax.Redirect, dept
 	}
 }
 
-// typedWords returns words as far as their text tells. One with an expansion is Unknown, but for a program's name after it.
-func typedWords(args []*syntax.Word) []string {
-	words := make([]string, len(args))
-	for i, w := range args {
-		prefix, whole := shell.WordPrefix(w)
-		switch {
-		case whole:
-			words[i] = prefix
-		case shell.ProgramName(w) != "":
-			words[i] = prefix + shell.Unknown + "/" + shell.ProgramName(w)
-		default:
-			words[i] = prefix + shell.Unknown
-		}
-	}
-	return words
-}
-
-// mayLaunch reports whether a command could call a launcher, whatever its variables hold.
-func mayLaunch(words []string, program int) bool {
-	isOpen := func(word string) bool { return word == shell.Unknown }
-	switch {
-	case slices.ContainsFunc(words, func(word string) bool { return launcher.Knows(path.Base(word)) }):
-		return true
-	case launcher.Wrappers[path.Base(words[0])] && program == 0:
-		return slices.ContainsFunc(words, isOpen)
-	}
-	module := slices.Index(words, "-m")
-	return slices.ContainsFunc(words[:program+1], isOpen) || module >= 0 && module+1 < len(words) && isOpen(words[module+1])
-}
-
 // spreadsVariables reports whether env, among some wrappers, takes an argument that is all expansion.
 func spreadsVariables(wrappers []*syntax.Word) bool {
-	words := typedWords(wrappers)
+	words := launcher.TypedWords(wrappers)
 	env := slices.IndexFunc(words, func(word string) bool { return path.Base(word) == "env" })
 	return env >= 0 && slices.ContainsFunc(words[env:], func(word string) bool { return strings.HasPrefix(word, shell.Unknown) })
 }
@@ -347,7 +317,9 @@ func (u *gpuUse) readInner(inner innerScript, script string, depth int) {
 }
 
 // unwrapCall returns args from the program that matters to us, past nohup, conda run and the like.
-func unwrapCall(args []*syntax.Word) []*syntax.Word { return args[launcher.Unwrap(typedWords(args)):] }
+func unwrapCall(args []*syntax.Word) []*syntax.Word {
+	return args[launcher.Unwrap(launcher.TypedWords(args)):]
+}
 
 var (
 	// plumbingCommands take no GPU and no arguments of ours.

@@ -32,7 +32,7 @@ func IsOrdinary(code string, known *shell.Scope) bool {
 			return false
 		}
 	}
-	return !mayNameDevice(code)
+	return !launcher.MayNameDevice(code)
 }
 
 // knownPrograms are all those that set-up, a warning or the search for pins treats specially.

@@ -46,11 +46,16 @@ func (a argument) mayBeFlags() bool {
 		return false
 	}
 	quoted, ok := a.word.Parts[0].(*syntax.DblQuoted)
-	if !ok || !a.alone {
+	if !ok || !a.alone || len(quoted.Parts) == 0 {
 		return true
 	}
 	p, ok := quoted.Parts[0].(*syntax.ParamExp)
 	return ok && (p.Index != nil || p.Param != nil && p.Param.Value == "@")
+}
+
+// hasHiddenFlags reports whether only running the call would show all its flags.
+func (c *Call) hasHiddenFlags() bool {
+	return slices.ContainsFunc(c.args[c.head:c.end], argument.mayBeFlags)
 }
 
 // A flag is one of a launcher's own, with its value.

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"regexp"
@@ -37,9 +38,12 @@ type Change struct {
 func (ch *Change) drop(pattern string) { ch.dropped = append(ch.dropped, pattern) }
 func (ch *Change) add(words ...string) { ch.added = append(ch.added, words...) }
 
+// noFlag matches none, since each has a name.
+var noFlag = pattern("=")
+
 func (ch *Change) drops() *regexp.Regexp {
 	if len(ch.dropped) == 0 {
-		return pattern("=") // no flag is without a name
+		return noFlag
 	}
 	return pattern(strings.Join(ch.dropped, "|"))
 }
@@ -64,12 +68,15 @@ func (c *Call) givePort(p Place, ch *Change) {
 		return
 	}
 	given := c.has(c.port)
-	if c.machines() == 0 && (given || c.portEnv) || p.SharesPort && (given || c.has(c.endpoint)) {
+	own := c.port + "=" + p.Port
+	if c.maySpread(p) || p.SharesPort && (given || c.has(c.endpoint)) {
+		if !given && !c.portEnv {
+			ch.add(own) // it comes first, so a hidden flag wins
+		}
 		return
 	}
 
 	ch.drop(c.port + "=.*")
-	own := c.port + "=" + p.Port
 	switch {
 	case c.meetsAtEndpoint() && (!p.IsRank || c.has(c.nodes)):
 		ch.drop(c.endpoint + "=.*")
@@ -79,6 +86,12 @@ func (c *Call) givePort(p Place, ch *Change) {
 	default:
 		ch.add(own)
 	}
+}
+
+// maySpread reports whether the number of machines cannot be told. Hidden flags are
+// taken to name only one, unless the task runs on a cluster or is one rank of several.
+func (c *Call) maySpread(p Place) bool {
+	return c.machines() == 0 || c.hasHiddenFlags() && !c.has(c.nodes) && (p.Cluster || p.IsRank)
 }
 
 // meetsAtEndpoint reports whether the call listens on its endpoint. With c10d it has one even
@@ -103,7 +116,7 @@ func confineAccelerate(c *Call, p Place, ch *Change) {
 
 // confineDeepspeed takes the hostfile away, since deepspeed heeds the mask only without one.
 func confineDeepspeed(c *Call, p Place, ch *Change) {
-	if p.Cluster && c.machines() == 0 {
+	if p.Cluster && c.maySpread(p) {
 		return
 	}
 	ch.drop(c.escapes)
@@ -174,13 +187,14 @@ func (c *Call) OutOfReach() bool {
 		return false
 	}
 	escapes := pattern(c.escapes)
-	return slices.ContainsFunc(c.args[c.head:c.end], argument.mayBeFlags) || !c.args[c.head].alone || slices.ContainsFunc(c.flags, func(f flag) bool {
+	return c.hasHiddenFlags() || !c.args[c.head].alone || slices.ContainsFunc(c.flags, func(f flag) bool {
 		return escapes.MatchString(f.String()) && !c.args[f.first].isTyped()
 	})
 }
 
 // Function defines a bash function that runs its arguments, the whole command, with the change made. It needs MendHelper.
 func (c *Call) Function(name string, ch Change) string {
+	switches := cmp.Or(c.switches, noFlag)
 	// These words lead to the flags. The launcher's name may come earlier too, as that of an environment.
 	var way []string
 	for at, arg := range c.args[:c.head+1] {
@@ -195,7 +209,7 @@ func (c *Call) Function(name string, ch Change) string {
 }
 export -f %[1]s
 `, name, shell.Quote(way...), strings.Join(ch.added, " "), strings.Join(ch.instead, " "),
-		shell.Quote(c.switches.String(), c.noValue().String(), ch.drops().String()))
+		shell.Quote(switches.String(), c.noValue().String(), ch.drops().String()))
 }
 
 // MendHelper is readFlags and Edits in bash. It leaves the changed command in __gq_words.

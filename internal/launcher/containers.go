@@ -154,7 +154,7 @@ func (c *Call) confineEngine(p Place, ch *Change, request []string) {
 	default:
 		// NVIDIA's runtime may be the engine's default, and CUDA's images ask it for all GPUs.
 		ch.add("-e", "NVIDIA_VISIBLE_DEVICES="+p.devices())
-		if slices.ContainsFunc(c.args[c.head:c.end], argument.mayBeFlags) {
+		if c.hasHiddenFlags() {
 			ch.instead = request
 		}
 	}

@@ -21,8 +21,8 @@ var (
 
 	// packageTools are wrappers only with `run`.
 	packageTools = shell.WordSet("conda mamba micromamba uv poetry pipenv pixi pdm")
-	// namingFlags take the name of an environment or a package, which may be that of a launcher.
-	namingFlags = shell.WordSet("-n --name -p --prefix -e --environment --with --extra --group")
+	// namingFlags take the name of an environment, a package or the like, which may be that of a launcher.
+	namingFlags = shell.WordSet("-n --name -p --prefix -e --environment --with --extra --group --project --directory -C --chdir -J --job-name")
 )
 
 // Unwrap returns the index of the program that matters, past nohup, conda run and the like.

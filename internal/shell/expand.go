@@ -50,6 +50,9 @@ func (s *Scope) Fields(words []*syntax.Word, limit int) (values []string, err er
 // PartialFields expands a word as an argument. Fields that may come out otherwise hold Unknown.
 func (s *Scope) PartialFields(w *syntax.Word) []string {
 	e := newExpansion(s, 100)
+	if s.guesses() {
+		e.limit = 1000 // a variable may hold a whole command
+	}
 	e.budget = 2 * MaxBytes
 	e.keepPatterns = true
 	fields := e.appendFields(nil, w)

@@ -101,6 +101,8 @@ func TestLaunchersStayInPlaceWhereverTheirFlagsComeFrom(t *testing.T) {
 		"set -u\nW=(--include \"localhost:$RANDOM\")\ntimeout 9 deepspeed \"${W[@]}\" a.py -i x",
 		"deepspeed ${W:---num_gpus 2} a.py -i x",
 		"deepspeed $(cat flags) a.py -i x",
+		`deepspeed ""$(cat flags) a.py -i x`,
+		"RUN='deepspeed" + strings.Repeat(" --num_gpus 2", 60) + " a.py -i x'\n$RUN",
 		"deepspeed $(cat flags) a.py -i x | cat &",
 		"RUN='deepspeed --num_gpus 2 a.py'\n$RUN -i x",
 		"RUN='deepspeed --num_gpus 2 a.py -i x'\neval $RUN",
@@ -132,6 +134,7 @@ func TestPortsBecomeTheTasksOwn(t *testing.T) {
 		"torchrun --nnodes $(echo 2) --master_port 1 a.py":                      "--nnodes 2 --master_port 1 a.py",
 		"torchrun --master_port 1 a.py >/dev/null & torchrun --master_port 2 b": "--master_port 2 b",
 
+		"NODE_RANK=1 torchrun $(echo --nnodes 2 --master_port 1) a.py":          "--nnodes 2 --master_port 1 a.py",
 		"export MASTER_PORT=29500\nprintenv MASTER_PORT":                        "4000",
 		"P=29500\nNNODES=1 NODE_RANK=0 env MASTER_PORT=$P printenv MASTER_PORT": "4000",
 		"export MASTER_PORT=29500 WORLD_SIZE=2\nRANK=1 printenv MASTER_PORT":    "29500",
@@ -210,6 +213,7 @@ func TestLaunchersGiveTheirCounts(t *testing.T) {
 		"N=2; torchrun --nproc_per_node $N a.py; N=8":                                              2,
 		"$PYTHON -m torch.distributed.launch --nproc_per_node=2 a.py":                              2,
 		"go() { uv run torchrun --nproc_per_node=$1 a.py; }\ngo 3":                                 3,
+		"srun -J megatron torchrun --nproc_per_node 2 a.py":                                        2,
 		"tune run --nproc_per_node 2 full_finetune_distributed --config x":                         2,
 
 		"export CUDA_VISIBLE_DEVICES=${GPUS_OF_TEST:-0,1,2}\nfit":         3,

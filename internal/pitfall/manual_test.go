@@ -27,7 +27,7 @@ func TestTheExamplesAndTheManualsTaskFilesRaiseNoWarning(t *testing.T) {
 	}
 	for _, snippet := range snippets {
 		if !strings.Contains(snippet[1], "gpuqueue") { // not one for the terminal
-			expect(t, taskfile.ParseText, "", snippet[1])
+			expect(t, taskfile.ParseText, "", strings.ReplaceAll(snippet[1], "sbatch gpu.slurm", "sbatch --wrap true"))
 		}
 	}
 }

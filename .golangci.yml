@@ -95,14 +95,14 @@ linters:
         taskfile:
           files: ["**/internal/taskfile/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/aside, gpuqueue/internal/pitfall, gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/text]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/pitfall, gpuqueue/internal/setup, gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the task language imports one way, from taskfile to task, sbatch and shell
         task:
           files: ["**/internal/task/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/aside, gpuqueue/internal/container, gpuqueue/internal/launcher, gpuqueue/internal/leftovers, gpuqueue/internal/sbatch, gpuqueue/internal/shell, gpuqueue/internal/text]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/container, gpuqueue/internal/launcher, gpuqueue/internal/leftovers, gpuqueue/internal/sbatch, gpuqueue/internal/setup, gpuqueue/internal/shell, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the task language imports one way, from taskfile to task, sbatch and shell

@@ -43,7 +43,7 @@ func (c *Change) noteContext(e *entry, yaml bool) {
 		return
 	}
 	if !yaml && e.Open == taskfile.Closed {
-		code := strings.TrimSpace(e.Text)
+		code := strings.ReplaceAll(strings.TrimSpace(e.Text), "\r\n", "\n")
 		c.Notes = append(c.Notes, Note{Line: e.line, Text: "set-up for the tasks below: " + code, Source: taskfile.SetupSource(code)})
 	}
 	for _, warning := range e.Warnings {

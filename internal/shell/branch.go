@@ -12,6 +12,9 @@ import (
 
 // This file tells which way a branch goes, where it rests on known values alone.
 
+// A decider answers conditions in a scope, which it never changes.
+type decider struct{ *Scope }
+
 // An answer is the outcome of a condition.
 type answer uint8
 
@@ -44,14 +47,14 @@ func (a answer) joined(and bool, b answer) answer {
 }
 
 // decide answers a condition that changes nothing.
-func (s *Scope) decide(stmt *syntax.Stmt) (a answer) {
+func (s decider) decide(stmt *syntax.Stmt) (a answer) {
 	switch c := stmt.Cmd.(type) {
 	case *syntax.TestClause:
 		a = s.decideTest(c.X)
 	case *syntax.CallExpr:
 		a = s.decideCall(c.Args)
 	case *syntax.ArithmCmd:
-		trial := &Scope{Outer: s}
+		trial := &Scope{Outer: s.Scope}
 		if value, err := trial.calculate(c.X); err == nil && len(trial.variables) == 0 {
 			a = answerOf(value != 0)
 		}
@@ -67,7 +70,7 @@ func (s *Scope) decide(stmt *syntax.Stmt) (a answer) {
 }
 
 // decideCall answers true, false, and the simple forms of [ and test.
-func (s *Scope) decideCall(args []*syntax.Word) answer {
+func (s decider) decideCall(args []*syntax.Word) answer {
 	switch name := ArgAt(args, 0); {
 	case name == "[" && len(args) > 1:
 		args = args[1 : len(args)-1]
@@ -101,7 +104,7 @@ func compare(left, operator, right string) answer {
 	return answerOf(holds)
 }
 
-func (s *Scope) decideTest(x syntax.TestExpr) answer {
+func (s decider) decideTest(x syntax.TestExpr) answer {
 	switch x := x.(type) {
 	case *syntax.ParenTest:
 		return s.decideTest(x.X)
@@ -125,7 +128,7 @@ func (s *Scope) decideTest(x syntax.TestExpr) answer {
 	return eitherWay
 }
 
-func (s *Scope) decideComparison(x *syntax.BinaryTest) answer {
+func (s decider) decideComparison(x *syntax.BinaryTest) answer {
 	leftWord, isWord := x.X.(*syntax.Word)
 	rightWord, alsoWord := x.Y.(*syntax.Word)
 	if !isWord || !alsoWord {
@@ -146,11 +149,11 @@ func (s *Scope) decideComparison(x *syntax.BinaryTest) answer {
 }
 
 // matches answers whether a value fits a pattern.
-func (s *Scope) matches(value string, w *syntax.Word) answer {
+func (s decider) matches(value string, w *syntax.Word) answer {
 	if _, err := s.Literal(w); err != nil {
 		return eitherWay
 	}
-	glob, err := expand.Pattern(newExpansion(s, 1000).config(), w)
+	glob, err := expand.Pattern(newExpansion(s.Scope, 1000).config(), w)
 	if err != nil {
 		return eitherWay
 	}
@@ -166,7 +169,7 @@ func (s *Scope) matches(value string, w *syntax.Word) answer {
 }
 
 // branchOf returns the statements that an if or a case runs, if that can be told.
-func (s *Scope) branchOf(c syntax.Command) (stmts []*syntax.Stmt, known bool) {
+func (s decider) branchOf(c syntax.Command) (stmts []*syntax.Stmt, known bool) {
 	switch c := c.(type) {
 	case *syntax.IfClause:
 		for ; c != nil && len(c.Cond) > 0; c = c.Else {
@@ -188,7 +191,7 @@ func (s *Scope) branchOf(c syntax.Command) (stmts []*syntax.Stmt, known bool) {
 	return nil, false
 }
 
-func (s *Scope) caseBranch(c *syntax.CaseClause) (stmts []*syntax.Stmt, known bool) {
+func (s decider) caseBranch(c *syntax.CaseClause) (stmts []*syntax.Stmt, known bool) {
 	subject, err := s.Literal(c.Word)
 	if err != nil {
 		return nil, false

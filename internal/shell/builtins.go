@@ -1,10 +1,8 @@
 package shell
 
 import (
-	"slices"
 	"strings"
 
-	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
 )
 
@@ -70,70 +68,4 @@ func DefaultedIn(n syntax.Node) string {
 		return ""
 	}
 	return p.Param.Value
-}
-
-// followDefaults follows a `:`. What the text has not set may be inherited, so only a guess takes its default.
-func (s *Scope) followDefaults(stmt *syntax.Stmt) {
-	syntax.Walk(stmt, func(n syntax.Node) bool {
-		if name := DefaultedIn(n); name != "" {
-			if value, _ := s.Value(name); value == "" {
-				s.Assign(name, s.defaultOf(n.(*syntax.ParamExp)))
-			}
-		} else if name := AssignedIn(n); name != "" {
-			s.Assign(name, Unknown)
-		}
-		return true
-	})
-}
-
-func (s *Scope) defaultOf(p *syntax.ParamExp) string {
-	if !s.guesses() {
-		return Unknown
-	}
-	return s.partialLiteral(&syntax.Word{Parts: []syntax.WordPart{p}})
-}
-
-// followRead follows a plain `read ... <<< text`, and reports whether it could.
-func (s *Scope) followRead(stmt *syntax.Stmt, call *syntax.CallExpr) bool {
-	names, flags := readSetter(call.Args)
-	if len(stmt.Redirs) != 1 || stmt.Redirs[0].Op != syntax.WordHdoc || strings.Trim(flags, "ra") != "" {
-		return false
-	}
-	line, err := s.Literal(stmt.Redirs[0].Word)
-	if err != nil || strings.ContainsAny(line, "\\\n") {
-		return false
-	}
-	during := &Scope{Outer: s}
-	during.FollowAssigns(call.Assigns)
-	separators, set := during.Value("IFS")
-	if !IsKnown(separators) {
-		return false
-	}
-	config := newExpansion(during, 1000).config()
-	fields := expand.ReadFields(config, line, -1, true)
-	if set && strings.TrimSpace(separators) != "" && len(fields) != 1+countAny(line, separators) {
-		return false // bash keeps empty fields, and package expand does not
-	}
-
-	if strings.Contains(flags, "a") {
-		s.store(names[0], expand.Variable{Set: true, Kind: expand.Indexed, List: fields})
-		return true
-	}
-	if slices.Contains(names, "REPLY") {
-		return false
-	}
-	fields = append(expand.ReadFields(config, line, len(names), true), make([]string, len(names))...)
-	for i, name := range names {
-		s.Assign(name, fields[i])
-	}
-	return true
-}
-
-func countAny(s, letters string) (n int) {
-	for _, r := range s {
-		if strings.ContainsRune(letters, r) {
-			n++
-		}
-	}
-	return n
 }

@@ -5,6 +5,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"gpuqueue/internal/setup"
 	"gpuqueue/internal/shell"
 )
 
@@ -23,7 +24,7 @@ func withArguments(b *shell.Code, arguments string) (*shell.Code, error) {
 			args := shell.Args(s)
 			if len(args) > 0 && doesWork(args) {
 				calls = append(calls, args)
-			} else if len(args) > 0 && others == nil && !isSetupCall(args) && !shell.IsTest(s) {
+			} else if len(args) > 0 && others == nil && !setup.IsCall(args) && !shell.IsTest(s) {
 				others = args
 			}
 			before := len(calls)

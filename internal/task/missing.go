@@ -13,6 +13,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"gpuqueue/internal/setup"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
 )
@@ -89,7 +90,7 @@ func FirstProgram(t *Task) string {
 			return ""
 		}
 	}
-	if syntax.IsKeyword(name) || shellCommands[name] || setupCommands[name] || condaCommands[name] || os.Getenv("BASH_FUNC_"+name+"%%") != "" {
+	if syntax.IsKeyword(name) || setup.OtherBuiltins[name] || setup.Commands[name] || setup.CondaCommands[name] || os.Getenv("BASH_FUNC_"+name+"%%") != "" {
 		return ""
 	}
 	return name

@@ -10,6 +10,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"gpuqueue/internal/launcher"
+	"gpuqueue/internal/setup"
 	"gpuqueue/internal/shell"
 )
 
@@ -333,5 +334,5 @@ func doesWork(args []*syntax.Word) bool {
 	if name == "exec" || name == "command" {
 		return len(args) > 1
 	}
-	return !shellCommands[name] && !plumbingCommands[name] && !isSetupCall(args)
+	return !setup.OtherBuiltins[name] && !plumbingCommands[name] && !setup.IsCall(args)
 }

@@ -8,6 +8,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"gpuqueue/internal/launcher"
+	"gpuqueue/internal/setup"
 	"gpuqueue/internal/shell"
 )
 
@@ -39,7 +40,7 @@ func IsOrdinary(code string, known *shell.Scope) bool {
 var knownPrograms = func() map[string]bool {
 	all := shell.WordSet("docker-compose podman-compose mkdir sleep pkill killall timeout")
 	for _, table := range []map[string]bool{
-		shellCommands, setupCommands, condaCommands, localCommands,
+		setup.OtherBuiltins, setup.Commands, setup.CondaCommands, setup.ByRequest,
 		launcher.Wrappers, launcher.Shells, launcher.Remote, takesAssignments, runsArguments,
 	} {
 		maps.Copy(all, table)

@@ -7,6 +7,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"gpuqueue/internal/setup"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
 )
@@ -63,7 +64,7 @@ func (w *scriptWriter) addSetup(code string) error {
 		start, end := shell.Span(s)
 		w.prelude |= needFail
 		edits = append(edits, shell.InsertAt(end, " || __gq_fail "+shell.Word(text.Line(text.Clip(b.Between(start, end), 200)))))
-		edits = append(edits, answerEdits(s, &w.defined)...)
+		edits = append(edits, setup.AnswerEdits(s, &w.defined)...)
 	}
 	w.defined.Follow(b, b.Stmts...)
 	w.body.WriteString(shell.Apply(b.Text, append(edits, w.edits(b, true)...)) + "\n")
@@ -122,7 +123,7 @@ func plainWords(code string) []string {
 // Bash stays where it may have more to do, and to report a program that is not found in its usual words.
 func (w *scriptWriter) execWord(name string) string {
 	before := w.body.String()
-	if !shell.NeedsNoQuotes(name) || name[0] == '-' || shellCommands[name] || setupCommands[name] || w.prelude&(needJobs|mayNeedConda) != 0 ||
+	if !shell.NeedsNoQuotes(name) || name[0] == '-' || setup.OtherBuiltins[name] || setup.Commands[name] || w.prelude&(needJobs|mayNeedConda) != 0 ||
 		strings.Contains(before, "trap") || strings.Contains(before, "alias") || strings.Contains(before, "IFS") {
 		return ""
 	}

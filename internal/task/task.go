@@ -1,6 +1,7 @@
 package task
 
 import (
+	"slices"
 	"time"
 
 	"gpuqueue/internal/sbatch"
@@ -72,6 +73,15 @@ type Setup struct {
 	// WasTask says that the first release read the statement as a task, so
 	// that the hashes which it stored for the tasks below leave it out.
 	WasTask bool
+}
+
+// Statements returns the code of the chain that ends in s, from the top.
+func (s *Setup) Statements() (codes []string) {
+	for ; s != nil; s = s.Above {
+		codes = append(codes, s.Code)
+	}
+	slices.Reverse(codes)
+	return codes
 }
 
 // A Launch holds what is known only when a task starts.

@@ -8,6 +8,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"gpuqueue/internal/setup"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
@@ -68,12 +69,12 @@ type unroller struct {
 func (p *textParser) readLoop(model *task.Task, b *shell.Code, known *shell.Scope, d *task.Directive, words string) ([]*task.Task, error) {
 	differs := false
 	tasks, err := p.unroll(model, b, known, d, words, func(s *syntax.Stmt) bool {
-		isSetup := task.IsSetup(s, known)
-		differs = differs || isSetup && !task.WasSetup(s)
+		isSetup := setup.Is(s, known)
+		differs = differs || isSetup && !setup.Was(s)
 		return isSetup
 	})
 	if differs && !errors.Is(err, shell.ErrTooMany) {
-		coarse, coarseErr := p.unroll(model, b, known, d, words, task.WasSetup)
+		coarse, coarseErr := p.unroll(model, b, known, d, words, setup.Was)
 		if coarseErr == nil && (err != nil || slices.ContainsFunc(coarse, p.config.knows)) {
 			tasks = coarse
 			err = nil

@@ -9,6 +9,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"gpuqueue/internal/pitfall"
+	"gpuqueue/internal/setup"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 )
@@ -196,7 +197,7 @@ func (p *textParser) read(c *Chunk, e textEntry) {
 	switch {
 	case e.problem != "":
 		e.problem = cmp.Or(task.LineProblem(e.code), e.problem) // it explains a quote that seems open
-	case d.Setup && d.Err == nil || !forced && b != nil && task.AllSetup(b.Stmts, p.scope):
+	case d.Setup && d.Err == nil || !forced && b != nil && setup.All(b.Stmts, p.scope):
 		p.addSetup(c, e, d, b)
 		return
 	case d.Err != nil && (!d.Each || !d.UsesVariables): // a loop's options are read again with its variables
@@ -259,7 +260,7 @@ func (p *textParser) directive(words string) *task.Directive {
 func (p *textParser) addSetup(c *Chunk, e textEntry, d *task.Directive, b *shell.Code) {
 	c.Kind = ContextChunk
 	c.Statement = e.code
-	p.setup = &task.Setup{Above: p.setup, Code: e.code, WasTask: !d.Setup && !shell.All(b.Stmts, task.WasSetup)}
+	p.setup = &task.Setup{Above: p.setup, Code: e.code, WasTask: !d.Setup && !shell.All(b.Stmts, setup.Was)}
 	if d.Err != nil {
 		c.Warnings = append(c.Warnings, d.Err.Error())
 	} else if d.HasOptions || d.Reset {

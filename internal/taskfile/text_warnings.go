@@ -6,6 +6,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"gpuqueue/internal/pitfall"
+	"gpuqueue/internal/setup"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
@@ -55,7 +56,7 @@ func checkTextTask(t *task.Task, b *shell.Code, known *shell.Scope, d *task.Dire
 
 // orderWarning says why a task works only in one shell with the lines around it, or is "".
 func orderWarning(t *task.Task, b *shell.Code, known *shell.Scope) string {
-	if task.SetsOnlyForItself(b.Stmts, known) {
+	if setup.SetsOnlyForItself(b.Stmts, known) {
 		return "the line runs a program, so it is a task, and its variables reach no line below; add #gq setup to run it for each of them"
 	}
 	if warning := pitfall.InOrder(b, known); warning != "" || len(t.After) > 0 {
@@ -74,11 +75,11 @@ func checkScriptLine(b *shell.Code) (problem string, warnings []string) {
 	}
 	switch name := shell.ArgAt(shell.Args(b.Stmts[0]), 0); {
 	case len(b.Stmts) > 1:
-	case syntax.ValidName(name) && !task.IsBuiltin(name) && shell.ArgAt(shell.Args(b.Stmts[0]), 1) == "=":
+	case syntax.ValidName(name) && !setup.OtherBuiltins[name] && shell.ArgAt(shell.Args(b.Stmts[0]), 1) == "=":
 		return "bash would run " + text.Clip(name, 40) + " as a command; to set a variable, remove the spaces around =", nil
 	case name == "sleep" || name == "exit":
 		warnings = append(warnings, name+" is a task of its own and does not hold back the lines below; use wait, or remove the line")
-	case task.IsSetupByRequest(name):
+	case setup.ByRequest[name]:
 		warnings = append(warnings, name+" is a task of its own and does nothing for the lines below; add #gq setup")
 	}
 	return "", warnings

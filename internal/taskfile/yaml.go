@@ -12,6 +12,7 @@ import (
 
 	"gpuqueue/internal/aside"
 	"gpuqueue/internal/pitfall"
+	"gpuqueue/internal/setup"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
@@ -226,7 +227,7 @@ func (f *yamlFile) tasks(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 	if name := firstPlaceholder(e.run); name != "" {
 		tasks[0].Warnings = append(tasks[0].Warnings, fmt.Sprintf("{%s} stays as it is, since the entry has no matrix", name))
 	}
-	if task.OnlyChangesShell(e.run) {
+	if setup.OnlyChangesShell(e.run) {
 		tasks[0].Warnings = append(tasks[0].Warnings, "this changes only its own shell; for other tasks, put it under setup: in defaults")
 	}
 	return tasks, nil

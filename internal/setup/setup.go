@@ -17,7 +17,8 @@ import (
 
 var (
 	// Commands change the shell that runs them, whatever their arguments.
-	Commands      = shell.WordSet("cd pushd popd export unset declare typeset readonly set shopt ulimit umask module source .")
+	Commands = shell.WordSet("cd pushd popd export unset declare typeset readonly set shopt ulimit umask module source .")
+	// CondaCommands do so with activate and deactivate.
 	CondaCommands = shell.WordSet("conda mamba micromamba")
 	// ByRequest do the same, but are set-up only by request.
 	ByRequest = shell.WordSet("alias trap workon deactivate ml")

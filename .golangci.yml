@@ -42,14 +42,14 @@ linters:
         parts-of-the-loop:
           files: ["**/internal/machine/*.go", "**/internal/narrator/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/aside, gpuqueue/internal/text]
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/health, gpuqueue/internal/gpurule, gpuqueue/internal/aside, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the loop uses these, and they know nothing of it
         state:
           files: ["**/internal/state/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text]
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/health, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the state starts nothing, and knows neither the loop nor its sites
@@ -68,7 +68,7 @@ linters:
             - pkg: gpuqueue/
               desc: these touch files of a task, and know no queue
         plan:
-          files: ["**/internal/plan/*.go", "**/internal/reason/*.go", "!$test"]
+          files: ["**/internal/plan/*.go", "**/internal/health/*.go", "**/internal/reason/*.go", "!$test"]
           list-mode: lax
           allow: [gpuqueue/gpustate, gpuqueue/internal/gpurule, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text]
           deny:

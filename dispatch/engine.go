@@ -19,8 +19,8 @@ func (e *engine) adopt() {
 	for _, t := range e.queue.UnderWay() {
 		where := e.site.Adopt(t)
 		e.queue.Adopt(t, where)
-		if row := t.Stored(); row.Cancelled && !where.OutOfReach {
-			e.site.Stop(row.Token) // the request may not have got through
+		if t.MustStop() && !where.OutOfReach {
+			e.site.Stop(t.Stored().Token) // the request may not have got through
 		}
 	}
 }

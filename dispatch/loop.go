@@ -336,7 +336,7 @@ func (l *loop) windUp() (bool, error) {
 
 func (l *loop) allWell() bool {
 	n := l.queue.Counts()
-	return n[state.Failed]+n[state.Lost]+n[state.Skipped]+n[state.Invalid] == 0 && l.queue.File().Hold() == nil
+	return n[state.Failed]+n[state.Lost]+n[state.Skipped]+n[state.Invalid] == 0 && l.queue.File().Hold() == nil && !l.queue.Cards().Stranded()
 }
 
 // leave ends a run that was interrupted.

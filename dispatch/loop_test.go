@@ -206,7 +206,7 @@ func TestAnInvalidTaskRunsWhenCardsAppear(t *testing.T) {
 	check(t, err)
 	d.r.site.gpus.Close()
 	d.r.site.gpus = more
-	d.r.loop.site.(*localSite).GPUs = machine.New(more, d.r.loop.queue, d.r.narrator, d.r.at.Tag(), true)
+	d.r.loop.site.(*localSite).GPUs = machine.New(more, d.r.loop.queue, d.r.narrator, d.r.at.Tag(), gpustate.Config{Simulate: 1})
 	d.r.loop.alarms.tick = time.Now()
 	d.until("it is done", func() bool { return d.states() == "done" })
 }

@@ -173,6 +173,9 @@ func (r *Runner) firstRead(e *engine) error {
 	if obstacle := e.queue.Obstacle(); reason.CodeOf(obstacle) == reason.CodePaused {
 		r.narrator.Warnf("%s", obstacle)
 	}
+	for _, why := range e.queue.Cards().SetAside() {
+		r.narrator.WarnOnce(why.String())
+	}
 
 	e.queue.Replan = true
 	r.loop.scheduler.since = now

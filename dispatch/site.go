@@ -52,7 +52,7 @@ type placer interface {
 	Outdate()
 	// LastReading returns the last reading and its time. A site that picks GPUs by itself has none.
 	LastReading() ([]gpustate.GPU, time.Time)
-	// Observe notes what the last reading shows of the attempts under way.
+	// Observe notes what the last reading shows of the attempts under way, and stops those that are on others' GPUs.
 	Observe(now time.Time)
 
 	// Decide makes a plan. Unless fresh is set, it goes by the last reading however old, and must start nothing.
@@ -155,6 +155,7 @@ func jobOf(t *state.Task) Job {
 func endingOf(u Update, row ledger.Task, failure reason.Reason) state.Ending {
 	e := state.Ending{State: state.Failed, Reason: failure, ExitCode: u.ExitCode, GPUs: u.GPUs, Began: u.Began, Ended: u.Ended}
 	e.OutOfMemory = func() bool { return logs.RanOutOfMemory(row.Log) || logs.RanOutOfMemory(row.ErrLog) }
+	e.HardwareError = func() string { return cmp.Or(logs.HardwareError(row.ErrLog), logs.HardwareError(row.Log)) }
 
 	switch {
 	case u.Phase == JobCancelled:

@@ -21,6 +21,7 @@ type localSite struct {
 
 	queue    *state.Queue
 	narrator *narrator.Narrator
+	strays   *machine.Strays // nil for a guest
 	host     string
 	boot     string
 }
@@ -36,7 +37,8 @@ func openLocalSite(c siteChoice, q *state.Queue, n *narrator.Narrator) (site, er
 		return s, err
 	}
 
-	s.GPUs = machine.New(c.gpus, q, n, c.at.Tag(), c.runner.Machine.Simulate > 0)
+	s.GPUs = machine.New(c.gpus, q, n, c.at.Tag(), c.runner.Machine)
+	s.strays = s.Strays
 	s.supervisors, err = newSupervisors(results, true, machine.WithoutDevices(c.runner.Environ))
 	if err != nil {
 		return nil, err
@@ -90,8 +92,21 @@ func (s *localSite) Collect(now time.Time) {
 			ending := localEnding(u, row, t.Time, now)
 			ending.Rebooted = row.Host == s.host && row.Boot != s.boot
 			s.queue.EndAttempt(t, ending, now)
+			s.strays.Ended(u.Token)
 		}
 	}
+}
+
+func (s *localSite) Observe(now time.Time) {
+	s.GPUs.Observe(now)
+	for _, token := range s.strays.ToStop() {
+		s.Stop(token)
+	}
+}
+
+func (s *localSite) Close() error {
+	s.strays.Close()
+	return s.supervisors.Close()
 }
 
 // localEnding reads a supervisor's last word on an attempt that had a time limit, or 0.

@@ -71,6 +71,8 @@ type Status struct {
 	Counts  map[State]int // unfinished tasks, and those that ended in this run
 	Left    time.Duration // expected until the queue is empty; 0 if unknown
 	Tasks   []TaskStatus  // in id order, then file order
+
+	SetAside []string // a sentence for each bad card
 }
 
 // States returns every state, unfinished ones first.
@@ -104,7 +106,11 @@ func Preview(defs []*queue.Task, defaultGPUs int, limits Limits, dir string) []T
 }
 
 func statusOfQueue(file string, s state.Snapshot) Status {
-	return Status{File: file, Paused: reason.Text(s.Obstacle), Reading: s.Reading, Counts: countsOf(s.Counts), Left: s.Left, Tasks: statusesOf(s.Tasks)}
+	status := Status{File: file, Paused: reason.Text(s.Obstacle), Reading: s.Reading, Counts: countsOf(s.Counts), Left: s.Left, Tasks: statusesOf(s.Tasks)}
+	for _, why := range s.SetAside {
+		status.SetAside = append(status.SetAside, why.String())
+	}
+	return status
 }
 
 // statusesOf words each reason once, since thousands of tasks may share one.

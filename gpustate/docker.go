@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -93,8 +94,12 @@ func docker(ctx context.Context, args ...string) ([]byte, error) {
 
 // An inspected is the part of `docker inspect`'s output that tells of GPUs.
 type inspected struct {
-	Name       string
-	Config     struct{ Env []string }
+	Name   string
+	Config struct {
+		Image         string
+		Env           []string
+		CreateCommand []string // only podman has it
+	}
 	HostConfig struct {
 		Runtime        string
 		DeviceRequests []struct {
@@ -113,6 +118,9 @@ func readGrants(output []byte) ([]grant, error) {
 	}
 	var grants []grant
 	for _, c := range all {
+		if c.onlyWatches() {
+			continue
+		}
 		g := grant{container: text.Line(strings.TrimPrefix(c.Name, "/"))}
 		for _, entry := range c.devices() {
 			entry = strings.TrimPrefix(strings.TrimSpace(entry), cdiPrefix)
@@ -126,9 +134,40 @@ func readGrants(output []byte) ([]grant, error) {
 
 const cdiPrefix = "nvidia.com/gpu="
 
-func (c inspected) devices() (entries []string) {
+// monitorImage names the images that are given every GPU only to report on it.
+var monitorImage = regexp.MustCompile(`(^|/)(dcgm|dcgm-exporter|nvidia[-_](gpu|smi)[-_]exporter|nvitop-exporter|k8s-device-plugin|gpu-feature-discovery)([:@]|$)`)
+
+// onlyWatches reports whether a container is a known monitor, or has the driver's tools and not CUDA.
+func (c inspected) onlyWatches() bool {
+	capabilities := c.variable("NVIDIA_DRIVER_CAPABILITIES")
+	for _, r := range c.HostConfig.DeviceRequests {
+		asked := slices.DeleteFunc(slices.Concat(r.Capabilities...), func(name string) bool { return name == "gpu" })
+		if len(asked) > 0 {
+			capabilities = strings.Join(asked, ",")
+		}
+		if r.Driver == "cdi" {
+			capabilities = "" // it brings CUDA whatever the variable says
+			break
+		}
+	}
+	return capabilities == "utility" && c.Config.CreateCommand == nil || monitorImage.MatchString(c.Config.Image)
+}
+
+func (c inspected) variable(name string) (value string) {
+	for _, variable := range c.Config.Env {
+		if rest, ok := strings.CutPrefix(variable, name+"="); ok {
+			value = rest
+		}
+	}
+	return value
+}
+
+func (c inspected) devices() []string {
+	entries := podmanDevices(c.Config.CreateCommand)
+	obeysVariable := strings.Contains(c.HostConfig.Runtime, "nvidia")
 	for _, r := range c.HostConfig.DeviceRequests {
 		nvidia := r.Driver == "nvidia" || r.Driver == "" && slices.Contains(slices.Concat(r.Capabilities...), "gpu")
+		obeysVariable = obeysVariable || nvidia // before Docker 27.3, where the request names no GPU
 		for _, id := range r.DeviceIDs {
 			if nvidia || strings.HasPrefix(id, cdiPrefix) {
 				entries = append(entries, id)
@@ -141,17 +180,28 @@ func (c inspected) devices() (entries []string) {
 			entries = append(entries, strconv.Itoa(i)) // a count means the first so many
 		}
 	}
-	var visible string
-	for _, variable := range c.Config.Env {
-		if value, ok := strings.CutPrefix(variable, "NVIDIA_VISIBLE_DEVICES="); ok {
-			visible = value
-		}
-	}
-	// CUDA images say "all", which only NVIDIA's runtime obeys, and only without a request.
-	if visible == "all" && (entries != nil || !strings.Contains(c.HostConfig.Runtime, "nvidia")) {
+
+	// CUDA images say "all", which counts only where nothing else names a GPU.
+	visible := c.variable("NVIDIA_VISIBLE_DEVICES")
+	if visible == "all" && (entries != nil || !obeysVariable) {
 		return entries
 	}
 	return append(entries, strings.Split(visible, ",")...) // "none" and "void" name no GPU
+}
+
+// podmanDevices finds GPUs in the command that made a container, since podman lists no requests.
+// A number after --gpus is left out: it may be an argument of the container's own program.
+func podmanDevices(command []string) (entries []string) {
+	for i, argument := range command {
+		argument = strings.TrimPrefix(argument, "--device=")
+		switch {
+		case strings.HasPrefix(argument, cdiPrefix):
+			entries = append(entries, argument)
+		case argument == "--gpus=all", argument == "all" && i > 0 && command[i-1] == "--gpus":
+			entries = append(entries, "all")
+		}
+	}
+	return entries
 }
 
 // reservedByContainer says which container has a GPU, or "".

@@ -8,18 +8,28 @@ import (
 
 func TestContainerGrants(t *testing.T) {
 	const image = `"Config": {"Env": ["PATH=/bin", "NVIDIA_VISIBLE_DEVICES=all"]}, `
+	const all = `"HostConfig": {"DeviceRequests": [{"Count": -1, "Capabilities": [["gpu"]]}]}, `
 	request := func(r string) string {
 		return image + `"HostConfig": {"Runtime": "nvidia", "DeviceRequests": [{` + r + `}]}`
 	}
 	for container, want := range map[string]string{
-		image + `"HostConfig": {"Runtime": "runc", "DeviceRequests": null}`:                           "---",
-		image + `"HostConfig": {"Runtime": "nvidia"}`:                                                 "xxx",
-		`"Config": {"Env": ["NVIDIA_VISIBLE_DEVICES=0,2"]}, "HostConfig": {"Runtime": "nvidia"}`:      "x-x",
-		`"Config": {"Env": ["NVIDIA_VISIBLE_DEVICES=none"]}, "HostConfig": {"Runtime": "nvidia"}`:     "---",
-		request(`"Driver": "", "Count": -1, "DeviceIDs": null, "Capabilities": [["gpu"]]`):            "xxx",
-		request(`"Driver": "nvidia", "Count": 2, "Capabilities": [["gpu"]]`):                          "xx-",
-		request(`"Driver": "", "Count": 0, "DeviceIDs": ["GPU-b", "2:1"], "Capabilities": [["gpu"]]`): "-xx",
-		request(`"Driver": "cdi", "DeviceIDs": ["nvidia.com/gpu=1", "amd.com/gpu=0"]`):                "-x-",
+		image + `"HostConfig": {"Runtime": "runc", "DeviceRequests": null}`:                                                  "---",
+		image + `"HostConfig": {"Runtime": "nvidia"}`:                                                                        "xxx",
+		`"Config": {"Env": ["NVIDIA_VISIBLE_DEVICES=0,2"]}, "HostConfig": {"Runtime": "nvidia"}`:                             "x-x",
+		`"Config": {"Env": ["NVIDIA_VISIBLE_DEVICES=none"]}, "HostConfig": {"Runtime": "nvidia"}`:                            "---",
+		request(`"Driver": "", "Count": -1, "DeviceIDs": null, "Capabilities": [["gpu"]]`):                                   "xxx",
+		request(`"Driver": "nvidia", "Count": 2, "Capabilities": [["gpu"]]`):                                                 "xx-",
+		request(`"Driver": "", "Count": 0, "DeviceIDs": ["GPU-b", "2:1"], "Capabilities": [["gpu"]]`):                        "-xx",
+		request(`"Driver": "cdi", "DeviceIDs": ["nvidia.com/gpu=1", "amd.com/gpu=0"]`):                                       "-x-",
+		image + `"HostConfig": {"Runtime": "runc", "DeviceRequests": [{"Count": 0, "Capabilities": [["gpu"]]}]}`:             "xxx",
+		request(`"Driver": "nvidia", "Count": -1, "Capabilities": [["gpu", "utility"]]`):                                     "---",
+		request(`"Driver": "nvidia", "Count": -1, "Capabilities": [["gpu", "compute", "utility"]]`):                          "xxx",
+		all + `"Config": {"Env": ["NVIDIA_DRIVER_CAPABILITIES=utility"]}`:                                                    "---",
+		all + `"Config": {"Image": "nvcr.io/nvidia/k8s/dcgm-exporter:4.1.1-4.0.4-ubuntu22.04"}`:                              "---",
+		all + `"Config": {"Image": "lab/trainer-with-dcgm:1"}`:                                                               "xxx",
+		`"Config": {"CreateCommand": ["podman", "run", "--device", "nvidia.com/gpu=1", "--device=nvidia.com/gpu=2", "img"]}`: "-xx",
+		`"Config": {"CreateCommand": ["podman", "run", "--gpus", "all", "img"]}`:                                             "xxx",
+		`"Config": {"CreateCommand": ["podman", "run", "img", "fit.py", "--gpus", "1"]}`:                                     "---",
 	} {
 		grants, err := readGrants([]byte(`[{"Name": "/lab", ` + container + `}]`))
 		check(t, err)

@@ -16,13 +16,14 @@ type GPU struct {
 	Used      int64   // without the driver's reserve
 	Load      float64 // 0 to 1; negative if the card does not say
 	Exclusive bool    // its compute mode allows one process only
+	Recovery  string  // what the driver says that it needs, such as "a reset"; it is Unavailable then
 	Processes []Process
 	Distance  []int // to each GPU of the same survey: 0 for NVLink, more for farther over PCIe
 
 	// State judges everything but claims: a GPU is idle when it is Quiet and has no Claims.
 	State   State
 	Reason  string        // for any other state, as it reads after a count: "used by another user (pid 4242)"
-	Settles time.Duration // how much longer a Settling GPU stays so
+	Settles time.Duration // how much longer a Settling GPU stays so; also set, as a guess, in any state that passes within moments
 	Outside int64         // the recent peak of memory that belongs to no claim
 	Claims  []Claim
 	Mine    bool // it counts toward this user's cap: claimed by them, or running their hand-started work
@@ -49,8 +50,8 @@ type Process struct {
 	PID      int    // as the driver tells it: never send it a signal
 	User     string // a name, a number, or "" if unknown
 	Memory   int64  // negative if unknown
-	Graphics bool
-	Queue    string // with Task, the claim that it runs under, if it is this user's
+	Graphics bool   // it only renders, or computes too but with under 1 GiB
+	Queue    string // with Task, the task that it belongs to, if that has a claim of this user's or is of the caller's queue
 	Task     int64
 }
 

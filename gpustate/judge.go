@@ -11,11 +11,14 @@ import (
 )
 
 const (
-	smallMemory  = gpurule.SmallMemory // less than this is no work
-	desktopShare = 2 << 30             // what graphics processes may hold for free
-	loadLasts    = 2 * time.Second     // load is an average, so it outlasts a task
-	memoryLasts  = 10 * time.Second    // as do its memory and its dying processes
-	peakLasts    = time.Minute         // or Settle, if that is longer
+	smallMemory  = gpurule.SmallMemory    // less than this is no work
+	desktopShare = 2 << 30                // what graphics processes may hold for free
+	unsizedShare = 4 << 30                // the same where they do not tell their size, as Windows does not
+	unsizedLoad  = 0.5                    // and the load that they may cause there
+	moment       = 100 * time.Millisecond // how long a GPU is expected to stay slow, or held by a task that has ended
+	loadLasts    = 2 * time.Second        // load is an average, so it outlasts a task
+	memoryLasts  = 10 * time.Second       // as do its memory and its dying processes
+	peakLasts    = time.Minute            // or Settle, if that is longer
 )
 
 // A reading is one GPU at one moment, as the driver tells it.
@@ -23,6 +26,9 @@ type reading struct {
 	uuid, name          string
 	slice, exclusive    bool
 	forbids             string // why it takes no work
+	recovery            string // what the driver says that it needs
+	underWindows        bool   // its desktop may be in no list
+	numaNode            bool   // its free memory holds the page cache, so used is that of its processes
 	total, usable, used int64
 	guessed             bool // the driver did not tell its reserve
 	inUse               bool // it holds, or may hold, smallMemory or more
@@ -35,11 +41,12 @@ type rules struct {
 	maxLoad, maxMemory float64
 	ignoreProcesses    bool
 	settle             time.Duration
-	accounts           []int // whose processes are this user's
+	accounts           []int  // whose processes are this user's
+	queue              string // the caller's
 }
 
 func newRules(c Config) (rules, error) {
-	r := rules{c.MaxLoad, c.MaxMemory, c.IgnoreProcesses, c.Settle, []int{os.Geteuid()}}
+	r := rules{c.MaxLoad, c.MaxMemory, c.IgnoreProcesses, c.Settle, []int{os.Geteuid()}, c.Queue}
 	for _, name := range c.Users {
 		uid, err := userID(name)
 		if err != nil {
@@ -91,7 +98,7 @@ func (r rules) judge(e evidence, h history) (GPU, history, bool) {
 		e.reading = h.withoutEnded(e)
 	}
 	g := GPU{
-		UUID: e.uuid, Name: e.name, Slice: e.slice, Exclusive: e.exclusive,
+		UUID: e.uuid, Name: e.name, Slice: e.slice, Exclusive: e.exclusive, Recovery: e.recovery,
 		Total: e.total, Usable: e.usable, Used: e.used, Load: e.load,
 	}
 	ended, leaving := h.lastEnding(e)
@@ -112,10 +119,14 @@ func (r rules) judge(e evidence, h history) (GPU, history, bool) {
 	work := r.work(outside)
 	left := work == "" && len(e.claims) == 0 && r.work(whole) != ""
 	if !e.old {
-		h = h.noteUse(e, outside, unlisted, work != "", left)
+		unsettles := work != "" && r.work(e.withoutTasks(outside)) != ""
+		h = h.noteUse(e, outside, unlisted, unsettles, left || work != "")
 	}
 
 	switch settles := h.workAt.Add(r.settle).Sub(e.now); {
+	case e.recovery != "":
+		g.State = Unavailable
+		g.Reason = "set aside (the driver says that it needs " + e.recovery + ")"
 	case e.forbids != "":
 		g.State = Unavailable
 		g.Reason = e.forbids
@@ -125,6 +136,7 @@ func (r rules) judge(e evidence, h history) (GPU, history, bool) {
 	case left:
 		g.State = Occupied
 		g.Reason = "still held by a task that has just ended"
+		g.Settles = max(settles, moment)
 	case settles > 0:
 		g.State = Settling
 		g.Settles = settles
@@ -150,11 +162,8 @@ func (u reading) isWork(p process) bool {
 
 // work says what keeps a GPU with this use from being idle, or "".
 func (r rules) work(u reading) string {
-	var desktop int64
 	for _, p := range u.processes {
 		switch {
-		case p.Graphics:
-			desktop += max(p.Memory, 0)
 		case r.ignoreProcesses || !u.isWork(p):
 		case r.owns(p):
 			return fmt.Sprintf("used by your own process (pid %d)", p.PID)
@@ -164,13 +173,50 @@ func (r rules) work(u reading) string {
 			return fmt.Sprintf("used by another user (pid %d)", p.PID)
 		}
 	}
-	if u.total > 0 && float64(u.used-min(desktop, desktopShare)) > r.maxMemory*float64(u.total) {
+	desktopMemory, desktopLoad := u.desktop()
+	if u.total > 0 && float64(u.used-desktopMemory) > r.maxMemory*float64(u.total) {
 		return fmt.Sprintf("with %s of memory in use (over --max-memory)", text.Size(u.used))
 	}
-	if u.load > r.maxLoad {
+	if u.load > max(r.maxLoad, desktopLoad) {
 		return fmt.Sprintf("at %.0f%% load (over --max-load)", 100*u.load)
 	}
 	return ""
+}
+
+// desktop returns the memory and the load that are put down to the display.
+func (u reading) desktop() (memory int64, load float64) {
+	unsized := u.underWindows
+	for _, p := range u.processes {
+		if p.Graphics {
+			memory += max(p.Memory, 0)
+			unsized = unsized || p.Memory < 0
+		}
+	}
+	if unsized && u.total > 0 {
+		return min(unsizedShare, u.total/2), unsizedLoad
+	}
+	return min(memory, desktopShare), 0
+}
+
+// runsUnder reports whether a process says that it is part of a claim's task.
+func (p process) runsUnder(c claim) bool {
+	return c.Mine && p.Queue != "" && c.Queue == p.Queue && c.Task == p.Task
+}
+
+// descendsFrom reports whether a process was started by the `gpuqueue run` of a claim.
+func (p process) descendsFrom(c claim) bool {
+	return c.Mine && c.Queue == gpurule.ForegroundTag && slices.Contains(p.lineage, int(c.Task))
+}
+
+// withoutTasks takes out of some use the tasks that have strayed from their GPUs. Their end needs no settling.
+func (e evidence) withoutTasks(u reading) reading {
+	all := u.processes
+	u.processes = slices.DeleteFunc(slices.Clone(all), func(p process) bool { return slices.ContainsFunc(e.all, p.runsUnder) })
+	if len(u.processes) < len(all) {
+		u.used -= memoryOf(all) - memoryOf(u.processes)
+		u.load = -1
+	}
+	return u
 }
 
 // attribute fills in g's processes and claims. It returns the processes that
@@ -182,10 +228,14 @@ func (r rules) attribute(g *GPU, e evidence, h history, leaving []int) (stranger
 		owners = append(owners, c.uid)
 	}
 	for _, p := range e.processes {
-		runs := func(c claim) bool { return c.Mine && p.Queue != "" && c.Queue == p.Queue && c.Task == p.Task }
-		tagged := slices.ContainsFunc(e.all, runs)
+		// Under a `run` within a task, a process that has cleared its environment would pass for that task's.
+		if i := slices.IndexFunc(e.all, p.descendsFrom); i >= 0 && p.Queue != "" {
+			p.Queue = e.all[i].Queue
+			p.Task = e.all[i].Task
+		}
+		tagged := slices.ContainsFunc(e.all, p.runsUnder)
 		seen := slices.Contains(h.strangers, p.PID)
-		switch i := slices.IndexFunc(e.claims, runs); {
+		switch i := slices.IndexFunc(e.claims, p.runsUnder); {
 		case i >= 0:
 			g.Claims[i].Used += max(p.Memory, 0)
 		case !seen && r.mayBelong(p, owners):
@@ -196,7 +246,7 @@ func (r rules) attribute(g *GPU, e evidence, h history, leaving []int) (stranger
 		default:
 			strangers = append(strangers, p)
 		}
-		if !tagged {
+		if !tagged && (p.Queue == "" || p.Queue != r.queue) {
 			p.Queue = ""
 			p.Task = 0
 		}
@@ -267,7 +317,7 @@ func (h history) lastEnding(e evidence) (last time.Time, leaving []int) {
 	return last, leaving
 }
 
-func (h history) noteUse(e evidence, outside reading, unlisted int64, work, left bool) history {
+func (h history) noteUse(e evidence, outside reading, unlisted int64, work, taken bool) history {
 	h.unlisted = unlisted
 	h.strangers = nil
 	for _, p := range outside.processes {
@@ -275,7 +325,7 @@ func (h history) noteUse(e evidence, outside reading, unlisted int64, work, left
 	}
 	if work {
 		h.workAt = e.at
-	} else if !left && len(e.claims) == 0 {
+	} else if !taken && len(e.claims) == 0 {
 		h.emptyAt = e.at
 	}
 	return h

@@ -21,6 +21,7 @@ type nvmlDriver struct {
 	version string // empty while closed
 
 	hasMemoryV2, hasMIG, hasP2P, hasTopology bool
+	hasFields, hasNUMA, hasDriverModel       bool
 	compute, graphics, mps                   processList
 }
 
@@ -44,6 +45,9 @@ func (d *nvmlDriver) open() (string, error) {
 	d.hasMIG = has("MigMode") && has("MaxMigDeviceCount") && has("MigDeviceHandleByIndex")
 	d.hasP2P = has("P2PStatus")
 	d.hasTopology = has("TopologyCommonAncestor")
+	d.hasFields = has("FieldValues")
+	d.hasNUMA = has("NumaNodeId")
+	d.hasDriverModel = has("DriverModel")
 	d.compute = findList("Compute")
 	d.graphics = findList("Graphics")
 	d.mps = findList("MPSCompute")
@@ -104,6 +108,7 @@ func (d *nvmlDriver) stillEmpty(dev nvml.Device, r reading) (reading, bool) {
 	}
 	r.exclusive = false
 	r.forbids = ""
+	r.recovery = d.recovery(dev)
 	r.processes = nil
 	ret := d.readMemory(dev, &r)
 	return r, ret == nvml.SUCCESS && !r.inUse
@@ -120,6 +125,9 @@ func (d *nvmlDriver) readCard(index int) (card, nvml.Return) {
 		return c, ret
 	}
 	c.uuid = whole.uuid
+	whole.recovery = d.recovery(dev)
+	whole.underWindows = d.underWindows(dev)
+	whole.numaNode = d.isNUMANode(dev, whole.name)
 	mode, ret := dev.GetComputeMode()
 	if ret != nvml.SUCCESS && !unsupported(ret) {
 		return c, ret
@@ -202,6 +210,7 @@ func (d *nvmlDriver) readUse(dev nvml.Device, r *reading) nvml.Return {
 		}
 		r.processes = merge(r.processes, found, i == 2)
 	}
+	r.processes = withoutIdleMPS(r.processes)
 	var listed int64
 	for i := range r.processes {
 		r.processes[i].trace()
@@ -209,6 +218,9 @@ func (d *nvmlDriver) readUse(dev nvml.Device, r *reading) nvml.Return {
 	}
 	if r.total == 0 || r.guessed {
 		r.used = max(r.used, listed)
+	}
+	if r.numaNode {
+		r.used = listed
 	}
 	return nvml.SUCCESS
 }

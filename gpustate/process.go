@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"path/filepath"
 	"strconv"
 
 	"gpuqueue/internal/text"
@@ -18,8 +19,9 @@ const nobody = -1 // the owner of a process that /proc does not show
 // what its environment says, whether or not such a claim exists.
 type process struct {
 	Process
-	uid    int
-	byHand bool // it is this user's, and plainly not a task's
+	uid     int
+	byHand  bool  // it is this user's, and plainly not a task's
+	lineage []int // it and its ancestors, as far as the one that named its task
 }
 
 // trace finds a process's owner and task. Reading /proc can block on a process
@@ -33,6 +35,7 @@ func (p *process) trace() {
 	p.User = text.User(uid)
 	// A process may have cleared or overwritten its environment, so its ancestors are asked too.
 	for pid, depth := p.PID, 0; uid == os.Geteuid() && depth < 32; depth++ {
+		p.lineage = append(p.lineage, pid)
 		environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
 		if id, err := strconv.ParseInt(field(environ, "\x00", "GPUQUEUE_TASK_ID="), 10, 64); err == nil {
 			p.Queue = field(environ, "\x00", "GPUQUEUE_QUEUE=")
@@ -56,6 +59,13 @@ func status(pid int) (uid, parent int) {
 	}
 	_, _ = fmt.Sscan(field(data, "\n", "PPid:"), &parent) // 0 ends the search
 	return uid, parent
+}
+
+// isMPSServer reports whether a process is the server of NVIDIA's Multi-Process Service.
+func isMPSServer(pid int) bool {
+	arguments, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	program, _, _ := bytes.Cut(arguments, []byte{0})
+	return filepath.Base(string(program)) == "nvidia-cuda-mps-server"
 }
 
 // exists reports whether a process lives. Unlike /proc, it also finds those that hidepid hides.

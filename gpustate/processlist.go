@@ -23,6 +23,8 @@ import (
 	"unsafe"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"gpuqueue/internal/gpurule"
 )
 
 // The sizes of a process record. Each starts with a 32-bit id, and has a 64-bit size at byte 8.
@@ -103,14 +105,15 @@ func decodeProcesses(records []byte, count, promised int) []process {
 	return all
 }
 
-// merge adds a list to those before it. A process may be in several.
+// merge adds a list to those before it. A process may be in several. One that
+// computes and renders is a desktop's while it is small, and else a trainer.
 func merge(all, found []process, graphics bool) []process {
 	before := len(all)
 	for _, p := range found {
 		p.Graphics = graphics
 		if i := slices.IndexFunc(all[:before], func(q process) bool { return q.PID == p.PID && p.PID != 0 }); i >= 0 {
-			all[i].Graphics = graphics
 			all[i].Memory = max(all[i].Memory, p.Memory)
+			all[i].Graphics = graphics && all[i].Memory < gpurule.LargeMemory
 		} else {
 			all = append(all, p)
 		}

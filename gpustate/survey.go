@@ -62,7 +62,7 @@ func joinable(claims []claim) bool {
 type machineFacts struct {
 	listing
 	now       time.Time
-	byUUID    bool   // CUDA's count may differ from nvidia-smi's
+	countable int    // below this index, CUDA counts as nvidia-smi does
 	problem   string // as in Survey
 	blocked   string // why no GPU can be used
 	grants    []grant
@@ -76,7 +76,7 @@ func (m *Machine) gatherFacts(posted listing, dirErr error, patience time.Durati
 		facts.grants, facts.grantsErr = m.containers.read(m.signal, patience)
 	}
 	facts.now = time.Now()
-	facts.byUUID = slices.ContainsFunc(m.sensor.cards, func(c *cardState) bool { return c.fault != "" || c.mig })
+	facts.countable = countable(m.sensor.cards)
 	if err := m.sensor.problem; err != nil {
 		facts.problem = err.Error()
 		facts.blocked = "out of reach without the driver"
@@ -85,6 +85,16 @@ func (m *Machine) gatherFacts(posted listing, dirErr error, patience time.Durati
 		facts.blocked = "out of reach without the lock directory"
 	}
 	return facts
+}
+
+// countable returns the index of the first card that CUDA may leave out or split, which would shift those after it.
+func countable(cards []*cardState) int {
+	for i, c := range cards {
+		if c.fault != "" || c.mig || c.readings()[0].recovery != "" {
+			return i
+		}
+	}
+	return len(cards)
 }
 
 // assemble judges every GPU, and keeps what it finds for later surveys and for Claim.
@@ -133,7 +143,7 @@ func (m *Machine) judgeGPU(facts machineFacts, id identity, c *cardState, r read
 	g, h, working = m.rules.judge(e, m.history[r.uuid])
 	g.Index = id.index
 	g.Visible = strconv.Itoa(id.index)
-	if facts.byUUID {
+	if renumbered := m.choice.pin(id).index != id.index; renumbered || id.index >= facts.countable {
 		g.Visible = g.UUID
 	}
 	overrule := func(state State, reason string) {
@@ -146,7 +156,12 @@ func (m *Machine) judgeGPU(facts machineFacts, id identity, c *cardState, r read
 	overrule(Reserved, m.dir.reservedByFile(markerPath(m.config.LockFiles, id.index), m.config.Queue, e.claims))
 	overrule(Reserved, reservedByContainer(id, facts.grants, facts.grantsErr))
 	if e.old && joinable(e.claims) {
+		settles := g.Settles
+		if g.State == Quiet {
+			settles = moment
+		}
 		overrule(Unavailable, "slow to answer")
+		g.Settles = settles
 	}
 	overrule(Unavailable, c.fault)
 	overrule(Unavailable, facts.blocked)

@@ -188,7 +188,7 @@ func bumpCommand(s *settings) *cobra.Command {
 }
 
 func pauseCommand(s *settings, on bool) *cobra.Command {
-	c := &cobra.Command{Use: "resume", Short: "Start tasks again after a pause"}
+	c := &cobra.Command{Use: "resume", Short: "Start tasks again after a pause, and on GPUs that were set aside"}
 	if on {
 		c = &cobra.Command{Use: "pause", Short: "Start no more tasks until resume; running ones go on"}
 	}

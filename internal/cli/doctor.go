@@ -45,13 +45,14 @@ then two, idle GPUs that they are given. The exit status is 1 for a problem.`,
 func doctorFor(s *settings) doctor.Doctor {
 	file, noFile := s.queueFile()
 	return doctor.Doctor{
-		File:        file,
-		NoFile:      noFile,
-		Objections:  s.objections(file),
-		Slurm:       s.backend == "slurm",
-		Machine:     s.Machine,
-		GPUNote:     s.inheritedLimit(),
-		OpenMachine: s.openMachine,
+		File:         file,
+		NoFile:       noFile,
+		Objections:   s.objections(file),
+		Slurm:        s.backend == "slurm",
+		Machine:      s.Machine,
+		GPUNote:      s.inheritedLimit(),
+		WithBadCards: func(survey gpustate.Survey) gpustate.Survey { return withBadCards(survey, s.File) },
+		OpenMachine:  s.openMachine,
 		Acquire: func(ctx context.Context, machine *gpustate.Machine, wish dispatch.Wish) (dispatch.Grant, error) {
 			wish.Environ = environ()
 			return s.acquire(ctx, machine, wish)

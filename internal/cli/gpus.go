@@ -10,7 +10,10 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
+	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/machine"
+	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
 	"gpuqueue/internal/tui"
 )
@@ -73,7 +76,7 @@ func gpusCommand(s *settings) *cobra.Command {
 		Short: "Show each GPU, who is on it, and whether it is idle",
 		Args:  atMost(0),
 		RunE: func(*cobra.Command, []string) error {
-			machine, done, err := s.openMachine()
+			gpus, done, err := s.openMachine()
 			if err != nil {
 				return err
 			}
@@ -81,7 +84,7 @@ func gpusCommand(s *settings) *cobra.Command {
 			ctx, stop := interrupted()
 			defer stop()
 			for {
-				survey := machine.Survey()
+				survey := withBadCards(gpus.Survey(), s.File)
 				if watch && !asJSON && isTerminal(os.Stdout) {
 					fmt.Print(ansi.CursorHomePosition + ansi.EraseEntireScreen)
 				}
@@ -99,6 +102,15 @@ func gpusCommand(s *settings) *cobra.Command {
 	c.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	c.Flags().BoolVar(&watch, "watch", false, "print again at every interval, until Ctrl-C")
 	return s.give(c, gpuFlags, []string{"settle", "interval"})
+}
+
+// withBadCards marks the cards that the user's queues have set aside: those being run, and the one named or else the default.
+func withBadCards(survey gpustate.Survey, named string) gpustate.Survey {
+	usual, _ := defaultFile() // without a home there is none to read
+	for _, file := range append(dispatch.RunningFiles(registry()), cmp.Or(named, usual)) {
+		survey = machine.SetAside(survey, state.ReadHealth(file))
+	}
+	return survey
 }
 
 func printGPUs(survey gpustate.Survey, asJSON bool) error {

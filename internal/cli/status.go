@@ -147,7 +147,7 @@ func statusFooter(status dispatch.Status) string {
 		runner = "run by " + status.Runner
 	}
 	out := ""
-	for _, line := range []string{status.File + ": " + runner, summary, status.Paused} {
+	for _, line := range append([]string{status.File + ": " + runner, summary, status.Paused}, status.SetAside...) {
 		if line != "" {
 			out += hang("", text.Line(line)) + "\n"
 		}

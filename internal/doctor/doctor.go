@@ -36,8 +36,9 @@ type Doctor struct {
 	Machine    gpustate.Config
 	GPUNote    string // what limits the GPUs without the user having asked, or ""
 
-	OpenMachine func() (machine *gpustate.Machine, done func(), err error)
-	Acquire     func(context.Context, *gpustate.Machine, dispatch.Wish) (dispatch.Grant, error)
+	OpenMachine  func() (machine *gpustate.Machine, done func(), err error)
+	WithBadCards func(gpustate.Survey) gpustate.Survey // marks those that the user's queues have set aside
+	Acquire      func(context.Context, *gpustate.Machine, dispatch.Wish) (dispatch.Grant, error)
 }
 
 // Examine reports the findings one by one, since a framework takes a while to load.
@@ -99,7 +100,7 @@ func (d Doctor) examineGPUs(report func(Finding)) {
 		return
 	}
 	defer done()
-	survey := machine.Survey()
+	survey := d.WithBadCards(machine.Survey())
 	idle := 0
 	for _, g := range survey.GPUs {
 		if g.Idle() {

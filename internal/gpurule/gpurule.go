@@ -6,8 +6,14 @@ import (
 	"strings"
 )
 
+// ForegroundTag is the queue in the claims of `gpuqueue run`, whose task is its process id.
+const ForegroundTag = "run"
+
 // SmallMemory is the least memory that counts as work.
 const SmallMemory = 100 << 20
+
+// LargeMemory is the least memory at which a process that computes is surely at work, whatever else it does.
+const LargeMemory = 1 << 30
 
 // IsWork reports whether a process on a GPU is someone's work. Its memory is negative if unknown.
 // A small process is not work, except on a card in exclusive mode, which has room for only one.

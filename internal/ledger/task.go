@@ -40,6 +40,9 @@ type Details struct {
 
 	Warnings []string `json:"warnings,omitempty"` // those of its Spec, which a listing does not load
 
+	// FaultedOn lists the GPUs of its last attempt that ended with a hardware error.
+	FaultedOn []string `json:"faulted_on,omitempty"`
+
 	// Its place among other tasks.
 	Below   int64 `json:"below,omitempty"`   // the `wait` line that was above it
 	Cleared bool  `json:"cleared,omitempty"` // its `after` was met, and is not asked again between attempts
@@ -70,6 +73,9 @@ type LastAttempt struct {
 	Models  []string `json:"models,omitempty"`
 	Port    int      `json:"port,omitempty"`
 	Commit  string   `json:"commit,omitempty"`
+
+	Taken   []string `json:"taken,omitempty"`   // those of UUIDs that it strayed to, and was allowed to keep
+	Escaped string   `json:"escaped,omitempty"` // the reason why it is being stopped, for straying to one that it may not keep
 
 	Shared    bool  `json:"shared,omitempty"`    // other work has been on its GPU
 	Cancelled bool  `json:"cancelled,omitempty"` // the user has asked for its end

@@ -49,19 +49,6 @@ func tail(log string, most int) []string {
 // LastLine returns the last line that the last attempt wrote, or "".
 func LastLine(log string) string { return strings.Join(tail(log, 1), "") }
 
-// How frameworks say that a GPU's memory ran out.
-var outOfMemoryMessages = []string{
-	"CUDA out of memory", "CUDA error: out of memory", "OOM when allocating tensor", "RESOURCE_EXHAUSTED: Out of memory",
-	"Out of memory allocating", "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED", "CUDA_ERROR_OUT_OF_MEMORY",
-	"Failed to CUDA calloc", "is less than desired GPU memory utilization",
-}
-
-// RanOutOfMemory looks only at the end of the last attempt's output: TensorFlow prints such lines and carries on.
-func RanOutOfMemory(log string) bool {
-	end := strings.Join(tail(log, 200), "\n")
-	return slices.ContainsFunc(outOfMemoryMessages, func(message string) bool { return strings.Contains(end, message) })
-}
-
 // Remove removes a log. Its error means that the log's directory does not answer.
 func Remove(log string) error {
 	return aside.Run(filepath.Dir(log), func() { os.Remove(log) })

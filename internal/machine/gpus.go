@@ -1,5 +1,6 @@
 // Package machine is this machine's GPUs as one queue uses them: when they are read,
-// what a plan is made from, how they are claimed, and what a task is told of its own.
+// what a plan is made from, how they are claimed, what a task is told of its own,
+// and what becomes of one that uses others.
 package machine
 
 import (
@@ -30,13 +31,16 @@ var ErrNoClaims = errors.New("no GPU can be claimed")
 
 // GPUs are this machine's GPUs, as a runner reads and claims them.
 type GPUs struct {
+	Strays *Strays
+
 	machine  *gpustate.Machine
 	queue    *state.Queue
 	narrator *narrator.Narrator
 	tag      string // names the queue in its claims
-	pretend  bool
+	config   gpustate.Config
 
 	survey  gpustate.Survey // the last reading
+	earlier []gpustate.GPU  // the one before
 	readAt  time.Time
 	current bool // nothing has happened since that would change it
 
@@ -46,9 +50,12 @@ type GPUs struct {
 }
 
 // New returns the GPUs of a queue whose claims carry tag. The caller closes m.
-func New(m *gpustate.Machine, q *state.Queue, n *narrator.Narrator, tag string, pretend bool) *GPUs {
-	return &GPUs{machine: m, queue: q, narrator: n, tag: tag, pretend: pretend}
+func New(m *gpustate.Machine, q *state.Queue, n *narrator.Narrator, tag string, config gpustate.Config) *GPUs {
+	strays := &Strays{machine: m, queue: q, narrator: n, holds: map[taken]*gpustate.Hold{}, stopped: map[string]bool{}}
+	return &GPUs{Strays: strays, machine: m, queue: q, narrator: n, tag: tag, config: config}
 }
+
+func (g *GPUs) pretend() bool { return g.config.Simulate > 0 }
 
 // ClaimsChanged is signalled when another user's claim or place in line comes or goes.
 func (g *GPUs) ClaimsChanged() <-chan struct{} { return g.machine.Changed() }
@@ -74,6 +81,7 @@ func (g *GPUs) ReadGPUs(all bool) {
 		return
 	}
 	lastProblem := g.survey.Problem
+	g.earlier = g.survey.GPUs
 	if all {
 		g.survey = g.machine.Survey()
 	} else {
@@ -90,7 +98,7 @@ func (g *GPUs) ReadGPUs(all bool) {
 	}
 	changed := g.queue.SetCards(g.survey.GPUs)
 	for _, gpu := range g.survey.GPUs {
-		if changed && gpu.State == gpustate.Unavailable {
+		if changed && gpu.State == gpustate.Unavailable && gpu.Recovery == "" {
 			g.narrator.WarnOnce(fmt.Sprintf("GPU %d is %s", gpu.Index, gpu.Reason))
 		}
 	}
@@ -105,7 +113,7 @@ func (g *GPUs) Describe() string {
 		}
 	}
 	noun := "GPU"
-	if g.pretend {
+	if g.pretend() {
 		noun = "pretend GPU"
 	}
 	all := text.Count(len(g.survey.GPUs), noun)
@@ -127,6 +135,12 @@ func (g *GPUs) Decide(in plan.Input, fresh bool) plan.Decision {
 	if in.Now.Before(g.claimAt) {
 		in.Survey.Problem = cmp.Or(in.Survey.Problem, g.claimFault)
 	}
+
+	if d, found := lastResort(g.queue.Cards(), in); found && fresh {
+		g.queue.Replan = true // for all other tasks
+		return d
+	}
+	in.Survey = SetAside(in.Survey, g.queue.Cards().Health)
 	return plan.OnMachine(in)
 }
 
@@ -184,32 +198,38 @@ func (g *GPUs) Claim(start plan.Start, uuids []string, now time.Time) (*gpustate
 	return hold, nil
 }
 
-// Observe notes each task's peak memory, and warns of one that is not where it should be.
+// Observe notes each task's peak memory, judges one that is not where it should be, and warns of one that leaves its GPUs unused.
 func (g *GPUs) Observe(now time.Time) {
+	seen := g.scene()
 	for _, t := range g.attemptsHere() {
 		row := t.Stored()
-		use := useOf(g.survey.GPUs, g.tag, t.ID, row.UUIDs)
+		use := useOf(g.survey.GPUs, g.tag, t.ID)
 		everInUse := g.queue.Observe(t, use.vram, use.inUse)
 
-		for _, index := range use.strayedTo {
-			g.narrator.WarnOnce(fmt.Sprintf("%s is using GPU %d, which is not its own; look for a device number in its code", t.Label(), index))
+		if g.survey.Problem == "" {
+			if len(seen.straysOf(t.ID)) > 0 {
+				g.Strays.judge(t, g.scene)
+			}
+			g.Strays.claim(t)
 		}
-		if holdsRealGPUs := len(row.UUIDs) > 0 && !g.pretend; holdsRealGPUs && !everInUse && now.Sub(row.Started) > unusedClaim {
+		if holdsRealGPUs := len(row.UUIDs) > 0 && !g.pretend(); holdsRealGPUs && !everInUse && now.Sub(row.Started) > unusedClaim {
 			g.narrator.WarnOnce(fmt.Sprintf("%s has held GPU %s for %s without using it; if it needs none, give it gpus=0",
 				t.Label(), text.Ints(row.GPUs), text.Duration(unusedClaim)))
 		}
 	}
 }
 
-// A gpuUse is what one reading shows of one task.
-type gpuUse struct {
-	vram      int64 // the most on any of its GPUs
-	inUse     bool  // it uses one of them, or that cannot be told
-	strayedTo []int // other GPUs that have a process of its
+func (g *GPUs) scene() scene {
+	return scene{gpus: g.withOwnClaims().GPUs, before: g.earlier, tag: g.tag, cap: g.queue.Settings().Limits.MaxPerUser, rules: g.config}
 }
 
-func useOf(gpus []gpustate.GPU, tag string, task int64, own []string) (use gpuUse) {
-	isItsProcess := func(p gpustate.Process) bool { return p.Queue == tag && p.Task == task }
+// A gpuUse is what one reading shows of one task.
+type gpuUse struct {
+	vram  int64 // the most on any of its GPUs
+	inUse bool  // it uses one of them, or that cannot be told
+}
+
+func useOf(gpus []gpustate.GPU, tag string, task int64) (use gpuUse) {
 	for _, gpu := range gpus {
 		for _, c := range gpu.Claims {
 			if c.Queue != tag || c.Task != task {
@@ -219,9 +239,6 @@ func useOf(gpus []gpustate.GPU, tag string, task int64, own []string) (use gpuUs
 			if c.Used > 0 || gpu.Total == 0 || gpu.Load > 0.1 {
 				use.inUse = true
 			}
-		}
-		if !slices.Contains(own, gpu.UUID) && slices.ContainsFunc(gpu.Processes, isItsProcess) {
-			use.strayedTo = append(use.strayedTo, gpu.Index)
 		}
 	}
 	return use

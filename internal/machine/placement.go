@@ -34,6 +34,10 @@ func PlacementOf(s plan.Start, survey gpustate.Survey, hidden bool, takenPorts m
 		at.Models = append(at.Models, g.Name)
 		visible = append(visible, g.Visible)
 	}
+	// Not every program reads a list that mixes indices and UUIDs.
+	if slices.ContainsFunc(at.UUIDs, func(uuid string) bool { return slices.Contains(visible, uuid) }) {
+		visible = at.UUIDs
+	}
 	if !hidden {
 		at.Visible = strings.Join(visible, ",")
 	}

@@ -140,6 +140,18 @@ func (n *Narrator) Dropped(tasks []*state.Task) {
 	}
 }
 
+// SetAside logs cards that have just been set aside, and raises an event for each.
+func (n *Narrator) SetAside(cards []reason.Reason) {
+	for _, why := range cards {
+		n.isNew(why.String()) // so that WarnOnce does not repeat it
+		n.Errorf("%s", why)
+		n.Emit("set_aside", nil, why.String())
+	}
+}
+
+// TakenBack logs that a card is set aside no more.
+func (n *Narrator) TakenBack(gpu int) { n.Infof("GPU %d is taken back", gpu) }
+
 // PausedByFailures logs the pause, and raises its event.
 func (n *Narrator) PausedByFailures(why reason.Reason) {
 	n.Warnf("%s", why)

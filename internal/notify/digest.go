@@ -45,7 +45,7 @@ func (d digest) compose(s *service, host string, now time.Time, tail func(path s
 	var notes []*note
 	var counts []string
 	untold := 0
-	for _, kind := range kinds {
+	for _, kind := range append([]string{setAside}, kinds...) {
 		t := d[kind]
 		notes = append(notes, t.notes...)
 		untold += t.count
@@ -53,6 +53,8 @@ func (d digest) compose(s *service, host string, now time.Time, tail func(path s
 		case t.count == 0:
 		case kind == "paused" || kind == "empty":
 			counts = append(counts, "queue "+kind)
+		case kind == setAside:
+			counts = append(counts, text.Count(t.count, "GPU")+" set aside")
 		case kind == "start":
 			counts = append(counts, fmt.Sprintf("%d started", t.count))
 		default:

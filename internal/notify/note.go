@@ -58,6 +58,10 @@ func (n *note) summary() string {
 			fmt.Fprintf(&b, format, text.Clip(text.Line(value), 300))
 		}
 	}
+	if n.kind == setAside {
+		part("%s", n.message)
+		return b.String()
+	}
 	if n.kind == "paused" || n.kind == "empty" {
 		part("the queue is %s", n.kind)
 		part(": %s", n.message)
@@ -95,7 +99,7 @@ func (n *note) environ() []string {
 		seconds = strconv.Itoa(int(n.took.Round(time.Second).Seconds()))
 	}
 	env := []string{
-		"=" + n.kind, "_FILE=" + n.file, "_MESSAGE=" + n.summary(),
+		"=" + chosenAs(n.kind), "_FILE=" + n.file, "_MESSAGE=" + n.summary(),
 		"_TASK_ID=" + n.id, "_NAME=" + n.name, "_COMMAND=" + n.command,
 		"_STATE=" + n.state, "_REASON=" + n.reason, "_EXIT_CODE=" + n.exit,
 		"_GPUS=" + n.gpus, "_ATTEMPT=" + n.attempt, "_SECONDS=" + seconds,

@@ -18,14 +18,25 @@ import (
 // kinds lists the events, in the order that a message tells them.
 var kinds = []string{"paused", "empty", "failed", "done", "start"}
 
+// setAside is the event of a bad card. It has words of its own, and else counts as a pause: that of one card.
+const setAside = "set_aside"
+
+// chosenAs returns the name by which the user knows a kind of event.
+func chosenAs(kind string) string {
+	if kind == setAside {
+		return "paused"
+	}
+	return kind
+}
+
 // closeWait bounds Close.
 const closeWait = 10 * time.Second
 
 // An Event is something that the user may want to hear of.
 type Event struct {
-	Kind    string               // start, done, failed, paused or empty
+	Kind    string               // start, done, failed, paused, set_aside or empty
 	File    string               // the queue file
-	Task    *dispatch.TaskStatus // nil for paused and empty
+	Task    *dispatch.TaskStatus // nil for the last three
 	Message string               // why the queue paused, or how it ended
 }
 
@@ -107,7 +118,7 @@ func parseKinds(lists []string) ([]string, error) {
 // Send queues e, if it is of a kind that the user asked for. It never blocks,
 // does no I/O and keeps no part of e that the caller could change.
 func (n *Notifier) Send(e Event) {
-	if len(n.destinations) == 0 || !slices.Contains(n.on, e.Kind) {
+	if len(n.destinations) == 0 || !slices.Contains(n.on, chosenAs(e.Kind)) {
 		return
 	}
 	note := newNote(e, time.Now())

@@ -49,7 +49,10 @@ func newGPU(read *gpustate.GPU, in *Input) gpu {
 }
 
 // attainable reports whether the GPU will be idle once its claims have ended.
-func (g *gpu) attainable() bool { return g.State == gpustate.Quiet || g.State == gpustate.Settling }
+// One that is only slow to answer, or not yet left by a task that has ended, is expected to settle too.
+func (g *gpu) attainable() bool {
+	return g.State == gpustate.Quiet || g.State == gpustate.Settling || g.Settles > 0
+}
 
 // canJoin reports whether a task may land beside what is on the GPU, under --per-gpu.
 func (g *gpu) canJoin(d demand, perGPU int) bool {

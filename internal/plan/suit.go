@@ -9,8 +9,21 @@ import (
 	"gpuqueue/internal/text"
 )
 
-// nominalSize is the size that a card is sold as: an 80 GB H100 reports 79.6 GiB.
-func nominalSize(g *gpustate.GPU) int64 { return (g.Total + text.GiB - 1) / text.GiB * text.GiB }
+// gddrSizes are the sizes, in GiB, of the cards on which ECC takes a sixteenth of the memory.
+var gddrSizes = []int64{8, 12, 16, 20, 24, 32, 48}
+
+// nominalSize is the size that a card is sold as: an 80 GB H100 reports 79.6 GiB, and a 48 GB L40S 45.
+func nominalSize(g *gpustate.GPU) int64 {
+	const leastPercent = 92 // what is left after ECC and an old driver's reserve
+
+	rounded := (g.Total + text.GiB - 1) / text.GiB
+	for _, sold := range gddrSizes {
+		if !g.Slice && rounded <= sold && 100*g.Total >= leastPercent*sold*text.GiB {
+			return sold * text.GiB
+		}
+	}
+	return rounded * text.GiB
+}
 
 // largeEnough reports whether a card has that much memory. One that does not tell its size is taken to.
 func largeEnough(g *gpustate.GPU, vram int64) bool { return g.Total == 0 || vram <= nominalSize(g) }

@@ -76,12 +76,13 @@ func (q *Queue) forgetBumps(ids []int64) {
 	q.store.remember()
 }
 
-// Pause stops tasks from starting, or lets them start again, also after --pause-after.
+// Pause stops tasks from starting, or lets them start again, also after --pause-after and on cards that were set aside.
 func (q *Queue) Pause(on bool) {
 	q.store.memory.Paused = on
 	q.store.remember()
 	if !on {
 		q.config.Failures.reset()
+		q.setHealth(q.store.health.Resumed())
 	}
 }
 

@@ -10,7 +10,7 @@
 //
 //	waiting --Begin--> running --end-----> done, failed, cancelled or lost
 //	waiting <--Undo--- running             the start could not be committed
-//	waiting <-requeue- running             it has retries left, or never began
+//	waiting <-requeue- running             it has retries left or a free rerun, or never began
 //	waiting --end------------------------> failed, cancelled, skipped or removed
 //	waiting <--revive--------------------- any end, by `gpuqueue retry`
 //

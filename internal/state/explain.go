@@ -3,21 +3,26 @@ package state
 import (
 	"cmp"
 
+	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/text"
 )
 
 // An explainer says why each unfinished task stands where it does, for one snapshot.
 type explainer struct {
-	board   *board
-	general reason.Reason           // why no task starts, or nil
-	planned map[int64]reason.Reason // the planner's, if it was asked
-	atGate  map[*gate]reason.Reason // thousands of tasks may wait at one
-	names   []string                // of the unfinished tasks, once they are needed
+	board    *board
+	cards    Cards
+	stranded func(*plan.Candidate) bool
+	general  reason.Reason           // why no task starts, or nil
+	planned  map[int64]reason.Reason // the planner's, if it was asked
+	atGate   map[*gate]reason.Reason // thousands of tasks may wait at one
+	names    []string                // of the unfinished tasks, once they are needed
 }
 
 func newExplainer(q *Queue, look Look) *explainer {
 	e := &explainer{board: q.board, general: q.Obstacle(), atGate: map[*gate]reason.Reason{}}
+	e.cards = q.Cards()
+	e.stranded = e.cards.stranded()
 	saving, _ := q.file.Unsettled()
 	switch {
 	case e.general != nil:
@@ -38,7 +43,15 @@ func (e *explainer) reasonOf(t *Task) reason.Reason {
 	case t.live != nil:
 		return t.AttemptReason()
 	}
-	return cmp.Or(e.dependency(t), e.general, t.hitch.reason(), e.planned[t.ID], reason.Reason(reason.AboutToStart{}))
+	return cmp.Or(e.dependency(t), e.general, e.badCard(t), t.hitch.reason(), e.planned[t.ID], reason.Reason(reason.AboutToStart{}))
+}
+
+// badCard names a card that is set aside and that a task cannot do without, or is nil.
+func (e *explainer) badCard(t *Task) reason.Reason {
+	if !e.stranded(&t.Candidate) {
+		return nil
+	}
+	return e.cards.whyStranded(&t.Candidate)
 }
 
 // dependency says which other tasks a task waits for, or is nil.

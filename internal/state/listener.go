@@ -21,6 +21,9 @@ type Listener interface {
 	Finished(t *Task)
 	// Dropped is for tasks that were ended for one reason: cancelled, deleted, skipped or given up.
 	Dropped(tasks []*Task)
+	// SetAside and TakenBack are for bad cards.
+	SetAside(cards []reason.Reason)
+	TakenBack(gpu int)
 	// PausedByFailures and ResumedByEdit are for --pause-after.
 	PausedByFailures(why reason.Reason)
 	ResumedByEdit()

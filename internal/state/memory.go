@@ -79,7 +79,7 @@ func (m *memory) readBy(from int64, dir string) bool {
 func cardsOf(gpus []gpustate.GPU) []gpustate.GPU {
 	cards := make([]gpustate.GPU, len(gpus))
 	for i, g := range gpus {
-		cards[i] = gpustate.GPU{Index: g.Index, UUID: g.UUID, Name: g.Name, Slice: g.Slice, Total: g.Total, Usable: g.Usable}
+		cards[i] = gpustate.GPU{Index: g.Index, UUID: g.UUID, Name: g.Name, Slice: g.Slice, Total: g.Total, Usable: g.Usable, Recovery: g.Recovery}
 		if g.State == gpustate.Unavailable || g.State == gpustate.Excluded {
 			cards[i].State = g.State
 		}
@@ -88,5 +88,5 @@ func cardsOf(gpus []gpustate.GPU) []gpustate.GPU {
 }
 
 func sameCard(a, b gpustate.GPU) bool {
-	return a.UUID == b.UUID && a.Index == b.Index && a.State == b.State && a.Total == b.Total
+	return a.UUID == b.UUID && a.Index == b.Index && a.State == b.State && a.Total == b.Total && a.Recovery == b.Recovery
 }

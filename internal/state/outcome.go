@@ -1,6 +1,7 @@
 package state
 
 import (
+	"slices"
 	"time"
 
 	"gpuqueue/internal/ledger"
@@ -18,8 +19,9 @@ type Ending struct {
 	Began    time.Time     // these two are zero if unknown
 	Ended    time.Time
 
-	// OutOfMemory reads the attempt's log, and is called only if the answer matters.
-	OutOfMemory func() bool
+	// These read the attempt's log, and are called only if the answer matters.
+	OutOfMemory   func() bool
+	HardwareError func() string
 }
 
 // An Outcome is what is made of an Ending.
@@ -28,12 +30,24 @@ type Outcome struct {
 	Reason reason.Reason
 	Again  bool // the task waits for another attempt
 	Alone  bool // which shares no GPU, and costs no retry
+	Moves  bool // to other cards, which costs no retry either
 }
 
+// A chance is what may follow a failed attempt.
+type chance struct {
+	retries   int
+	elsewhere bool // the machine has other cards that suit the task
+}
+
+// firstMinute is the time within which an attempt that ends with a hardware error never got going.
+const firstMinute = time.Minute
+
 // outcomeOf decides what becomes of a task when an attempt ends.
-func outcomeOf(row *ledger.Task, retries int, e Ending) Outcome {
-	mayRetry := row.Failures < retries && !row.Cancelled
+func outcomeOf(row *ledger.Task, c chance, e Ending) Outcome {
+	mayRetry := row.Failures < c.retries && !row.Cancelled
 	switch {
+	case row.Escaped != "" && e.State != Done:
+		return Outcome{State: Failed, Reason: escapeOf(row)}
 	case e.State == Done || e.State == Cancelled:
 		return Outcome{State: e.State, Reason: e.Reason}
 	case row.Cancelled && e.State != Lost:
@@ -44,10 +58,33 @@ func outcomeOf(row *ledger.Task, retries int, e Ending) Outcome {
 		return Outcome{State: Waiting, Reason: e.Reason, Again: true}
 	case e.State == Lost:
 		return Outcome{State: Lost, Reason: e.Reason} // it may have succeeded, so retries do not apply
-	case row.Shared && !row.Alone && e.OutOfMemory():
+	}
+
+	if hardware := hardwareErrorOf(row, e); hardware != nil {
+		moves := c.elsewhere && len(row.FaultedOn) == 0 && e.Ended.Sub(e.Began) < firstMinute
+		return Outcome{State: Failed, Reason: hardware, Again: moves || mayRetry, Moves: moves}
+	}
+	if row.Shared && !row.Alone && e.OutOfMemory() {
 		return Outcome{State: Failed, Reason: reason.OutOfMemory{}, Again: true, Alone: true}
 	}
 	return Outcome{State: Failed, Reason: e.Reason, Again: mayRetry}
+}
+
+func escapeOf(row *ledger.Task) reason.Reason {
+	return reason.Stored{Kind: reason.CodeEscaped, Words: row.Escaped}
+}
+
+// hardwareErrorOf returns nil unless an attempt on this machine's GPUs has exited with a hardware error.
+func hardwareErrorOf(row *ledger.Task, e Ending) *reason.HardwareError {
+	if len(row.UUIDs) == 0 || reason.CodeOf(e.Reason) != reason.CodeExitStatus {
+		return nil
+	}
+	name := e.HardwareError()
+	if name == "" {
+		return nil
+	}
+	sameCard := slices.ContainsFunc(row.FaultedOn, func(uuid string) bool { return slices.Contains(row.UUIDs, uuid) })
+	return &reason.HardwareError{Error: name, GPUs: row.GPUs, Repeated: len(row.FaultedOn) > 0 && !sameCard}
 }
 
 // cancelledAfter is the reason of a cancelled task that came to another end first. An exit status has a field of its own.

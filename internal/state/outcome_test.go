@@ -37,7 +37,7 @@ func TestOutcomeOfAnAttempt(t *testing.T) {
 		"out of memory once more":    {row: alone, ending: failed, want: Failed, code: reason.CodeExitStatus},
 	} {
 		c.ending.OutOfMemory = func() bool { return true }
-		got := outcomeOf(&ledger.Task{Details: c.row}, 1, c.ending)
+		got := outcomeOf(&ledger.Task{Details: c.row}, chance{retries: 1}, c.ending)
 		if got.State != c.want || got.Again != c.again || reason.CodeOf(got.Reason) != c.code {
 			t.Errorf("%s: got %+v", name, got)
 		}

@@ -187,10 +187,18 @@ func (q *Queue) SetCards(gpus []gpustate.GPU) bool {
 	if slices.EqualFunc(cards, q.store.memory.Cards, sameCard) {
 		return false
 	}
+	known := needRecovery(q.store.memory.Cards)
+	q.config.Listener.SetAside(slices.DeleteFunc(needRecovery(cards), func(r reason.Reason) bool { return slices.Contains(known, r) }))
 	q.store.memory.Cards = cards
 	q.store.remember()
 	q.stale = true
 	return true
+}
+
+// Cards returns what the queue knows of its GPUs now.
+func (q *Queue) Cards() Cards {
+	m := &q.store.memory
+	return Cards{Health: q.store.health, gpus: m.Cards, limits: m.Limits, board: q.board}
 }
 
 // Obstacle says why no task may start, or is nil.
@@ -226,7 +234,9 @@ func (q *Queue) Ready() bool { return q.board.ready() }
 func (q *Queue) Listed() int { return q.board.listed() }
 
 // Busy reports whether a task runs, or waits for nothing but GPUs or the machine.
-func (q *Queue) Busy() bool { return len(q.board.underWay) > 0 || q.board.ready() || q.hitches.any() }
+func (q *Queue) Busy() bool {
+	return len(q.board.underWay) > 0 || q.Cards().mayStartSome() || q.hitches.any()
+}
 
 // HasUnfit reports whether some task is invalid only for the cards that the machine has now.
 func (q *Queue) HasUnfit() bool { return q.board.unfit > 0 }
@@ -243,7 +253,7 @@ func (q *Queue) Drained() bool {
 		return false
 	}
 	needsMending := q.config.Failures.pause != nil || q.file.Hold() != nil
-	return needsMending || !q.board.ready() && !q.hitches.any()
+	return needsMending || !q.Cards().mayStartSome() && !q.hitches.any()
 }
 
 // Counts counts the unfinished tasks, and those that ended in this run.
@@ -265,7 +275,7 @@ func (q *Queue) PlanInput(now time.Time) plan.Input {
 	m := &q.store.memory
 	in := plan.Input{
 		Now:     now,
-		Waiting: q.board.waiting,
+		Waiting: q.Cards().unstranded(q.board.waiting),
 		Light:   q.board.light,
 		Survey:  gpustate.Survey{GPUs: m.Cards},
 		Limits:  m.Limits,

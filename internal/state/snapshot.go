@@ -13,11 +13,12 @@ import (
 
 // A Snapshot is a queue at one moment. No later change affects it, so any goroutine may read it.
 type Snapshot struct {
-	Obstacle reason.Reason // why nothing starts; nil if tasks may
-	Reading  bool          // some of the file is not yet whole, and may bring more tasks
-	Counts   map[State]int // unfinished tasks, and those that ended in this run
-	Left     time.Duration // expected until the queue is empty; 0 if unknown
-	Tasks    []TaskView    // by id
+	Obstacle reason.Reason   // why nothing starts; nil if tasks may
+	SetAside []reason.Reason // one for each bad card
+	Reading  bool            // some of the file is not yet whole, and may bring more tasks
+	Counts   map[State]int   // unfinished tasks, and those that ended in this run
+	Left     time.Duration   // expected until the queue is empty; 0 if unknown
+	Tasks    []TaskView      // by id
 }
 
 // A TaskView is one task at one moment.
@@ -69,7 +70,7 @@ type Look struct {
 func (l Look) At(q *Queue, now time.Time) (Snapshot, error) {
 	saving, incomplete := q.file.Unsettled()
 	readsNothing := q.Unwritable != nil && !q.config.File.Guest
-	snapshot := Snapshot{Obstacle: q.Obstacle(), Reading: saving || incomplete || readsNothing, Counts: q.Counts()}
+	snapshot := Snapshot{Obstacle: q.Obstacle(), SetAside: q.Cards().SetAside(), Reading: saving || incomplete || readsNothing, Counts: q.Counts()}
 
 	if l.Waiting >= 0 {
 		snapshot.Left = plan.TimeLeft(q.PlanInput(now)).Round(time.Second)

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpuqueue/internal/health"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/task"
 	"gpuqueue/queue"
@@ -19,6 +20,7 @@ import (
 const (
 	memoryKey = "dispatch/memory"
 	countsKey = "dispatch/counts"
+	healthKey = "dispatch/health"
 )
 
 // A store is the ledger, with the changes that are not yet committed to it.
@@ -28,6 +30,7 @@ type store struct {
 	shown  string // the task file, as the user named it
 
 	memory memory
+	health health.Record
 	counts map[State]int // of the tasks that ended in this run
 
 	batch   ledger.Batch
@@ -56,7 +59,7 @@ func openStore(at queue.Location, shown string, options ledger.Options) (*store,
 	}
 	s.ledger = opened
 
-	err = errors.Join(s.recall(memoryKey, &s.memory), s.recall(countsKey, &s.counts))
+	err = errors.Join(s.recall(memoryKey, &s.memory), s.recall(countsKey, &s.counts), s.recall(healthKey, &s.health))
 	if err != nil {
 		s.ledger.Close()
 		return nil, s.explain(err)

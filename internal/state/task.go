@@ -120,8 +120,14 @@ func (t *Task) Whereabouts() Whereabouts { return t.live.Whereabouts }
 // Pending says why the attempt under way has not begun, or is nil.
 func (t *Task) Pending() reason.Reason { return t.live.pending }
 
+// MustStop reports whether the attempt under way has been cancelled or condemned.
+func (t *Task) MustStop() bool { return t.row.Cancelled || t.row.Escaped != "" }
+
 // AttemptReason says what there is to say of the attempt under way, or is nil.
 func (t *Task) AttemptReason() reason.Reason {
+	if t.row.Escaped != "" {
+		return escapeOf(t.row)
+	}
 	if !t.row.Cancelled {
 		return cmp.Or(t.live.Elsewhere, t.live.pending)
 	}

@@ -2,9 +2,12 @@ package state
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"time"
 
+	"gpuqueue/gpustate"
+	"gpuqueue/internal/health"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/reason"
 	"gpuqueue/queue"
@@ -112,21 +115,67 @@ func (q *Queue) FailToStart(t *Task, why reason.Reason, now time.Time) {
 // EndAttempt closes the attempt under way. The task then waits again, or has ended.
 func (q *Queue) EndAttempt(t *Task, e Ending, now time.Time) {
 	row := t.row
-	outcome := outcomeOf(row, t.Retries, e)
-	ended := cmp.Or(e.Ended, now)
+	e.Began = cmp.Or(e.Began, row.Started)
+	e.Ended = cmp.Or(e.Ended, now)
+	isItsGPU := func(uuid string) bool { return slices.Contains(row.UUIDs, uuid) }
+	outcome := outcomeOf(row, chance{retries: t.Retries, elsewhere: !q.Cards().tooFewWithout(&t.Candidate, isItsGPU)}, e)
+	q.learnFrom(t, e, outcome)
 
-	row.Started = cmp.Or(e.Began, row.Started)
+	if reason.CodeOf(outcome.Reason) == reason.CodeHardwareError {
+		row.FaultedOn = row.UUIDs
+	}
+	row.Started = e.Began
 	row.ExitCode = e.ExitCode
 	if len(e.GPUs) > 0 {
 		row.GPUs = e.GPUs
 	}
-	q.closeAttempt(t, outcome, ended)
+	q.closeAttempt(t, outcome, e.Ended)
 
 	if outcome.Again {
 		q.requeue(t, outcome, now)
 	} else {
-		q.finish(t, outcome, ended)
+		q.finish(t, outcome, e.Ended)
 	}
+}
+
+// learnFrom weighs what the end of a task's attempt says of its cards.
+func (q *Queue) learnFrom(t *Task, e Ending, o Outcome) {
+	attempt, tells := evidenceOf(t.row, e, o)
+	if !tells {
+		return
+	}
+	attempt.Kind = t.Kind
+	attempt.Paused = q.config.Failures.pause != nil
+
+	// The failures that have paused the queue were that card's, so the good ones go on.
+	if newlyAside := q.setHealth(q.store.health.After(attempt)); newlyAside && attempt.Hardware == "" {
+		q.config.Failures.reset()
+	}
+}
+
+// setHealth stores a new record and tells of the cards that it sets aside or takes back. It reports whether it sets any aside.
+func (q *Queue) setHealth(after health.Record) (newlyAside bool) {
+	before := q.store.health
+	if reflect.DeepEqual(before, after) {
+		return false
+	}
+	q.store.health = after
+	q.store.unsaved[healthKey] = after
+	q.Replan = true
+
+	for _, b := range before.SetAside() {
+		if !after.Has(b.UUID) {
+			q.config.Listener.TakenBack(b.Index)
+		}
+	}
+	var news []reason.Reason
+	for _, b := range after.SetAside() {
+		if !before.Has(b.UUID) {
+			news = append(news, setAsideBy(b))
+		}
+	}
+	q.config.Listener.SetAside(news)
+	return len(news) > 0
 }
 
 // closeAttempt adds an attempt to the task's history. One that never began does not count.
@@ -173,7 +222,7 @@ func (q *Queue) requeue(t *Task, o Outcome, now time.Time) {
 	row := t.row
 	setAttempt(row, Waiting, ledger.LastAttempt{}, time.Time{})
 	row.Alone = row.Alone || o.Alone
-	if o.State != Waiting && !o.Alone {
+	if o.State != Waiting && !o.Alone && !o.Moves {
 		row.Failures++
 	}
 	q.store.batch.Save(row)
@@ -234,6 +283,7 @@ func (q *Queue) revive(row *ledger.Task, def *queue.Task) *Task {
 	row.Cause = 0
 	row.Failures = 0
 	row.Alone = false
+	row.FaultedOn = nil
 	row.Cleared = false
 
 	t := q.restore(row, def)
@@ -275,6 +325,22 @@ func (q *Queue) Observe(t *Task, vram int64, inUse bool) (everInUse bool) {
 	t.live.saved = true
 	t.live.seenOnGPU = t.live.seenOnGPU || inUse
 	return t.live.seenOnGPU
+}
+
+// AddGPU gives an attempt an idle GPU that it has strayed to.
+func (q *Queue) AddGPU(t *Task, gpu gpustate.GPU) {
+	row := t.row
+	row.GPUs = append(slices.Clip(row.GPUs), gpu.Index)
+	row.UUIDs = append(slices.Clip(row.UUIDs), gpu.UUID)
+	row.Models = append(slices.Clip(row.Models), gpu.Name)
+	row.Taken = append(slices.Clip(row.Taken), gpu.UUID)
+	q.store.batch.Save(row)
+}
+
+// Condemn has an attempt end as failed, with no retry. Commit must succeed before the caller has it stopped.
+func (q *Queue) Condemn(t *Task, why reason.Escaped) {
+	t.row.Escaped = why.String()
+	q.store.batch.Save(t.row)
 }
 
 // SaveAttempts has the next commit store all that is known of the attempts under way.

@@ -9,11 +9,12 @@ import (
 	"strings"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/gpurule"
 	"gpuqueue/internal/text"
 )
 
 // ForegroundTag stands where a queue's tag does, in the claims of `run` and `doctor`. Their task number is a process id.
-const ForegroundTag = "run"
+const ForegroundTag = gpurule.ForegroundTag
 
 // Who says who is on g, as "ana task 12 (20G), bo pid 4242 (8G)", or "" if nobody is.
 func Who(g gpustate.GPU) string {

@@ -93,7 +93,7 @@ func build(dir string) error {
 
 // stubs makes each function that nvml.c leaves out answer NOT_SUPPORTED.
 func stubs(header []byte, old bool) (c []byte) {
-	tooNew := regexp.MustCompile(`RunningProcesses_v3|GetMemoryInfo_v2|GetTemperatureV$`)
+	tooNew := regexp.MustCompile(`RunningProcesses_v3|GetMemoryInfo_v2|GetFieldValues|GetNumaNodeId|GetDriverModel|GetTemperatureV$`)
 	seen := map[string]bool{}
 	for _, match := range regexp.MustCompile(`nvmlReturn_t\s+DECLDIR\s+(nvml\w+)`).FindAllSubmatch(header, -1) {
 		if name := string(match[1]); !seen[name] && (!old || !tooNew.MatchString(name)) {

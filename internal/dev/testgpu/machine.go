@@ -35,6 +35,9 @@ type GPU struct {
 	MIG                       int           // slices
 	Bridge                    int           // the card reached over NVLink, or -1
 	Slow                      time.Duration // how long a reading takes
+	Recovery                  int           // the action that the driver asks for; -1 if it does not know that field
+	NUMANode                  bool          // Linux manages its memory
+	Windows                   bool          // Windows does, as under WSL2
 }
 
 // A Machine is some GPUs, a home and a lock directory. When the test ends, so
@@ -131,7 +134,7 @@ func (m *Machine) SetGPU(index int, change func(*GPU)) {
 	change(&g)
 	m.gpus[index] = g
 	numbers := fmt.Sprintln(g.Total, g.Reserved, g.Used, g.Util, g.Lost, g.Hang, g.NoUtil, g.NoMemory, g.NoProcs,
-		g.HostPIDs, g.ComputeMode, g.MIG, g.Bridge, g.Slow.Milliseconds(), serial)
+		g.HostPIDs, g.ComputeMode, g.MIG, g.Bridge, g.Slow.Milliseconds(), g.Recovery, g.NUMANode, g.Windows, serial)
 	m.write(fmt.Sprint("gpu", index), strings.NewReplacer("true", "1", "false", "0", "\n", " ").Replace(numbers)+g.Name+"\n")
 }
 
@@ -172,7 +175,9 @@ type Work struct {
 	MiB      int // 0 means 20000
 	Idle     bool
 	Graphics bool
+	Renders  bool     // it computes, and is in the graphics list too
 	UID      int      // another user, for which the test must be root
+	Program  string   // what it calls itself
 	Env      []string // more variables
 }
 
@@ -202,6 +207,12 @@ func (m *Machine) Occupy(gpu int, w Work) *Worker {
 	}
 	if w.Graphics {
 		cmd.Env = append(cmd.Env, "GPUWORK_KIND=G")
+	}
+	if w.Renders {
+		cmd.Env = append(cmd.Env, "GPUWORK_KIND=B")
+	}
+	if w.Program != "" {
+		cmd.Args[0] = w.Program
 	}
 	if w.UID != 0 {
 		m.As(w.UID, cmd)

@@ -1,7 +1,7 @@
 // A stand-in for libnvidia-ml.so.1. Every call reads the machine that
 // the test describes under $TESTGPU_DIR, so a test can change it while a program runs.
 // Functions not written here answer NOT_SUPPORTED (build.go generates those).
-// Built with -DOLD_DRIVER it lacks the symbols that came after driver 470.
+// Built with -DOLD_DRIVER it lacks the symbols that came after driver 470, and all others that must be looked up first.
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 #include <fcntl.h>
@@ -137,10 +137,10 @@ static nvmlReturn_t processes(nvmlDevice_t d, char kind, unsigned int *count, nv
   int all = g.no_procs || slice_of(d) >= 0 ? 0 : read_procs(index_of(d), procs, MAX_PROCS);
   unsigned int n = 0, room = *count;
   for (int i = 0; i < all; i++) {
-    if (procs[i].kind != kind) continue;
+    if (procs[i].kind != kind && !(procs[i].kind == 'B' && kind != 'M')) continue;
     size_t size = exists("wide-records") ? 32 : sizeof *out; // as drivers 535.43 to 535.86 write them
     if (n < room)
-      *(nvmlProcessInfo_v2_t *)memset((char *)out + n * size, 0, size) = (nvmlProcessInfo_v2_t){procs[i].pid + (g.host_pids ? 5000000 : 0), g.no_memory ? (unsigned long long)-1 : procs[i].mib * MIB, -1, -1};
+      *(nvmlProcessInfo_v2_t *)memset((char *)out + n * size, 0, size) = (nvmlProcessInfo_v2_t){procs[i].pid + (g.host_pids ? 5000000 : 0), g.no_memory || g.windows ? (unsigned long long)-1 : procs[i].mib * MIB, -1, -1};
     n++;
   }
   *count = n;
@@ -155,6 +155,32 @@ PROCESS_LISTS(v2)
 #ifndef OLD_DRIVER
 PROCESS_LISTS(v3)
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t d, nvmlMemory_v2_t *m) { return memory(d, m); }
+
+// The call succeeds as a whole even if it does not know a field, whose value then means nothing.
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t d, int n, nvmlFieldValue_t *fields) {
+  OPEN(d);
+  for (nvmlFieldValue_t *f = fields; f < fields + n; f++) {
+    f->nvmlReturn = f->fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION && g.recovery >= 0 ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
+    f->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+    f->value.uiVal = g.recovery;
+  }
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetNumaNodeId(nvmlDevice_t d, unsigned int *node) {
+  OPEN(d);
+  *node = 1;
+  return g.numa_node ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlDeviceGetDriverModel_v2(nvmlDevice_t d, nvmlDriverModel_t *current, nvmlDriverModel_t *pending) {
+  OPEN(d);
+  *current = *pending = NVML_DRIVER_WDDM;
+  return g.windows ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+nvmlReturn_t nvmlDeviceGetDriverModel(nvmlDevice_t d, nvmlDriverModel_t *current, nvmlDriverModel_t *pending) {
+  return nvmlDeviceGetDriverModel_v2(d, current, pending);
+}
 #endif
 
 nvmlReturn_t nvmlDeviceGetComputeMode(nvmlDevice_t d, nvmlComputeMode_t *m) { OPEN(d); *m = g.compute_mode; return NVML_SUCCESS; }

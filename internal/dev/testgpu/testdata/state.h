@@ -1,6 +1,6 @@
 // The simulated machine, as files under $TESTGPU_DIR:
 //   gpuN           one line of settings, written by Machine.SetGPU
-//   procs/N-PID    "kind MiB utilization" of a process on GPU N
+//   procs/N-PID    "kind MiB utilization" of a process on GPU N; the kind is C, G, M, or B for both C and G
 //   endedN         touched when work on GPU N ends
 //   sessions       a + for each start of the library, a - for each shutdown
 //   driver-mismatch, wide-records   faults of the driver, while the file exists
@@ -15,6 +15,7 @@
 
 struct gpu {
   int total, reserved, used, util, lost, hang, no_util, no_memory, no_procs, host_pids, compute_mode, mig, bridge, slow_ms;
+  int recovery, numa_node, windows;
   char serial[13], name[64];
 };
 struct proc { int pid, mib, util; char kind; };
@@ -39,10 +40,11 @@ static const char *state_path(const char *format, ...) {
 static int read_gpu(int index, struct gpu *g) {
   FILE *f = fopen(state_path("gpu%d", index), "re");
   if (!f) return 0;
-  int n = fscanf(f, "%d %d %d %d %d %d %d %d %d %d %d %d %d %d %12s %63[^\n]", &g->total, &g->reserved, &g->used, &g->util, &g->lost, &g->hang,
-                 &g->no_util, &g->no_memory, &g->no_procs, &g->host_pids, &g->compute_mode, &g->mig, &g->bridge, &g->slow_ms, g->serial, g->name);
+  int n = fscanf(f, "%d %d %d %d %d %d %d %d %d %d %d %d %d %d %d %d %d %12s %63[^\n]", &g->total, &g->reserved, &g->used, &g->util, &g->lost, &g->hang,
+                 &g->no_util, &g->no_memory, &g->no_procs, &g->host_pids, &g->compute_mode, &g->mig, &g->bridge, &g->slow_ms,
+                 &g->recovery, &g->numa_node, &g->windows, g->serial, g->name);
   fclose(f);
-  return n == 16;
+  return n == 19;
 }
 
 // A zombie has already given its GPU memory back.

@@ -74,7 +74,7 @@ type LastAttempt struct {
 	Port    int      `json:"port,omitempty"`
 	Commit  string   `json:"commit,omitempty"`
 
-	Taken   []string `json:"taken,omitempty"`   // those of UUIDs that it strayed to, and was allowed to keep
+	Taken   []string `json:"taken,omitempty"`   // the last of UUIDs: those that it strayed to, and was allowed to keep
 	Escaped string   `json:"escaped,omitempty"` // the reason why it is being stopped, for straying to one that it may not keep
 
 	Shared    bool  `json:"shared,omitempty"`    // other work has been on its GPU

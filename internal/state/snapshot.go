@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -39,11 +40,22 @@ type TaskView struct {
 // ViewOfRow shows a task as the ledger has it. The row must not change afterwards.
 func ViewOfRow(row *ledger.Task) TaskView {
 	view := TaskView{ID: row.ID, Name: row.Name, Command: row.Command, Line: row.Line, State: State(row.State), Need: row.WantGPUs, Dir: row.Dir, Stored: row}
-	view.Warnings = row.Warnings
+	view.Warnings = slices.Concat(row.Warnings, strayWarnings(row))
 	if row.Reason != "" {
 		view.Reason = reason.Stored{Kind: reason.Code(row.ReasonCode), Words: row.Reason}
 	}
 	return view
+}
+
+// strayWarnings tells of the GPUs that a task's last attempt took without being given them. row may be nil.
+func strayWarnings(row *ledger.Task) (warnings []string) {
+	if row == nil {
+		return nil
+	}
+	for _, gpu := range row.GPUs[len(row.GPUs)-len(row.Taken):] {
+		warnings = append(warnings, fmt.Sprintf("it used GPU %d, which was idle but not its own; look for where it sets CUDA_VISIBLE_DEVICES", gpu))
+	}
+	return warnings
 }
 
 // View shows a task without saying why it waits, which only a Snapshot can.
@@ -100,7 +112,7 @@ func (l Look) unfinished(q *Queue) (views []TaskView) {
 		view := t.View()
 		view.State = t.State()
 		view.Reason = why.reasonOf(t)
-		view.Warnings = t.Def.Warnings
+		view.Warnings = slices.Concat(t.Def.Warnings, strayWarnings(t.row))
 		if base := q.DirOf(t); view.Dir == "" && base != "" {
 			view.Dir = t.Def.WorkDir(base)
 		}

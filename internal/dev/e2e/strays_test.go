@@ -76,6 +76,7 @@ func TestAnIdleGPUIsClaimedForTheTaskThatTakesIt(t *testing.T) {
 	u.Finish("stray")
 	u.await(2, "done 0", "")
 	u.equal("its GPUs", u.await(1, "done 0", "").GPUs, []int{1, 0})
+	u.contains(u.do("status", "1", "--json"), "it used GPU 0")
 }
 
 func TestOfTwoTasksOnOneIdleGPUOneGoesOn(t *testing.T) {

@@ -38,7 +38,7 @@ func (q *Queue) Reopen() error {
 	return q.file.Attach()
 }
 
-// All, as a limit, is none.
+// All stands for no limit.
 const All = math.MaxInt
 
 // Mendable returns up to most of the invalid tasks that a change to a batch script could mend.

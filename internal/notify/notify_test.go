@@ -177,7 +177,7 @@ func TestWarningsHoldNoSecret(t *testing.T) {
 		{"pushplus://S3cret", 200, `{"code":500,"msg":"later, S3cret"}`, "code 500"},
 		{"pushplus://S3cret", 200, `{"code":903,"msg":"S3cret"}`, "token is wrong"},
 		{"pushplus://S3cret", 200, `{"code":905}`, "real-name"},
-		{"pushplus://S3cret", 200, `{"code":900}`, "stopped for the day"},
+		{"pushplus://S3cret", 200, `{"code":900}`, "the account is stopped"},
 		{"pushplus://S3cret", 502, `<html>`, "502"},
 	} {
 		t.Run(c.want, func(t *testing.T) {

@@ -160,7 +160,7 @@ func (w *walker) noteLoading(code string, owner any) {
 func (w *walker) walk(b *shell.Code, stmts []*syntax.Stmt) {
 	for _, s := range stmts {
 		for _, r := range s.Redirs {
-			if r.Op == syntax.RdrOut || r.Op == syntax.RdrAll || r.Op == syntax.RdrClob {
+			if r.Op == syntax.RdrOut || r.Op == syntax.RdrAll || r.Op == syntax.RdrClob || r.Op == syntax.DplOut && !isDescriptor(w.value(r.Word)) {
 				w.add(w.value(r.Word))
 			}
 		}
@@ -210,6 +210,11 @@ func (w *walker) call(b *shell.Code, s *syntax.Stmt, c *syntax.CallExpr) {
 		}
 		w.scope.Follow(b, s)
 	}
+}
+
+// isDescriptor reports whether what follows >& may be a file descriptor. Anything else is a file's name.
+func isDescriptor(value string) bool {
+	return strings.Trim(value, "0123456789-") == "" || strings.HasPrefix(value, "$")
 }
 
 func isAppendFlag(word string) bool {

@@ -126,10 +126,21 @@ func (p position) effectOfCall(c *syntax.CallExpr) effect {
 		return changesShell
 	case shell.SetBy(c.Args) != nil && (p.hasInput || name == "printf" || name == "getopts"):
 		return changesShell
-	case quietCommands[name], printingCommands[name] && p.mayPrint, p.isFlag(c.Args):
+	case quietCommands[name], printingCommands[name] && p.mayPrint, p.isFlag(c.Args), looksUp(c.Args):
 		return 0
 	}
 	return works
+}
+
+// looksUp reports whether a command only asks the shell if it knows a program, as `command -v conda` does.
+func looksUp(args []*syntax.Word) bool {
+	switch shell.ArgAt(args, 0) {
+	case "type", "hash":
+		return true
+	case "command":
+		return shell.ArgAt(args, 1) == "-v" || shell.ArgAt(args, 1) == "-V"
+	}
+	return false
 }
 
 // isFlag reports whether a command is a variable that holds true or false, as in `if $DEBUG`.

@@ -100,9 +100,29 @@ func Find(command *syntax.CallExpr, scope *shell.Scope, within Box, files *Files
 			break
 		}
 		within = max(within, c.box)
-		from = c.end + 1
+		from = c.commandAt(values)
 	}
 	return calls
+}
+
+// commandAt returns where a container's command starts, among the values of its arguments.
+//
+// That is after the image. But a variable whose value is not known may be the image as well as flags,
+// as in `apptainer exec $IMAGE torchrun`. It was the image if a launcher follows it, unless a
+// program follows that in turn: `docker run $FLAGS deepspeed python` names an image after its launcher.
+func (c *Call) commandAt(values []string) int {
+	next := c.end + 1
+	if next >= len(values) || !c.args[c.end-1].mayBeFlags() {
+		return next
+	}
+	name := path.Base(values[next])
+	if Knows(name) || Shells[name] || Wrappers[name] || strings.HasPrefix(name, "python") {
+		return next
+	}
+	if row, _, _ := locate(values[c.end:]); row == nil {
+		return next
+	}
+	return c.end
 }
 
 var (

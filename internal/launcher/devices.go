@@ -19,15 +19,15 @@ const (
 	deviceKey = `(?:^|[\s"'])(?:--?|\+*)(?:\w+\.)*`
 	number    = `\d{1,4}`
 	// These take a device's number.
-	takesIndex = `(?:(?:cuda[-_])?(?:gpu|device)|(?:cuda|gpu|device)[-_]?(?:ids?|idx|index|list)|visible[-_](?:gpus|devices)|(?:base|which)[-_]gpu(?:[-_]ids?)?)`
+	takesIndex = `(?:(?:cuda[-_])?(?:gpu|device)|(?:cuda|gpu|device)[-_]?(?:ids?|idx|index|list)|gpu[-_]?no|(?:cuda[-_])?visible[-_](?:gpus|devices)|(?:base|which)[-_]gpu(?:[-_]ids?)?)`
 	// These as often take a count or a yes, so only a list is sure to name devices.
-	takesEither = `(?:gpus|devices|cuda)`
+	takesEither = `(?:gpus|(?:(?:cuda|gpu)[-_])?devices|cuda)`
 )
 
 var (
 	deviceArgument = regexp.MustCompile(`\bcuda:(` + number + `(?:,` + number + `)*\b|\{gpu\})` +
 		`|` + deviceKey + takesIndex + `[ =]+["'\[]*(` + number + `(?:[, ]+` + number + `)*(?:$|[\s"',\];)&|])|\{gpu\})` +
-		`|` + deviceKey + takesEither + `[ =]+["']*(\[[\d, ]+\]|` + number + `,[\d,]*|` + number + `(?: ` + number + `)+(?:$|\s))` +
+		`|` + deviceKey + takesEither + `[ =]+["']*(\[[\d, ]+\]|` + number + `,[\d,]*|` + number + `(?: ` + number + `)+(?:$|[\s"']))` +
 		`|--cuda[ =]([2-9])\b`)
 	// mendedArgument matches flags that become the task's own GPUs at the start.
 	mendedArgument = regexp.MustCompile(`--gpus[ =]\S*device=\S*|(?s:(accelerate.*?)--gpu[-_]ids)`)
@@ -38,7 +38,7 @@ var (
 func MayNameDevice(code string) bool {
 	for _, name := range [...]string{"cuda", "gpu", "device"} {
 		for _, rest, found := strings.Cut(code, name); found; _, rest, found = strings.Cut(rest, name) {
-			value := strings.TrimLeft(strings.TrimLeft(rest, "-_sidxnelt"), ":= \t\"'[") // the letters of ids, idx, index and list
+			value := strings.TrimLeft(strings.TrimLeft(rest, "-_sidxnelto"), ":= \t\"'[") // the letters of ids, idx, index, list and no
 			if value != "" && strings.IndexByte("0123456789${", value[0]) >= 0 {
 				return true
 			}

@@ -97,11 +97,16 @@ var table = []*launcher{
 		nodes:   "--nnodes", overall: true,
 	},
 	{
-		programs: "verl.", anywhere: true,
+		programs: "verl. recipe.", anywhere: true, // its recipes are modules outside its package
 		factors: []string{"trainer.n_gpus_per_node"},
 	},
 	{
-		programs: "swift swift.cli.main megatron llamafactory-cli lmf llamafactory.cli xtuner", anywhere: true,
+		programs: "swift swift.cli.main llamafactory-cli lmf llamafactory.cli xtuner", anywhere: true,
+		verbs:   "pt sft rlhf infer train test", // the others, such as export, start one process
+		factors: []string{"$NPROC_PER_NODE"},
+	},
+	{
+		programs: "megatron", anywhere: true,
 		factors: []string{"$NPROC_PER_NODE"},
 	},
 	{
@@ -123,7 +128,7 @@ var table = []*launcher{
 	{
 		programs: "apptainer singularity", verbs: "exec run shell",
 		switches: pattern(`-[cCefinpuwq]+|--(nv|nvccli|rocm|cleanenv|contain|containall|compat|fakeroot|ipc|net|pid|userns|uts|oci|` +
-			`writable|writable_tmpfs|no_(home|init|eval|umask|privs|https|pid)|keep_privs|allow_setuid|disable_cache|unsquash|sharens)`),
+			`writable|writable_tmpfs|no_(home|init|eval|umask|privs|https|pid)|keep_privs|nohttps|allow_setuid|disable_cache|unsquash|sharens)`),
 		escapes: `--env=CUDA_VISIBLE_DEVICES=[^=]*`,
 		confine: confineApptainer, box: AllGPUs,
 	},

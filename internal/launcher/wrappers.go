@@ -13,7 +13,8 @@ import (
 var (
 	// Wrappers run the command that follows their own arguments, on this machine.
 	Wrappers = shell.WordSet(`nohup env time timeout setsid nice ionice stdbuf unbuffer exec command eval sudo taskset numactl
-		xargs conda mamba micromamba uv poetry pipenv pixi pdm srun nsys flock`)
+		xargs conda mamba micromamba uv poetry pipenv pixi pdm srun nsys flock
+		uvx chrt strace xvfb-run vglrun proxychains proxychains4`)
 	// Shells take a script after -c, or on their input.
 	Shells = shell.WordSet("bash sh dash zsh")
 	// Remote programs run their arguments where the task's variables do not reach.
@@ -22,7 +23,9 @@ var (
 	// packageTools are wrappers only with `run`.
 	packageTools = shell.WordSet("conda mamba micromamba uv poetry pipenv pixi pdm")
 	// namingFlags take the name of an environment, a package or the like, which may be that of a launcher.
-	namingFlags = shell.WordSet("-n --name -p --prefix -e --environment --with --extra --group --project --directory -C --chdir -J --job-name")
+	namingFlags = shell.WordSet("-n --name -p --prefix -e --environment --with --from --python --extra --group --project --directory -C --chdir -J --job-name")
+	// onlySwitches are the wrappers whose -n or -p is no such flag.
+	onlySwitches = shell.WordSet("sudo time unbuffer command")
 )
 
 // Unwrap returns the index of the program that matters, past nohup, conda run and the like.
@@ -37,17 +40,19 @@ func Unwrap(words []string) int {
 		name := path.Base(word)
 		switch {
 		case strings.Contains(word, "="):
-		case namingFlags[words[at-1]] && path.Base(words[at-2]) != "sudo": // its -n takes no value
+		case namingFlags[words[at-1]] && !onlySwitches[path.Base(words[at-2])]:
 		case strings.HasSuffix(name, ".py") || strings.HasSuffix(name, ".sh"):
 			return 0
 		case Knows(name) || Shells[name] || Remote[name] || strings.HasPrefix(name, "python"):
 			return at
-		case strings.HasPrefix(word, "./"):
+		case strings.HasPrefix(word, "./") && !mayTakeValue(words[at-1]):
 			return 0
 		}
 	}
 	return 0
 }
+
+func mayTakeValue(word string) bool { return strings.HasPrefix(word, "-") && word != "--" }
 
 // locate finds a launcher in a command. It returns its row, the index of its
 // name and that of the last word before its flags. The row is nil if there is none.
@@ -64,7 +69,7 @@ func locate(words []string) (row *launcher, program, head int) {
 			return nil, 0, 0
 		}
 		name = words[program]
-	} else if strings.Contains(name, ".") {
+	} else if strings.Contains(name, ".") && !followsModuleFlag(words, program) {
 		return nil, 0, 0 // a script such as sglang.sh is no module
 	}
 
@@ -82,6 +87,11 @@ func locate(words []string) (row *launcher, program, head int) {
 		}
 	}
 	return nil, 0, 0
+}
+
+// followsModuleFlag reports whether a wrapper runs the word as a module, as uv run -m does.
+func followsModuleFlag(words []string, at int) bool {
+	return at > 0 && (words[at-1] == "-m" || words[at-1] == "--module")
 }
 
 // rowOfImage returns the row of an image that is a launcher itself, as vLLM's is, or nil.

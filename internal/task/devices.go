@@ -49,7 +49,7 @@ func (r *Reader) setupNamesDevice(last *Setup) bool {
 }
 
 // withValues returns the code with its variables' likely values in their place. The names
-// of assignments are left out, since gpu=3 picks no device until it is used.
+// of assignments are left out, since gpu=3 picks no device until it is used. So are messages.
 func (u *gpuUse) withValues(before func() *shell.Scope) string {
 	var edits []shell.Edit
 	u.code.Walk(func(n syntax.Node) bool {
@@ -57,6 +57,11 @@ func (u *gpuUse) withValues(before func() *shell.Scope) string {
 		case *syntax.Assign:
 			if n.Name != nil {
 				edits = append(edits, shell.ReplaceNode(n.Name, "_"))
+			}
+		case *syntax.CallExpr:
+			if name := shell.ArgAt(n.Args, 0); name == "echo" || name == "printf" {
+				edits = append(edits, shell.ReplaceNode(n, name))
+				return false
 			}
 		case *syntax.ParamExp, *syntax.ArithmExp:
 			word := &syntax.Word{Parts: []syntax.WordPart{n.(syntax.WordPart)}}

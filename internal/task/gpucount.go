@@ -24,6 +24,8 @@ type gpuNeed struct {
 	said             []string // the launchers' own warnings
 	steps            int      // the work spent on functions so far, which is bounded
 	memo             *readerMemo
+
+	mentions []launcher.Mention // the device numbers in the functions that it calls
 }
 
 // functionUses holds what the bodies of functions say about GPUs, since one function may stand above a million tasks.
@@ -132,7 +134,12 @@ func (n *gpuNeed) addFunction(u *gpuUse, args []*syntax.Word, before *shell.Scop
 	for i, value := range values[:min(len(values), 9)] {
 		call.Assign(strconv.Itoa(i+1), value)
 	}
-	n.add(n.memo.functions.of(f), call, runner)
+	body := n.memo.functions.of(f)
+	n.add(body, call, runner)
+	if launcher.MayNameDevice(f.Code.Text) {
+		code := body.withValues(func() *shell.Scope { return call })
+		n.mentions = append(n.mentions, launcher.FindMentions(code)...)
+	}
 }
 
 func (n gpuNeed) count() int {

@@ -23,7 +23,7 @@ var (
 	// takesAssignments are the commands, beside wrappers, among whose arguments a variable is set or unset.
 	takesAssignments = shell.WordSet("unset make")
 	// runsArguments read each of their arguments as bash.
-	runsArguments = shell.WordSet("eval parallel")
+	runsArguments = shell.WordSet("eval parallel sg")
 )
 
 // isPin reports whether a variable is the mask, or becomes it in a container.

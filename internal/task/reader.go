@@ -89,7 +89,8 @@ func (r *Reader) Finish(t *Task, in Inspection, known *shell.Scope) []*Task {
 		t.Options = r.withGPUs(t.Options, count)
 	}
 	t.Warnings = append(t.Warnings, foreignWarnings(t, in.gpus)...)
-	t.Warnings = append(t.Warnings, deviceWarnings(r.deviceMentions(t, in.gpus), t.Options)...)
+	mentions := append(r.deviceMentions(t, in.gpus), need.mentions...)
+	t.Warnings = append(t.Warnings, deviceWarnings(mentions, t.Options)...)
 	return []*Task{t}
 }
 

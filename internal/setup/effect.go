@@ -128,6 +128,8 @@ func (p position) effectOfCall(c *syntax.CallExpr) effect {
 		return changesShell
 	case quietCommands[name], printingCommands[name] && p.mayPrint, p.isFlag(c.Args), looksUp(c.Args):
 		return 0
+	case name == "which" && p.indirect: // a program, but one that is run only for its answer
+		return capturesWork
 	}
 	return works
 }

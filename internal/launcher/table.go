@@ -110,7 +110,7 @@ var table = []*launcher{
 		factors: []string{"$NPROC_PER_NODE"},
 	},
 	{
-		programs: "docker nvidia-docker", verbs: "run",
+		programs: "docker nvidia-docker nerdctl", verbs: "run",
 		switches: pattern(dockerSwitches),
 		learn:    learnDevices,
 		factors:  []string{requested}, exact: true,

@@ -17,7 +17,7 @@ func launcherHome(t *testing.T) string {
 	home := bashHome(t)
 	const show = "#!/bin/sh\necho \"$@\"\n"
 	for name, content := range map[string]string{
-		"bin/docker": show, "bin/podman": show, "bin/deepspeed": show, "bin/accelerate": show, "bin/torchrun": show, "bin/tune": show, "bin/python": show,
+		"bin/docker": show, "bin/nerdctl": show, "bin/podman": show, "bin/deepspeed": show, "bin/accelerate": show, "bin/torchrun": show, "bin/tune": show, "bin/python": show,
 		"bin/apptainer": "#!/bin/sh\necho \"[$APPTAINERENV_CUDA_VISIBLE_DEVICES $SINGULARITYENV_CUDA_VISIBLE_DEVICES]\" \"$@\"\n",
 		"bin/sudo":      "#!/bin/sh\nexec env -i PATH=\"$PATH\" \"$@\"\n",
 		".env":          "TAG=x\nCUDA_VISIBLE_DEVICES=0\n",

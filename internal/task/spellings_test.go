@@ -100,3 +100,10 @@ func TestALookUpMayGuardSetUp(t *testing.T) {
 		"N=5\ncommand python >/dev/null && N=1\npython $N":                      "5",
 	})
 }
+
+func TestNerdctlIsConfinedAsDockerIs(t *testing.T) {
+	checkLaunches(t, map[string]string{
+		"nerdctl run --gpus all img":                    `run LABEL --gpus "device=2,3" img`,
+		"nerdctl --namespace lab run --rm --gpus 2 img": `--namespace lab run LABEL --gpus "device=2,3" --rm img`,
+	})
+}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -11,12 +12,16 @@ import (
 	"gpuqueue/internal/dev/testgpu"
 )
 
+func (u user) isSupervisor(pid int) bool {
+	return u.read(fmt.Sprintf("/proc/%d/comm", pid)) == "gq-supervisor\n"
+}
+
 // spare waits until a runner has a supervisor, and returns it.
 func (u user) spare() (pid int) {
 	u.t.Helper()
 	u.Until("a supervisor", func() bool {
 		for _, pid = range u.PIDs() {
-			if u.read(fmt.Sprintf("/proc/%d/comm", pid)) == "gq-supervisor\n" {
+			if u.isSupervisor(pid) {
 				return true
 			}
 		}
@@ -112,7 +117,11 @@ func TestATaskWaitsForAProcess(t *testing.T) {
 	u := newUser(t, 1).colleague(60417) // root has no such limit
 	u.start()
 	u.add("gpuwork first 600")
-	u.Started("first")
+	first := u.parentOf(u.Started("first").PID)
+	// A spare that was made while the limits are set would escape them.
+	u.Until("a spare supervisor", func() bool {
+		return slices.ContainsFunc(u.PIDs(), func(pid int) bool { return pid != first && u.isSupervisor(pid) })
+	})
 	limit := func(soft string) {
 		for _, pid := range u.PIDs() {
 			cmd := u.Command("prlimit", "--pid", fmt.Sprint(pid), "--nproc="+soft+":")
@@ -163,7 +172,8 @@ func TestAHungMountHoldsOnlyItsOwnTasks(t *testing.T) {
 	u.write("far/job.slurm", "#!/bin/sh\ngpuwork script\n")
 	u.must(os.Symlink("far", u.path("link")))
 	runner := u.start()
-	u.add("gpuwork early 600 100 0 3 #gq log=far/early.log")
+	// A process that is caught writing to the mount cannot be killed, and would rightly keep its GPU.
+	u.add("gpuwork early 600 100 0 3 >/dev/null #gq log=far/early.log")
 	u.Started("early")
 
 	freeze()

@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"gpuqueue/internal/dev/property"
 	"gpuqueue/internal/text"
 )
 
@@ -43,15 +44,15 @@ type story struct {
 func (s *story) append() {
 	t, id := s.t, int64(len(s.all)+1)
 	names := []string{"a", "b", "c", "d"}
-	task := &scripted{id: id, waits: s.waits, retries: between(t, 0, 3) / 3, met: map[*scripted]bool{}}
+	task := &scripted{id: id, waits: s.waits, retries: property.Between(t, 0, 3) / 3, met: map[*scripted]bool{}}
 	line := fmt.Sprintf("true %d #gq retries=%d", id, task.retries)
-	if oneIn(t, 2) {
-		task.name = names[between(t, 0, 3)]
+	if property.OneIn(t, 2) {
+		task.name = names[property.Between(t, 0, 3)]
 		line += " name=" + task.name
 	}
-	for range between(t, 0, 2) {
-		from := between(t, 1, max(1, len(s.all)))
-		ref := []string{"prev", fmt.Sprint(from), fmt.Sprint(from, "-", from+1), names[between(t, 0, 3)]}[between(t, 0, 3)]
+	for range property.Between(t, 0, 2) {
+		from := property.Between(t, 1, max(1, len(s.all)))
+		ref := []string{"prev", fmt.Sprint(from), fmt.Sprint(from, "-", from+1), names[property.Between(t, 0, 3)]}[property.Between(t, 0, 3)]
 		if line += " after=" + ref; ref != "prev" {
 			task.after = append(task.after, ref)
 		} else if id > 1 {
@@ -122,11 +123,11 @@ func (s *story) command(verb string, task *scripted) {
 
 func (s *story) act() {
 	t := s.t
-	switch n, running := between(t, 0, 1000)%20, s.running(); {
+	switch n, running := property.Between(t, 0, 1000)%20, s.running(); {
 	case n < 6 || len(s.all) == 0:
 		s.append()
 	case n < 12 && len(running) > 0:
-		s.finish(running[between(t, 0, len(running)-1)], between(t, 0, 1))
+		s.finish(running[property.Between(t, 0, len(running)-1)], property.Between(t, 0, 1))
 	case n == 12:
 		s.waits++
 		fmt.Fprintln(&s.log, ">> wait")
@@ -142,7 +143,7 @@ func (s *story) act() {
 	case n == 15 || s.r == nil && n < 12:
 		s.start()
 	default:
-		s.command([]string{"retry", "cancel", "retry", "bump"}[n%4], s.all[between(t, 0, len(s.all)-1)])
+		s.command([]string{"retry", "cancel", "retry", "bump"}[n%4], s.all[property.Between(t, 0, len(s.all)-1)])
 	}
 }
 
@@ -225,15 +226,15 @@ func TestDependenciesHold(t *testing.T) {
 		root = t.TempDir()
 	}
 	defer os.RemoveAll(root)
-	planProperty(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		dir, err := os.MkdirTemp(root, "")
 		check(t, err)
-		s := &story{desk: deskIn(t, dir, between(t, 1, 3)), t: t}
+		s := &story{desk: deskIn(t, dir, property.Between(t, 1, 3)), t: t}
 		defer s.stop()
 		defer func() { t.Log(&s.log) }()
 		s.onStart = s.checkStart
 		s.start()
-		for range between(t, 10, 30) {
+		for range property.Between(t, 10, 30) {
 			s.act()
 			s.checkStates()
 		}

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"maps"
 	"os"
@@ -16,21 +15,18 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
+	"gpuqueue/internal/dev/property"
 	"gpuqueue/internal/taskfile"
 )
 
 // TestEachLineRunsOnce sets writers, editors, a runner and crashes on one file.
 // For a long run, pass -rapid.checks=5000 and a -rapid.seed.
 func TestEachLineRunsOnce(t *testing.T) {
-	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" {
-		t.Cleanup(func() { _ = seed.Value.Set("0") })
-		_ = seed.Value.Set("1")
-	}
 	for _, name := range []string{"tasks.txt", "tasks.yaml"} {
 		for _, network := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s,network=%t", name, network), func(t *testing.T) {
 				root := t.TempDir()
-				rapid.Check(t, func(rt *rapid.T) {
+				property.Check(t, func(rt *rapid.T) {
 					dir, _ := os.MkdirTemp(root, "")
 					defer os.RemoveAll(dir)
 					m := &liveModel{rt: rt, fates: map[string]*lineFate{}, liveQueue: liveQueue{

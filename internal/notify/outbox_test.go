@@ -3,9 +3,7 @@ package notify
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -15,14 +13,9 @@ import (
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
-)
 
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
+	"gpuqueue/internal/dev/property"
+)
 
 type request struct {
 	at time.Time
@@ -199,7 +192,7 @@ func TestAHungServiceHoldsUpNeitherOthersNorClose(t *testing.T) {
 func TestAnyTextFitsAndStaysText(t *testing.T) {
 	piece := rapid.SampledFrom([]string{"@here", "<!here>", "<@U1>", "`", "```", "&", "](", "\n", "\x1b[2J", "\xff", "\u202e", "😀", "a", strings.Repeat("损@<&", 300)})
 	words := rapid.Custom(func(t *rapid.T) string { return strings.Join(rapid.SliceOfN(piece, 0, 8).Draw(t, "pieces"), "") })
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		s := serviceNamed(rapid.SampledFrom([]string{"pushover", "wecom", "discord", "slack", "pushplus"}).Draw(t, "service"))
 		d, log := digest{}, []string{words.Draw(t, "line"), words.Draw(t, "line"), "last" + words.Draw(t, "line")}
 		for _, kind := range append([]string{"failed"}, rapid.SliceOfN(rapid.SampledFrom(kinds), 0, 12).Draw(t, "kinds")...) {

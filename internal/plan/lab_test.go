@@ -49,6 +49,16 @@ func (l *lab) addRunner(user string, limits Limits) *labRunner {
 	return r
 }
 
+// addOwnerWhoKeepsAGPU adds a runner with one task that never ends.
+func (l *lab) addOwnerWhoKeepsAGPU(limits Limits) *labRunner {
+	owner := l.addRunner("owner", limits)
+	endless := l.task(1)
+	l.took[endless.ID] = forever
+	owner.Waiting = []*Candidate{endless}
+	l.plan(owner)
+	return owner
+}
+
 func (l *lab) task(need int) *Candidate {
 	c := l.machine.task(need, opts{})
 	l.took[c.ID] = labStep * time.Duration(1+l.random.IntN(int(longestTask/labStep)))
@@ -230,11 +240,7 @@ func TestPatienceBoundsTheWaitOfAUserWhoKeepsAGPU(t *testing.T) {
 	forSeeds(t, func(t *testing.T, l *lab) {
 		l.machine = newScene(l.gpus() + 1)
 		limits := Limits{Patience: 2 * time.Hour}
-		owner := l.addRunner("owner", limits)
-		endless := l.task(1)
-		l.took[endless.ID] = forever
-		owner.Waiting = []*Candidate{endless}
-		l.plan(owner)
+		owner := l.addOwnerWhoKeepsAGPU(limits)
 		owner.stream = l.smallTasks()
 		for i := range 1 + l.random.IntN(3) {
 			l.addRunner(fmt.Sprint("colleague", i), limits).stream = l.smallTasks()
@@ -251,11 +257,7 @@ func TestNobodyStandsBackForEver(t *testing.T) {
 	forSeeds(t, func(t *testing.T, l *lab) {
 		l.machine = newScene(l.gpus() + 1)
 		limits := Limits{Patience: 2 * time.Hour}
-		owner := l.addRunner("owner", limits)
-		endless := l.task(1)
-		l.took[endless.ID] = forever
-		owner.Waiting = []*Candidate{endless}
-		l.plan(owner)
+		owner := l.addOwnerWhoKeepsAGPU(limits)
 		l.addRunner("stubborn", Limits{Patience: 999 * time.Hour, MaxPerUser: 2 * l.random.IntN(2)}).stream = l.smallTasks()
 		l.warmUp()
 		owner.Waiting = []*Candidate{l.task(l.gpus() - 1)}

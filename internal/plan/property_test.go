@@ -2,7 +2,6 @@ package plan
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"slices"
 	"testing"
@@ -11,32 +10,20 @@ import (
 	"pgregory.net/rapid"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/dev/property"
 	"gpuqueue/internal/text"
 )
 
-// planProperty checks a property on the same cases at every run, unless -rapid.seed asks for others.
-func planProperty(t *testing.T, property func(*rapid.T)) {
-	t.Helper()
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
-		_ = seed.Set("1")
-		defer func() { _ = seed.Set("0") }()
-	}
-	rapid.Check(t, property)
-}
-
-func between(t *rapid.T, least, most int) int { return rapid.IntRange(least, most).Draw(t, "n") }
-func oneIn(t *rapid.T, n int) bool            { return between(t, 0, 1000*n)%n == n-1 }
-
 func drawScene(t *rapid.T) *scene {
-	s := newScene(between(t, 1, 6))
+	s := newScene(property.Between(t, 1, 6))
 	s.Limits = Limits{
-		MaxPerUser: between(t, 0, 5), PerGPU: between(t, 0, 2), LeaveFree: between(t, 0, 3) / 3, ShareWithOthers: oneIn(t, 3),
-		Order: rapid.SampledFrom([]string{"", "last", "random", "memory"}).Draw(t, "order"), Patience: time.Duration(between(t, 0, 3)) * time.Hour,
+		MaxPerUser: property.Between(t, 0, 5), PerGPU: property.Between(t, 0, 2), LeaveFree: property.Between(t, 0, 3) / 3, ShareWithOthers: property.OneIn(t, 3),
+		Order: rapid.SampledFrom([]string{"", "last", "random", "memory"}).Draw(t, "order"), Patience: time.Duration(property.Between(t, 0, 3)) * time.Hour,
 	}
 	for i := range s.Survey.GPUs {
 		g := s.gpu(i)
-		g.Exclusive, g.Slice = oneIn(t, 8), oneIn(t, 8)
-		if oneIn(t, 5) {
+		g.Exclusive, g.Slice = property.OneIn(t, 8), property.OneIn(t, 8)
+		if property.OneIn(t, 5) {
 			g.Name = "NVIDIA L4"
 			g.Total = 23 * text.GiB
 			g.Usable = 22 * text.GiB
@@ -47,21 +34,21 @@ func drawScene(t *rapid.T) *scene {
 
 // drawTask queues a task, unless it is impossible.
 func (s *scene) drawTask(t *rapid.T) {
-	o, need := opts{NoShare: oneIn(t, 8)}, 1
-	if oneIn(t, 3) {
-		need = between(t, 2, 4)
+	o, need := opts{NoShare: property.OneIn(t, 8)}, 1
+	if property.OneIn(t, 3) {
+		need = property.Between(t, 2, 4)
 	}
-	if oneIn(t, 6) {
+	if property.OneIn(t, 6) {
 		o.MaxGPUs = need + 2
 	}
-	if oneIn(t, 2) {
-		o.VRAM = int64(between(t, 1, 8)) * 10 * text.GiB
+	if property.OneIn(t, 2) {
+		o.VRAM = int64(property.Between(t, 1, 8)) * 10 * text.GiB
 	}
-	if oneIn(t, 3) {
-		o.Time = time.Duration(between(t, 6, 30)) * 10 * time.Minute
+	if property.OneIn(t, 3) {
+		o.Time = time.Duration(property.Between(t, 6, 30)) * 10 * time.Minute
 	}
-	if oneIn(t, 5) {
-		o.Devices = []string{fmt.Sprint(between(t, 0, 3)), fmt.Sprint(between(t, 0, 3))}
+	if property.OneIn(t, 5) {
+		o.Devices = []string{fmt.Sprint(property.Between(t, 0, 3)), fmt.Sprint(property.Between(t, 0, 3))}
 	}
 	if c := s.task(need, o); Impossible(c, s.Survey.GPUs, s.Limits) == nil {
 		s.Waiting = append(s.Waiting, c)
@@ -150,23 +137,23 @@ func (s *scene) checkStart(t *rapid.T, start Start) {
 }
 
 func TestPlanKeepsItsRules(t *testing.T) {
-	planProperty(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		s := drawScene(t)
 		s.Explain = true
 		for i := range s.Survey.GPUs {
-			if oneIn(t, 6) {
-				s.occupy(i, int64(between(t, 1, 70)))
-			} else if oneIn(t, 8) {
+			if property.OneIn(t, 6) {
+				s.occupy(i, int64(property.Between(t, 1, 70)))
+			} else if property.OneIn(t, 8) {
 				s.claim(i)
 			}
 		}
 		for range 12 {
-			for range between(t, 0, 4) {
+			for range property.Between(t, 0, 4) {
 				s.drawTask(t)
 			}
 			s.Survey.Waiters = nil
-			if oneIn(t, 4) {
-				s.line(gpustate.Waiter{Need: between(t, 1, 3), Holds: between(t, 0, 2), Mine: oneIn(t, 3)})
+			if property.OneIn(t, 4) {
+				s.line(gpustate.Waiter{Need: property.Between(t, 1, 3), Holds: property.Between(t, 0, 2), Mine: property.OneIn(t, 3)})
 			}
 			before, _ := json.Marshal(s.Input)
 			d, brief := OnMachine(s.Input), s.Input
@@ -208,7 +195,7 @@ func (s *scene) checkNothingIdles(t *rapid.T) {
 }
 
 func TestPlanStarvesNoTask(t *testing.T) {
-	planProperty(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		s := drawScene(t)
 		var head *Candidate
 		var since time.Time
@@ -233,13 +220,13 @@ func TestPlanStarvesNoTask(t *testing.T) {
 }
 
 func TestPlanSomeoneInLineAlwaysGoes(t *testing.T) {
-	planProperty(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		s := newScene(1)
-		line := make([]gpustate.Waiter, between(t, 2, 5))
+		line := make([]gpustate.Waiter, property.Between(t, 2, 5))
 		for i := range line {
 			line[i] = gpustate.Waiter{
-				User: fmt.Sprint(between(t, 0, 2)), Foreground: oneIn(t, 2), Need: 1, UUIDs: []string{s.gpu(0).UUID},
-				Since: s.Now.Add(-time.Duration(between(t, 0, 99)*10+i) * time.Second),
+				User: fmt.Sprint(property.Between(t, 0, 2)), Foreground: property.OneIn(t, 2), Need: 1, UUIDs: []string{s.gpu(0).UUID},
+				Since: s.Now.Add(-time.Duration(property.Between(t, 0, 99)*10+i) * time.Second),
 			}
 		}
 		s.wait(1, opts{})
@@ -263,8 +250,8 @@ func TestPlanSomeoneInLineAlwaysGoes(t *testing.T) {
 
 // Two users with endless queues plan in turn, each seeing the other's claims and place.
 func TestPlanStarvesNoUser(t *testing.T) {
-	planProperty(t, func(t *rapid.T) {
-		gpus := between(t, 1, 4)
+	property.Check(t, func(t *rapid.T) {
+		gpus := property.Between(t, 1, 4)
 		users := []*scene{newScene(gpus), newScene(gpus)}
 		places := make([][]gpustate.Waiter, 2)
 		for _, s := range users {
@@ -272,7 +259,7 @@ func TestPlanStarvesNoUser(t *testing.T) {
 		}
 		users[1].User = "other"
 		shapes := []opts{{}, sized(20)}
-		needs, shape := []int{between(t, 1, gpus), between(t, 1, gpus)}, []int{between(t, 0, 1), between(t, 0, 1)}
+		needs, shape := []int{property.Between(t, 1, gpus), property.Between(t, 1, gpus)}, []int{property.Between(t, 0, 1), property.Between(t, 0, 1)}
 		for step := range 400 {
 			s, other := users[step%2], users[1-step%2]
 			for len(s.Waiting) < 20 {

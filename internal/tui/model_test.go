@@ -14,6 +14,7 @@ import (
 
 	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/dev/property"
 	"gpuqueue/internal/text"
 )
 
@@ -165,7 +166,7 @@ func TestAnythingFitsAnyScreenAndStaysText(t *testing.T) {
 	piece := rapid.SampledFrom([]string{"\x1b[5m", "\x1b]0;x\x07", "\u009b", "\n", "\r", "\t", "\xff", "é", "宽字符", "😀", "a", strings.Repeat("宽a", 60)})
 	words := rapid.Custom(func(t *rapid.T) string { return strings.Join(rapid.SliceOfN(piece, 0, 5).Draw(t, "pieces"), "") })
 	keys := rapid.SampledFrom(strings.Fields("up down pgdown G g tab enter c r b p esc"))
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		number := func(least, most int) int { return rapid.IntRange(least, most).Draw(t, "number") }
 		s := tasks(number(0, 9), number(0, 30), number(0, 9))
 		gpus := cards(number(0, 60))

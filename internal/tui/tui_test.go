@@ -2,7 +2,6 @@ package tui
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -68,9 +67,6 @@ func TestMain(m *testing.M) {
 		err := Run(src)
 		fmt.Printf("calls: %v, error: %v;\n", src.calls, err)
 		return
-	}
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
 	}
 	os.Exit(m.Run())
 }

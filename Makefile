@@ -1,6 +1,9 @@
 # go-nvml's header warns of its own deprecated calls.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
+# The linter's cache holds absolute paths, so findings cached for another checkout would be judged by that one's files.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.lint-cache
+
 .PHONY: build test test-bash lint soak fuzz bench vm real dist vuln
 
 build:

@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"gpuqueue/internal/command"
 	"gpuqueue/internal/control"
 )
 
@@ -76,6 +77,12 @@ func (c Client) Prune(s Selection, before time.Time) (Result, error) {
 func (c Client) PrepareEdit() (bool, error) {
 	a, err := c.ask(request{Verb: "tidy"})
 	return a.Rewritten, err
+}
+
+// Ask carries out a command that has no method of its own. It is for the gpuqueue command, as its types are.
+func (c Client) Ask(verb command.Verb, s Selection, arguments command.Arguments) (Result, command.Answer, error) {
+	a, err := c.ask(request{Verb: string(verb), Selection: s, Arguments: arguments})
+	return a.Result, a.Answer, err
 }
 
 // How long a runner may be silent: it may be loading a very long file, or be stopped.

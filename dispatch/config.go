@@ -6,6 +6,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/rules"
 )
 
 // Config is all that a Runner is told.
@@ -25,6 +26,9 @@ type Config struct {
 	Dir                string   // the tasks' default directory, absolute
 	Environ            []string // the tasks' environment, without secrets
 	Registry           string   // a directory in which to note the running file; see RunningFiles
+
+	// Rules are further settings, which only the gpuqueue command can give.
+	Rules rules.Rules
 
 	// NewCluster, if set, supplies the backend in place of this machine's GPUs.
 	// Its argument is a directory of its own.

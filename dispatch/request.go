@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"gpuqueue/internal/command"
 	"gpuqueue/internal/control"
 	"gpuqueue/internal/state"
 )
@@ -60,12 +61,11 @@ type request struct {
 	Commands  map[int64]string
 	Force     bool
 	Before    time.Time
+	Arguments command.Arguments `json:",omitzero"`
 }
 
 // changes reports whether a request does more than look.
-func (q request) changes() bool {
-	return q.Verb != "status" && q.Verb != "attempts" && q.Verb != "names"
-}
+func (q request) changes() bool { return !command.Verb(q.Verb).OnlyLooks() }
 
 // needsStep reports whether a runner must catch up first: the command may follow an append that no event has told of yet.
 func (q request) needsStep() bool { return q.changes() || q.Verb == "status" && !q.View.AsIs }
@@ -86,4 +86,5 @@ type reply struct {
 	Attempts  []Attempt
 	Names     []string
 	Rewritten bool
+	Answer    command.Answer `json:",omitzero"`
 }

@@ -34,6 +34,11 @@ var optionFlags = []struct{ name, kind, usage string }{
 	{"env", "NAME=value", "a variable; may be repeated"},
 	{"log", "file", "where its output goes"},
 	{"mask", "yes|no", "no: leave every GPU visible, for scripts that use cuda:{gpu}"},
+	{"preemptible", "yes|no", "yes: it may fill any gap, and gives way when its GPUs are needed"},
+	{"signal", "name", "what tells it to save and end, such as USR1 (default TERM)"},
+	{"hold", "yes|no", "yes: it waits until \"gpuqueue set TASK hold=no\""},
+	{"stall", "duration", "fail it once it has been silent this long with idle GPUs"},
+	{"snapshot", "yes|no", "yes: run the code as it is now, whatever is edited meanwhile"},
 	{"sbatch", "options", "extra sbatch options under the Slurm backend"},
 }
 

@@ -42,6 +42,7 @@ type Occupant struct {
 	*Candidate
 	Started time.Time
 	UUIDs   []string
+	Leaving bool // it has been told to stop or to give way, and still holds its GPUs
 }
 
 // Input is everything that a plan is made from.
@@ -67,6 +68,8 @@ type Input struct {
 // A Decision says which tasks start now and why others wait.
 type Decision struct {
 	Starts []Start
+	// GiveWay lists the running tasks that must stop and wait again. None of them is Leaving already.
+	GiveWay []GiveWay
 
 	// Next is the first task that waits for GPUs, and Reason says why. A task that
 	// outside work blocks is Next only if all those close behind it are blocked too.
@@ -91,6 +94,12 @@ type Start struct {
 	GPUs   []int // positions in Survey.GPUs, ascending
 	Shared bool  // the user's other sharing tasks may join it
 	Joins  bool  // it lands beside other work: a task, or with ShareWithOthers a colleague
+}
+
+// A GiveWay takes a task off its GPUs.
+type GiveWay struct {
+	Task *Candidate
+	Why  reason.Reason
 }
 
 // Place returns the caller's place in line, or nil if it takes none.

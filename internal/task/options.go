@@ -16,6 +16,7 @@ import (
 var OptionNames = []string{
 	"name", "gpus", "vram", "share", "device", "after", "priority",
 	"time", "retries", "dir", "env", "log", "mask", "sbatch",
+	"preemptible", "signal", "hold", "stall", "snapshot",
 }
 
 // optionHints answer keys that other schedulers use and that no spelling check would find.
@@ -104,6 +105,16 @@ func (o *Options) set(key, value string) (err error) {
 		o.Retries, err = text.ParseInt(value, 0, 1_000_000)
 	case "time":
 		o.Time, err = text.ParseDuration(value)
+	case "stall":
+		o.Stall, err = text.ParseDuration(value)
+	case "preemptible":
+		o.Preemptible, err = text.ParseYesNo(value)
+	case "hold":
+		o.Hold, err = text.ParseYesNo(value)
+	case "snapshot":
+		o.Snapshot, err = text.ParseYesNo(value)
+	case "signal":
+		o.Signal, err = parseSignal(value)
 	case "dir":
 		o.Dir = value
 	case "log":
@@ -129,6 +140,17 @@ func validTaskName(name string) error {
 		return fmt.Errorf("%q could not be listed in after=; leave out commas, line breaks and outer spaces", text.Clip(name, 40))
 	}
 	return nil
+}
+
+// signals are those that a program can take as a request to save and end.
+var signals = []string{"TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "URG", "XCPU"}
+
+func parseSignal(value string) (string, error) {
+	name := strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(value)), "SIG")
+	if !slices.Contains(signals, name) {
+		return "", fmt.Errorf("%q is no signal to save and end on; give one of %s", text.Clip(value, 40), strings.Join(signals, ", "))
+	}
+	return name, nil
 }
 
 func parseGPUCount(value string) (least, most int, err error) {

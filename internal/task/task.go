@@ -60,6 +60,12 @@ type Options struct {
 	NoMask   bool          `json:"no_mask,omitempty"`
 	Sbatch   []string      `json:"sbatch,omitempty"` // arguments for sbatch under the Slurm backend
 
+	Preemptible bool          `json:"preemptible,omitempty"` // it may pass any reservation, and gives way
+	Signal      string        `json:"signal,omitempty"`      // what tells it to save and end, such as USR1; "" for TERM
+	Hold        bool          `json:"hold,omitempty"`
+	Stall       time.Duration `json:"stall,omitempty"`    // how long it may be silent with idle GPUs; 0 for ever
+	Snapshot    bool          `json:"snapshot,omitempty"` // it runs the code as it was when it was queued
+
 	// At most GroupLimit tasks of one Group and Batch run at once, as in sbatch --array=1-12%4.
 	Group      string `json:"group,omitempty"`
 	GroupLimit int    `json:"group_limit,omitempty"`

@@ -1,0 +1,19 @@
+// Package command is what a command and a queue's owner say to each other through dispatch.Client.Ask.
+//
+// Both go as JSON, and the owner may be an older build, which passes over fields that it does not
+// know but refuses a verb. So whatever must not be passed over has a verb of its own.
+package command
+
+// A Verb names what the owner is to do.
+type Verb string
+
+// OnlyLooks reports whether a verb leaves the queue as it is.
+func (v Verb) OnlyLooks() bool {
+	return v == "status" || v == "attempts" || v == "names"
+}
+
+// Arguments are what a verb needs beside its tasks.
+type Arguments struct{}
+
+// An Answer is what a verb gives back beside the tasks that it has changed.
+type Answer struct{}

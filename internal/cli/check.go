@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/screen"
 	"gpuqueue/internal/taskfile"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
@@ -130,19 +131,19 @@ func (s *settings) objections(file string) []string {
 }
 
 func (r *reading) String() string {
-	var rows []row
+	var rows []screen.Row
 	notes, statuses := r.notes, r.statuses
 	addSetUp := func(upTo int) {
 		for ; len(notes) > 0 && notes[0].Line <= upTo; notes = notes[1:] {
 			if code := taskfile.SetupOf(notes[0]); code != "" {
-				rows = append(rows, row{cells: []string{strconv.Itoa(notes[0].Line), "set-up", "", code}})
+				rows = append(rows, screen.Row{Cells: []string{strconv.Itoa(notes[0].Line), "set-up", "", code}})
 			}
 		}
 	}
 	for i, t := range r.tasks {
 		addSetUp(t.Line)
 		if t.ID < 0 {
-			rows = append(rows, row{cells: []string{strconv.Itoa(t.Line), "wait", "", ""}})
+			rows = append(rows, screen.Row{Cells: []string{strconv.Itoa(t.Line), "wait", "", ""}})
 			continue
 		}
 		status, kind := statuses[0], "task"
@@ -155,13 +156,13 @@ func (r *reading) String() string {
 			gpus += "-" + strconv.Itoa(t.MaxGPUs)
 		}
 		options := describeOptions(t.Options)
-		rows = append(rows, row{
-			cells: []string{strconv.Itoa(t.Line), kind, gpus, t.Command}, colour: stateColours[status.State], remark: options,
-			known: i > 0 && r.tasks[i-1].Line == t.Line && rows[len(rows)-1].remark == options,
+		rows = append(rows, screen.Row{
+			Cells: []string{strconv.Itoa(t.Line), kind, gpus, t.Command}, Colour: screen.ColourOf(status.State), Remark: options,
+			Known: i > 0 && r.tasks[i-1].Line == t.Line && rows[len(rows)-1].Remark == options,
 		})
 	}
 	addSetUp(math.MaxInt)
-	return table([]string{"LINE", "READ AS", "GPUS", "COMMAND"}, rows) + fmt.Sprintf("%s, %d invalid\n", text.Count(len(r.statuses), "task"), r.invalid)
+	return stdout().Table([]string{"LINE", "READ AS", "GPUS", "COMMAND"}, rows) + fmt.Sprintf("%s, %d invalid\n", text.Count(len(r.statuses), "task"), r.invalid)
 }
 
 func describeOptions(o *queue.Options) string {

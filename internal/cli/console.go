@@ -10,6 +10,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/sys/unix"
 
+	"gpuqueue/internal/screen"
 	"gpuqueue/internal/text"
 )
 
@@ -64,7 +65,7 @@ func (c *console) Write(p []byte) (int, error) {
 }
 
 // width is the most that show keeps of a line. It leaves room for the echo of ^C.
-func (c *console) width() int { return widthOf(c.out) - 3 }
+func (c *console) width() int { return screen.Of(c.out).Width - 3 }
 
 // show sets the live line. It never blocks.
 func (c *console) show(line string) {

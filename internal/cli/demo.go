@@ -78,7 +78,7 @@ func demonstrate(ctx context.Context, dir, name string) error {
 	}
 	fmt.Println("\n== gpuqueue status")
 	status.File = name
-	fmt.Print(statusText(status, dispatch.View{}, time.Now()))
+	fmt.Print(stdout().Status(status, dispatch.View{}, time.Now()))
 	if !well {
 		return failf("a task of the demo did not succeed; `gpuqueue doctor` may say why")
 	}

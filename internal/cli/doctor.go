@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
@@ -28,11 +27,11 @@ then two, idle GPUs that they are given. The exit status is 1 for a problem.`,
 				verdict := fmt.Sprintf("%-8s", f.Verdict)
 				if f.Verdict == doctor.Wrong {
 					problems++
-					if colourful(os.Stdout) {
+					if stdout().Colour {
 						verdict = ansi.Style{}.ForegroundColor(ansi.Red).Styled(verdict)
 					}
 				}
-				fmt.Println(hang(fmt.Sprintf("%s %-15s ", verdict, f.Subject), text.Line(f.Detail)))
+				fmt.Println(stdout().Hang(fmt.Sprintf("%s %-15s ", verdict, f.Subject), text.Line(f.Detail)))
 			})
 			if problems > 0 {
 				return failf("%s", text.Count(problems, "problem"))

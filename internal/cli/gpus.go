@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"strconv"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
@@ -13,9 +12,9 @@ import (
 	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/machine"
+	"gpuqueue/internal/screen"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
-	"gpuqueue/internal/tui"
 )
 
 // A gpuRecord is a GPU as `gpus --json` prints it. Fields may be added, never changed.
@@ -58,7 +57,7 @@ func recordOf(g gpustate.GPU) gpuRecord {
 		TotalMiB: ifKnown(g.Total > 0, g.Total/text.MiB), UsedMiB: ifKnown(g.Total > 0, g.Used/text.MiB), Load: ifKnown(g.Load >= 0, g.Load),
 	}
 	if !r.Idle {
-		r.Reason = tui.Verdict(g)
+		r.Reason = screen.Verdict(g)
 	}
 	for _, p := range g.Processes {
 		r.Processes = append(r.Processes, processRecord{p.PID, p.User, ifKnown(p.Memory >= 0, p.Memory/text.MiB), p.Graphics})
@@ -124,28 +123,5 @@ func printGPUs(survey gpustate.Survey, asJSON bool) error {
 		}
 		return printJSON(map[string]any{"gpus": records})
 	}
-	var rows []row
-	for _, g := range survey.GPUs {
-		memory := "-"
-		load := "-"
-		if g.Total > 0 {
-			memory = text.Size(g.Used) + "/" + text.Size(g.Total)
-		}
-		if g.Load >= 0 {
-			load = fmt.Sprintf("%.0f%%", 100*g.Load)
-		}
-		r := row{cells: []string{strconv.Itoa(g.Index), "idle", g.Name, memory, load, cmp.Or(tui.Who(g), "-")}, colour: ansi.Green}
-		if !g.Idle() {
-			r.cells[1] = "busy"
-			r.colour = ansi.Yellow
-			r.remark = tui.Verdict(g)
-			r.known = g.State == gpustate.Quiet // claimed, and the row says by whom
-		}
-		if g.State == gpustate.Unavailable || g.State == gpustate.Excluded {
-			r.cells[1] = "off"
-			r.colour = ansi.Red
-		}
-		rows = append(rows, r)
-	}
-	return emit(table([]string{"GPU", "STATE", "MODEL", "MEMORY", "LOAD", "WHO"}, rows))
+	return emit(stdout().GPUs(survey))
 }

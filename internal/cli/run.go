@@ -15,11 +15,11 @@ import (
 
 	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/gpurule"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/taskfile"
 	"gpuqueue/internal/text"
-	"gpuqueue/internal/tui"
 	"gpuqueue/proc"
 	"gpuqueue/queue"
 )
@@ -27,7 +27,7 @@ import (
 // openMachine opens the GPUs for a command that has no queue. Call done when finished.
 func (s *settings) openMachine() (machine *gpustate.Machine, done func(), err error) {
 	config, private := s.Machine, ""
-	config.Queue = tui.ForegroundTag
+	config.Queue = gpurule.ForegroundTag
 	if config.Simulate > 0 {
 		private, err = os.MkdirTemp("", "gpuqueue-simulated-")
 		if err != nil {
@@ -146,7 +146,7 @@ func (s *settings) runWith(grant dispatch.Grant, program task.Program, limit tim
 	id := strconv.Itoa(os.Getpid())
 	spec := proc.Spec{
 		Dir: program.Dir, Limit: limit, Grace: s.Grace,
-		Env: slices.Concat(grant.Environ, program.Env, []string{"GPUQUEUE_QUEUE=" + tui.ForegroundTag, "GPUQUEUE_TASK_ID=" + id}),
+		Env: slices.Concat(grant.Environ, program.Env, []string{"GPUQUEUE_QUEUE=" + gpurule.ForegroundTag, "GPUQUEUE_TASK_ID=" + id}),
 	}
 	if grant.Hold != nil {
 		spec.Claims = grant.Hold.Files

@@ -19,6 +19,7 @@ import (
 	"gpuqueue/internal/aside"
 	"gpuqueue/internal/metrics"
 	"gpuqueue/internal/notify"
+	"gpuqueue/internal/screen"
 	"gpuqueue/internal/slurm"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
@@ -34,7 +35,7 @@ func interrupted() (context.Context, context.CancelFunc) {
 }
 
 func newLog(out io.Writer) zerolog.Logger {
-	return zerolog.New(zerolog.ConsoleWriter{Out: out, NoColor: !colourful(os.Stderr), TimeFormat: time.DateTime}).With().Timestamp().Logger()
+	return zerolog.New(zerolog.ConsoleWriter{Out: out, NoColor: !screen.Of(os.Stderr).Colour, TimeFormat: time.DateTime}).With().Timestamp().Logger()
 }
 
 // afterSignal is how long a runner that was told to end waits for its last messages to be written.

@@ -50,7 +50,7 @@ type world struct {
 	*testgpu.Machine
 	env     *testscript.Env
 	workers map[string]*testgpu.Worker
-	screen  *screen
+	screen  *onScreen
 }
 
 func worldOf(ts *testscript.TestScript) *world { return ts.Value("world").(*world) }
@@ -137,8 +137,8 @@ func changeMachine(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// A screen is a program on an 80x24 terminal that answers no query.
-type screen struct {
+// An onScreen is a program on an 80x24 terminal that answers no query.
+type onScreen struct {
 	cmd   *exec.Cmd
 	tty   *os.File
 	ended chan struct{}
@@ -146,13 +146,13 @@ type screen struct {
 	seen  strings.Builder
 }
 
-func (s *screen) Write(p []byte) (int, error) {
+func (s *onScreen) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.seen.Write(p)
 }
 
-func (s *screen) String() string {
+func (s *onScreen) String() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return strings.ReplaceAll(s.seen.String(), "\r\n", "\n")
@@ -164,7 +164,7 @@ func terminal(ts *testscript.TestScript, _ bool, args []string) {
 	w := worldOf(ts)
 	switch s := w.screen; args[0] {
 	case "start":
-		s = &screen{cmd: exec.Command("env", args[1:]...), ended: make(chan struct{})}
+		s = &onScreen{cmd: exec.Command("env", args[1:]...), ended: make(chan struct{})}
 		s.cmd.Env, s.cmd.Dir = w.env.Vars, ts.MkAbs(".")
 		var err error
 		s.tty, err = pty.StartWithSize(s.cmd, &pty.Winsize{Cols: 80, Rows: 24})

@@ -62,7 +62,7 @@ func flagSections(c *cobra.Command) string {
 	var sections []string
 	for _, title := range titles {
 		if set := sets[title]; set != nil && set.HasAvailableFlags() {
-			sections = append(sections, title+":\n"+strings.TrimRight(set.FlagUsagesWrapped(widthOf(os.Stdout)), "\n"))
+			sections = append(sections, title+":\n"+strings.TrimRight(set.FlagUsagesWrapped(stdout().Width), "\n"))
 		}
 	}
 	return strings.Join(sections, "\n\n")

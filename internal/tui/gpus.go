@@ -4,101 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
 	"gpuqueue/gpustate"
-	"gpuqueue/internal/gpurule"
+	"gpuqueue/internal/screen"
 	"gpuqueue/internal/text"
 )
-
-// ForegroundTag stands where a queue's tag does, in the claims of `run` and `doctor`. Their task number is a process id.
-const ForegroundTag = gpurule.ForegroundTag
-
-// Who says who is on g, as "ana task 12 (20G), bo pid 4242 (8G)", or "" if nobody is.
-func Who(g gpustate.GPU) string {
-	var users []*occupant
-	of := func(name string) *occupant {
-		name = cmp.Or(text.Line(name), "unknown user")
-		if i := slices.IndexFunc(users, func(o *occupant) bool { return o.name == name }); i >= 0 {
-			return users[i]
-		}
-		users = append(users, &occupant{name: name})
-		return users[len(users)-1]
-	}
-	for _, c := range g.Claims {
-		o := of(c.User)
-		o.claimed = true
-		o.inClaims += max(0, c.Used)
-		if c.Task > 0 && c.Queue != ForegroundTag {
-			o.tasks = append(o.tasks, int(c.Task))
-		}
-	}
-	// Displays come last: they keep nobody off the GPU.
-	for _, graphics := range []bool{false, true} {
-		for _, p := range g.Processes {
-			if p.Graphics != graphics {
-				continue
-			}
-			o := of(p.User)
-			o.inProcesses += max(0, p.Memory)
-			if !graphics {
-				o.pids = append(o.pids, p.PID)
-			}
-		}
-	}
-	parts := make([]string, len(users))
-	for i, o := range users {
-		parts[i] = o.String()
-	}
-	return strings.Join(parts, ", ")
-}
-
-// An occupant is one user's share of a GPU. Their claims and their processes tell of the same memory.
-type occupant struct {
-	name                  string
-	claimed               bool
-	tasks, pids           []int
-	inClaims, inProcesses int64
-}
-
-func (o *occupant) String() string {
-	s := o.name
-	switch {
-	case len(o.tasks) > 1:
-		s += " tasks " + text.Ints(o.tasks)
-	case len(o.tasks) == 1:
-		s += " task " + text.Ints(o.tasks)
-	case len(o.pids) > 1:
-		s += fmt.Sprintf(" %d processes", len(o.pids))
-	case len(o.pids) == 1:
-		s += " pid " + text.Ints(o.pids)
-	case !o.claimed:
-		s += " display"
-	}
-	if memory := max(o.inClaims, o.inProcesses); memory > 0 {
-		s += " (" + text.Size(memory) + ")"
-	}
-	return s
-}
-
-// Verdict says "idle", or why a task cannot have g to itself.
-func Verdict(g gpustate.GPU) string {
-	switch {
-	case g.Idle():
-		return "idle"
-	case g.State == gpustate.Quiet:
-		var users []string
-		for _, c := range g.Claims {
-			if user := cmp.Or(text.Line(c.User), "unknown user"); !slices.Contains(users, user) {
-				users = append(users, user)
-			}
-		}
-		return "claimed by " + strings.Join(users, ", ")
-	}
-	return cmp.Or(text.Line(g.Reason), "busy")
-}
 
 // gpuPane gives each GPU a line where there is room, and else sets them in columns.
 func (m *model) gpuPane(lines int) []string {
@@ -155,7 +67,7 @@ func gpuCell(g gpustate.GPU, w, nameWidth int) string {
 	default:
 		s += bar(memory, 2) + " "
 	}
-	who := Who(g)
+	who := screen.Who(g)
 	style := yellow
 	switch {
 	case g.Idle():
@@ -172,7 +84,7 @@ func gpuCell(g gpustate.GPU, w, nameWidth int) string {
 	case g.Mine:
 		style = cyan
 	}
-	return s + style.Render(fit(cmp.Or(who, Verdict(g)), w-width(s)-1)) + " "
+	return s + style.Render(fit(cmp.Or(who, screen.Verdict(g)), w-width(s)-1)) + " "
 }
 
 // bar fills a share of w columns, in halves. Its two parts differ without colour too.

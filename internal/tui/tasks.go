@@ -11,6 +11,7 @@ import (
 
 	"gpuqueue/dispatch"
 	reasons "gpuqueue/internal/reason"
+	"gpuqueue/internal/screen"
 	"gpuqueue/internal/text"
 )
 
@@ -151,7 +152,7 @@ func (m *model) taskRows(top, count, idWidth int) []string {
 		if t.ID != nil {
 			id = strconv.FormatInt(*t.ID, 10)
 		}
-		left := fmt.Sprintf(" %*s  %s  ", idWidth, id, fit(Squeeze(whats[i], room-noteWidth), room-noteWidth))
+		left := fmt.Sprintf(" %*s  %s  ", idWidth, id, fit(screen.Squeeze(whats[i], room-noteWidth), room-noteWidth))
 		if right := fit(notes[i], noteWidth); top+i == m.cursor {
 			out[i] = reverse.Render(">" + left + right)
 		} else {

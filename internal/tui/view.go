@@ -11,6 +11,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/screen"
 	"gpuqueue/internal/text"
 )
 
@@ -97,7 +98,7 @@ func (m *model) header() string {
 	}
 	file := plain(s.File)
 	if width(file)+width(state)+12 > m.width && file != "" {
-		file = Squeeze(filepath.Base(file), m.width/4)
+		file = screen.Squeeze(filepath.Base(file), m.width/4)
 	}
 	left := " " + bold.Render("gpuqueue") + " " + file + "  "
 	room := m.width - width(left)
@@ -108,7 +109,7 @@ func (m *model) footer() string {
 	switch {
 	case m.confirm != nil:
 		question := fmt.Sprintf(" Cancel %s? y/n ", title(m.confirm))
-		return red.Reverse(true).Render(question) + " " + Squeeze(plain(m.confirm.Command), m.width-width(question)-1)
+		return red.Reverse(true).Render(question) + " " + screen.Squeeze(plain(m.confirm.Command), m.width-width(question)-1)
 	case m.notice != "":
 		return bold.Render(fit(" "+plain(m.notice), m.width))
 	case m.unanswered > 0:
@@ -174,7 +175,7 @@ func (m *model) logPane(t *dispatch.TaskStatus, heading string, lines int) []str
 		facts := m.facts(t)
 		return append([]string{m.rule(heading, "")}, facts[:min(len(facts), lines)]...)
 	}
-	remark := Squeeze(plain(t.Log), m.width/2)
+	remark := screen.Squeeze(plain(t.Log), m.width/2)
 	if m.back > 0 {
 		remark = text.Count(m.back, "line") + " below"
 	}
@@ -205,20 +206,6 @@ func fit(s string, w int) string {
 	}
 	s = ansi.Truncate(s, w, "…")
 	return s + strings.Repeat(" ", max(0, w-width(s)))
-}
-
-// Squeeze cuts s to w columns in the middle, since the commands of a sweep differ at their ends.
-func Squeeze(s string, w int) string {
-	over := width(s) - w
-	if over <= 0 || w < 4 {
-		return ansi.Truncate(s, max(0, w), "")
-	}
-	head := ansi.Truncate(s, w/2, "…")
-	tail := ansi.TruncateLeft(s, over+width(head), "")
-	if width(head+tail) > w { // the cut fell inside a wide character
-		tail = ansi.TruncateLeft(tail, 2, "")
-	}
-	return head + tail
 }
 
 // pauseCause follows the word PAUSED, which most reasons start with themselves.

@@ -150,7 +150,7 @@ func (e *engine) prune(chosen state.Selection, before time.Time) (result Result,
 		result.notef("kept %s, since %v; prune again when it does", text.Count(len(rows)-len(pruned), "task"), silent)
 	}
 	for _, row := range pruned {
-		result.Tasks = append(result.Tasks, TaskStatus{ID: &row.ID, State: State(row.State)})
+		result.Tasks = append(result.Tasks, statusOf(state.ViewOfRow(row)))
 	}
 
 	if err := e.queue.Prune(pruned); err != nil || len(pruned) == 0 {

@@ -88,6 +88,8 @@ in YAML.`,
 	}
 	s.give(c, fileFlags)
 	options := takeOptions(c)
+	var out changes
+	out.takeFlag(c)
 	_ = c.RegisterFlagCompletionFunc("after", completeTasks(s)) // the flag exists
 	c.RunE = func(_ *cobra.Command, args []string) error {
 		client, err := s.client()
@@ -98,7 +100,7 @@ in YAML.`,
 		if err != nil {
 			return err
 		}
-		return add(client, args, typed)
+		return add(client, args, typed, out)
 	}
 	return c
 }
@@ -136,7 +138,7 @@ func withCaller(typed [][2]string) ([][2]string, error) {
 // The file gives no id, so the task is found by its command, among those that are new
 // since just before the append. Other `add` commands wait meanwhile. Asking first also
 // has the owner read an editor's save, of which the new line could else seem a part.
-func add(client dispatch.Client, args []string, options [][2]string) error {
+func add(client dispatch.Client, args []string, options [][2]string, out changes) error {
 	entry, err := taskfile.NewEntry(client.File, args, options)
 	if err != nil {
 		return err
@@ -171,9 +173,14 @@ func add(client dispatch.Client, args []string, options [][2]string) error {
 	}
 	if unknown != nil {
 		tell("added to %s, but its id is not known: %v", client.File, unknown)
-		return nil
+		return out.print(nil)
 	}
-	fmt.Println(*added.ID)
+	if !out.asJSON {
+		fmt.Println(*added.ID)
+	}
+	if err := out.print([]dispatch.TaskStatus{added}); err != nil {
+		return err
+	}
 	if added.State == dispatch.Invalid {
 		return errors.New(added.Reason + "; the task stays in the file until you mend or cancel it")
 	}

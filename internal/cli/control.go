@@ -14,44 +14,6 @@ import (
 	"gpuqueue/internal/text"
 )
 
-// conclude says what a command did. none is the complaint if it found nothing to do.
-func conclude(client dispatch.Client, chosen dispatch.Selection, result dispatch.Result, verb, none string) error {
-	for _, note := range result.Notes {
-		tell("%s", note)
-	}
-	switch n := len(result.Tasks); {
-	case n == 0 && len(result.Notes) > 0:
-		return exit{status: 1}
-	case n == 0 && len(chosen.Tasks) > 0:
-		return failf("%s%s", none, standing(client, chosen.Tasks))
-	case n == 0:
-		tell("%s", none)
-	case n > 5:
-		tell("%s %d tasks", verb, n)
-	default:
-		for _, t := range result.Tasks {
-			tell("%s task %d: %s", verb, *t.ID, text.Clip(text.Line(t.Command), 100))
-		}
-	}
-	return nil
-}
-
-// standing says how the named tasks stand, for a user who thought otherwise.
-func standing(client dispatch.Client, tasks []string) string {
-	status, _ := client.Status(dispatch.Selection{Tasks: tasks}, dispatch.View{}) // without it the complaint still holds
-	counts := map[dispatch.State]int{}
-	for _, t := range status.Tasks {
-		counts[t.State]++
-	}
-	switch len(status.Tasks) {
-	case 0:
-		return ""
-	case 1:
-		return fmt.Sprintf(" (task %d: %s)", *status.Tasks[0].ID, status.Tasks[0].State)
-	}
-	return " (" + dispatch.Summary(counts) + ")"
-}
-
 // countsOnly is the view that lists no tasks.
 var countsOnly = dispatch.View{Waiting: -1, Ended: -1}
 
@@ -62,6 +24,7 @@ func askIfIdle(client dispatch.Client) {
 }
 
 func cancelCommand(s *settings) *cobra.Command {
+	var out changes
 	var all, force bool
 	c := withTasks(s, &cobra.Command{
 		Use:     "cancel TASK... | --all",
@@ -76,14 +39,15 @@ func cancelCommand(s *settings) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return conclude(client, chosen, result, "cancelled", "no chosen task is running or waiting")
+		return out.conclude(client, chosen, result, "cancelled", "no chosen task is running or waiting")
 	})
 	c.Flags().BoolVar(&all, "all", false, "every running and waiting task")
 	c.Flags().BoolVar(&force, "force", false, "give up, as lost, a task on a host that is gone; it is not stopped")
-	return c
+	return out.takeFlag(c)
 }
 
 func retryCommand(s *settings) *cobra.Command {
+	var out changes
 	var failed, edit bool
 	c := withTasks(s, &cobra.Command{
 		Use:   "retry TASK... | --failed",
@@ -120,11 +84,11 @@ had skipped. A name means the last batch under it, less those that succeeded.`,
 		if failed && len(result.Tasks) == 0 {
 			none = "no task has failed in this run" + earlierFailures(s.File, client, chosen, edit)
 		}
-		return conclude(client, chosen, result, "queued", none)
+		return out.conclude(client, chosen, result, "queued", none)
 	})
 	c.Flags().BoolVar(&failed, "failed", false, "the failed and lost tasks of this run")
 	c.Flags().BoolVar(&edit, "edit", false, "change their commands in your editor first")
-	return c
+	return out.takeFlag(c)
 }
 
 // earlierFailures says how to retry the chosen tasks that failed under earlier runners, if there are any.
@@ -167,7 +131,8 @@ func chooseByEditing(client dispatch.Client, chosen dispatch.Selection) (dispatc
 }
 
 func bumpCommand(s *settings) *cobra.Command {
-	return withTasks(s, &cobra.Command{
+	var out changes
+	c := withTasks(s, &cobra.Command{
 		Use:     "bump TASK...",
 		Short:   "Make a task the next to start",
 		Long:    "Make waiting tasks the next to start, ahead of any priority and past any `wait`.\nThey still wait for their `after`.",
@@ -183,11 +148,13 @@ func bumpCommand(s *settings) *cobra.Command {
 		if len(result.Tasks) > 0 {
 			defer askIfIdle(client)
 		}
-		return conclude(client, chosen, result, "bumped", "no chosen task is waiting")
+		return out.conclude(client, chosen, result, "bumped", "no chosen task is waiting")
 	})
+	return out.takeFlag(c)
 }
 
 func pauseCommand(s *settings, on bool) *cobra.Command {
+	var out changes
 	c := &cobra.Command{Use: "resume", Short: "Start tasks again after a pause, and on GPUs that were set aside"}
 	if on {
 		c = &cobra.Command{Use: "pause", Short: "Start no more tasks until resume; running ones go on"}
@@ -203,16 +170,17 @@ func pauseCommand(s *settings, on bool) *cobra.Command {
 		}
 		if on {
 			tell("paused; `%s` goes on", commandLine(s.File, "resume"))
-			return nil
+			return out.print(nil)
 		}
 		tell("resumed")
 		askIfIdle(client)
-		return nil
+		return out.print(nil)
 	}
-	return s.give(c, fileFlags)
+	return out.takeFlag(s.give(c, fileFlags))
 }
 
 func pruneCommand(s *settings) *cobra.Command {
+	var out changes
 	var all bool
 	var age time.Duration
 	c := &cobra.Command{
@@ -231,16 +199,17 @@ tasks that a waiting one depends on.`,
 		for _, note := range result.Notes {
 			tell("%s", note)
 		}
-		if err == nil {
-			message := "dropped " + text.Count(len(result.Tasks), "task")
-			if age > 0 {
-				message += fmt.Sprintf(" that ended over %s ago", text.Duration(age))
-			}
-			tell("%s", message)
+		if err != nil {
+			return err
 		}
-		return err
+		message := "dropped " + text.Count(len(result.Tasks), "task")
+		if age > 0 {
+			message += fmt.Sprintf(" that ended over %s ago", text.Duration(age))
+		}
+		tell("%s", message)
+		return out.print(result.Tasks)
 	})
 	c.Flags().Var(setting.Duration(&age, "30d"), "older-than", "only tasks that ended longer ago than this")
 	c.Flags().BoolVar(&all, "all", false, "every ended task")
-	return c
+	return out.takeFlag(c)
 }

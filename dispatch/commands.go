@@ -32,7 +32,10 @@ func (e *engine) answer(q request, look state.Look) (reply, error) {
 	}
 	result, err := e.change(q, chosen)
 	e.queue.Replan = true
-	if unsaved := e.queue.Commit(); unsaved != nil && err == nil {
+	unsaved := e.queue.Commit()
+	if unsaved == nil {
+		tellAmended(e.queue, e.site)
+	} else if err == nil {
 		err = fmt.Errorf("the change is not saved: %w; free some space or mend that, then see `gpuqueue status`", unsaved)
 	}
 	return reply{Result: result}, err

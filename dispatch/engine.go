@@ -19,8 +19,8 @@ func (e *engine) adopt() {
 	for _, t := range e.queue.UnderWay() {
 		where := e.site.Adopt(t)
 		e.queue.Adopt(t, where)
-		if t.MustStop() && !where.OutOfReach {
-			e.site.Stop(t.Stored().Token) // the request may not have got through
+		if !where.OutOfReach {
+			tell(e.site, t) // a request may not have got through
 		}
 	}
 }

@@ -48,6 +48,8 @@ func (s *scheduler) startAndCommit(now time.Time) error {
 		c.Front = now
 	}
 
+	makeWay(q, s.decision.GiveWay)
+
 	// The place is kept until the claims are posted: the next in line wakes when it goes.
 	launches, obstacle := s.starter.prepare(s.decision.Starts, now)
 	err := s.starter.commit(launches)

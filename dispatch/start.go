@@ -163,6 +163,7 @@ func (s *starter) commit(launches []launch) error {
 		s.announce(l)
 	}
 
+	tellAmended(s.queue, s.site)
 	if s.queue.HasClosed() {
 		crash.At("end-committed")
 	}

@@ -48,6 +48,9 @@ type Details struct {
 	Cleared bool  `json:"cleared,omitempty"` // its `after` was met, and is not asked again between attempts
 	Newest  int64 `json:"newest,omitempty"`  // the highest id in use when it ended
 
+	// Passed lists waiting tasks that stood before it at its last start. It returns behind them if it gives way.
+	Passed []int64 `json:"passed,omitempty"`
+
 	Files
 	LastAttempt
 }
@@ -76,6 +79,10 @@ type LastAttempt struct {
 
 	Taken   []string `json:"taken,omitempty"`   // the last of UUIDs: those that it strayed to, and was allowed to keep
 	Escaped string   `json:"escaped,omitempty"` // the reason why it is being stopped, for straying to one that it may not keep
+
+	GivingWay string `json:"giving_way,omitempty"` // why it must stop and wait again
+	GaveWay   string `json:"gave_way,omitempty"`   // for a task that waits again, why the attempt before did
+	Borrowed  bool   `json:"borrowed,omitempty"`   // its GPUs are beyond the cap, so it gives way by itself if its runner is gone
 
 	Shared    bool  `json:"shared,omitempty"`    // other work has been on its GPU
 	Cancelled bool  `json:"cancelled,omitempty"` // the user has asked for its end

@@ -106,10 +106,17 @@ func (n *Narrator) HeldBack(t *state.Task, why reason.Reason) {
 	n.Warnf("%s cannot begin yet: %s", t.Label(), why)
 }
 
+// GivingWay logs why a task must stop and wait again.
+func (n *Narrator) GivingWay(t *state.Task) { n.Infof("%s is %s", t.Label(), t.AttemptReason()) }
+
 // Requeued logs why a task waits again.
 func (n *Narrator) Requeued(t *state.Task, attempt state.Outcome) {
 	if attempt.State == state.Waiting {
 		n.Infof("%s had not begun, and waits again", t.Label())
+		return
+	}
+	if attempt.State == state.GaveWay {
+		n.Infof("%s gave way in attempt %d, and waits again in its place: %s", t.Label(), t.Stored().Attempts, attempt.Reason)
 		return
 	}
 	n.Warnf("%s: attempt %d %s (%s); it will run again", t.Label(), t.Stored().Attempts, attempt.State, reason.Text(attempt.Reason))

@@ -85,7 +85,7 @@ func (b *board) placeFile(defs []*queue.Task, old map[int64]*Task, m *memory, no
 }
 
 // placeOutside puts on the board the tasks that have left the file, each below
-// the `wait` that it stood below, and ahead of the file's tasks.
+// the `wait` that it stood below, and ahead of the file's tasks but those that it has passed.
 func (b *board) placeOutside(tasks []*Task, m *memory) {
 	below := map[int64]*stage{}
 	for _, s := range b.stages {
@@ -101,7 +101,9 @@ func (b *board) placeOutside(tasks []*Task, m *memory) {
 		}
 		b.place(t, cmp.Or(below[t.row.Below], b.stages[0]))
 		t.order = i - len(tasks)
+		t.behind = 0
 	}
+	b.returnToPlaces(tasks)
 }
 
 func (b *board) place(t *Task, s *stage) {

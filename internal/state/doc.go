@@ -11,6 +11,7 @@
 //	waiting --Begin--> running --end-----> done, failed, cancelled or lost
 //	waiting <--Undo--- running             the start could not be committed
 //	waiting <-requeue- running             it has retries left or a free rerun, or never began
+//	waiting <-requeue- running             it was stopped after GiveWay, and returns to its place (place.go)
 //	waiting --end------------------------> failed, cancelled, skipped or removed
 //	waiting <--revive--------------------- any end, by `gpuqueue retry`
 //

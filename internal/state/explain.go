@@ -43,7 +43,11 @@ func (e *explainer) reasonOf(t *Task) reason.Reason {
 	case t.live != nil:
 		return t.AttemptReason()
 	}
-	return cmp.Or(e.dependency(t), e.general, e.badCard(t), t.hitch.reason(), e.planned[t.ID], reason.Reason(reason.AboutToStart{}))
+	why := cmp.Or(e.dependency(t), e.general, e.badCard(t), t.hitch.reason(), e.planned[t.ID], reason.Reason(reason.AboutToStart{}))
+	if t.row != nil && t.row.GaveWay != "" {
+		return reason.WaitsAgain{Now: why, GaveWay: t.row.GaveWay}
+	}
+	return why
 }
 
 // badCard names a card that is set aside and that a task cannot do without, or is nil.

@@ -15,6 +15,8 @@ type Listener interface {
 	Refused(t *Task)
 	// HeldBack is for the first task that a fault of the machine keeps from beginning.
 	HeldBack(t *Task, why reason.Reason)
+	// GivingWay is for an attempt that must stop and wait again.
+	GivingWay(t *Task)
 	// Requeued is for an attempt that another will follow. Its State is Waiting if it never began.
 	Requeued(t *Task, attempt Outcome)
 	// Finished is for a task that has ended by its own doing: it ran, or failed to start.

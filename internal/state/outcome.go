@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -14,6 +15,7 @@ type Ending struct {
 	State    State
 	Reason   reason.Reason // for Waiting, the fault of the machine if there was one
 	Rebooted bool          // its host went down, so it may have begun though nothing shows that
+	GaveWay  reason.Reason // why it was stopped, if it gave way by itself
 	ExitCode *int          // nil if nobody saw one
 	GPUs     []int         // where a cluster put it, if known
 	Began    time.Time     // these two are zero if unknown
@@ -48,6 +50,10 @@ func outcomeOf(row *ledger.Task, c chance, e Ending) Outcome {
 	switch {
 	case row.Escaped != "" && e.State != Done:
 		return Outcome{State: Failed, Reason: escapeOf(row)}
+	case gaveWay(row, e) && e.State == Cancelled && e.Began.IsZero():
+		return Outcome{State: Waiting, Again: true}
+	case gaveWay(row, e):
+		return Outcome{State: GaveWay, Reason: cmp.Or(e.GaveWay, reason.Reason(reason.GaveWay{Why: row.GivingWay})), Again: true}
 	case e.State == Done || e.State == Cancelled:
 		return Outcome{State: e.State, Reason: e.Reason}
 	case row.Cancelled && e.State != Lost:
@@ -61,13 +67,23 @@ func outcomeOf(row *ledger.Task, c chance, e Ending) Outcome {
 	}
 
 	if hardware := hardwareErrorOf(row, e); hardware != nil {
-		moves := c.elsewhere && len(row.FaultedOn) == 0 && e.Ended.Sub(e.Began) < firstMinute
+		moves := c.elsewhere && len(row.FaultedOn) == 0 && e.Ended.Sub(cmp.Or(e.Began, row.Started)) < firstMinute
 		return Outcome{State: Failed, Reason: hardware, Again: moves || mayRetry, Moves: moves}
 	}
 	if row.Shared && !row.Alone && e.OutOfMemory() {
 		return Outcome{State: Failed, Reason: reason.OutOfMemory{}, Again: true, Alone: true}
 	}
 	return Outcome{State: Failed, Reason: e.Reason, Again: mayRetry}
+}
+
+// gaveWay reports whether an attempt was stopped so that its task could wait again.
+// It goes by who ended the attempt, and never by the exit status: a program that saves may exit with 0.
+func gaveWay(row *ledger.Task, e Ending) bool {
+	if e.GaveWay != nil {
+		return !row.Cancelled
+	}
+	wentDown := e.Rebooted && (e.State == Lost || e.State == Waiting)
+	return givesWay(row) && (e.State == Cancelled || wentDown)
 }
 
 func escapeOf(row *ledger.Task) reason.Reason {

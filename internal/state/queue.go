@@ -55,6 +55,8 @@ type Queue struct {
 	newest int64    // the highest id in use
 	stale  bool     // the board must be laid out afresh before any task starts
 	closed []string // the tokens of attempts whose ends are not yet committed
+
+	amended []string // the tokens of attempts whose site has yet to be told of a change
 }
 
 // Open restores a queue from its ledger. It reads nothing new: see Attach and Read.
@@ -172,6 +174,17 @@ func (q *Queue) TakeClosed() []string {
 	return closed
 }
 
+// TakeAmended follows a commit. It returns the tasks whose site must be told what is now wanted of their attempts.
+func (q *Queue) TakeAmended() (tasks []*Task) {
+	for _, token := range q.amended {
+		if t := q.board.underWay[token]; t != nil && !t.live.OutOfReach {
+			tasks = append(tasks, t)
+		}
+	}
+	q.amended = nil
+	return tasks
+}
+
 // Settings returns those of the live runner, or else of the last one.
 func (q *Queue) Settings() Settings { return q.store.memory.Settings }
 
@@ -285,7 +298,7 @@ func (q *Queue) PlanInput(now time.Time) plan.Input {
 		LightLimit: max(16, runtime.NumCPU()),
 	}
 	for _, t := range q.UnderWay() {
-		in.Running = append(in.Running, plan.Occupant{Candidate: &t.Candidate, Started: t.row.Started, UUIDs: t.row.UUIDs})
+		in.Running = append(in.Running, plan.Occupant{Candidate: &t.Candidate, Started: t.row.Started, UUIDs: t.row.UUIDs, Leaving: t.MustStop()})
 	}
 	return in
 }

@@ -28,6 +28,9 @@ const (
 	Removed   State = "removed"
 )
 
+// GaveWay is a state of attempts only: one that was stopped so that its task could wait again.
+const GaveWay State = "gave_way"
+
 // States returns every state, unfinished ones first.
 func States() []State {
 	return []State{Running, Waiting, Invalid, Done, Failed, Lost, Skipped, Cancelled, Removed}
@@ -57,6 +60,7 @@ type Task struct {
 
 	// Its place on the board.
 	order  int  // among waiting tasks of equal priority
+	behind int  // among those of equal order: above 0 for one that has returned behind another
 	bump   int  // higher for a later `gpuqueue bump`
 	listed bool // it is offered to the planner
 	unfit  bool // its problem is the cards or the limits
@@ -120,27 +124,36 @@ func (t *Task) Whereabouts() Whereabouts { return t.live.Whereabouts }
 // Pending says why the attempt under way has not begun, or is nil.
 func (t *Task) Pending() reason.Reason { return t.live.pending }
 
-// MustStop reports whether the attempt under way has been cancelled or condemned.
-func (t *Task) MustStop() bool { return t.row.Cancelled || t.row.Escaped != "" }
+// MustStop reports whether the attempt under way has been cancelled or condemned, or must give way.
+func (t *Task) MustStop() bool {
+	return t.row.Cancelled || t.row.Escaped != "" || t.row.GivingWay != ""
+}
+
+// GivesWay reports whether the attempt under way is being stopped so that its task can wait again.
+func (t *Task) GivesWay() bool { return givesWay(t.row) }
+
+// givesWay lets a cancel and an escape come first, whenever they were decided.
+func givesWay(row *ledger.Task) bool {
+	return row.GivingWay != "" && !row.Cancelled && row.Escaped == ""
+}
 
 // AttemptReason says what there is to say of the attempt under way, or is nil.
 func (t *Task) AttemptReason() reason.Reason {
-	if t.row.Escaped != "" {
+	there, _ := t.live.Elsewhere.(reason.OnAnotherHost)
+	switch {
+	case t.row.Escaped != "":
 		return escapeOf(t.row)
+	case t.row.Cancelled:
+		return reason.BeingStopped{Task: t.ID, Host: there.Host}
+	case t.row.GivingWay != "" && !t.live.OutOfReach:
+		return reason.GivingWay{Task: t.ID, Why: t.row.GivingWay, Host: there.Host}
 	}
-	if !t.row.Cancelled {
-		return cmp.Or(t.live.Elsewhere, t.live.pending)
-	}
-	stopping := reason.BeingStopped{Task: t.ID}
-	if there, ok := t.live.Elsewhere.(reason.OnAnotherHost); ok {
-		stopping.Host = there.Host
-	}
-	return stopping
+	return cmp.Or(t.live.Elsewhere, t.live.pending)
 }
 
 // compareTasks orders tasks as the planner takes them.
 func compareTasks(x, y *Task) int {
-	return cmp.Or(cmp.Compare(y.bump, x.bump), cmp.Compare(y.Priority, x.Priority), cmp.Compare(x.order, y.order))
+	return cmp.Or(cmp.Compare(y.bump, x.bump), cmp.Compare(y.Priority, x.Priority), comparePlaces(x, y))
 }
 
 func compareIDs(x, y *Task) int { return cmp.Compare(x.ID, y.ID) }

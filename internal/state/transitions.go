@@ -68,6 +68,7 @@ func (q *Queue) Begin(t *Task, s Start, now time.Time) Begun {
 	row.Attempts++
 	row.Run = q.store.memory.Run
 	row.Cleared = true
+	row.Passed = q.board.passedBy(t)
 	q.markSharing(row)
 	q.store.batch.Save(row)
 
@@ -112,10 +113,21 @@ func (q *Queue) FailToStart(t *Task, why reason.Reason, now time.Time) {
 	q.finish(t, Outcome{State: Failed, Reason: why}, now)
 }
 
+// GiveWay has the attempt under way stopped once the next commit is done. Its task then waits again in its old place,
+// unless it had ended before the signal. It reports false, and does nothing, if the attempt is being stopped already or is out of reach.
+func (q *Queue) GiveWay(t *Task, why reason.Reason) bool {
+	if t.live == nil || t.live.OutOfReach || t.MustStop() {
+		return false
+	}
+	t.row.GivingWay = why.String()
+	q.Amend(t)
+	q.config.Listener.GivingWay(t)
+	return true
+}
+
 // EndAttempt closes the attempt under way. The task then waits again, or has ended.
 func (q *Queue) EndAttempt(t *Task, e Ending, now time.Time) {
 	row := t.row
-	e.Began = cmp.Or(e.Began, row.Started)
 	e.Ended = cmp.Or(e.Ended, now)
 	isItsGPU := func(uuid string) bool { return slices.Contains(row.UUIDs, uuid) }
 	outcome := outcomeOf(row, chance{retries: t.Retries, elsewhere: !q.Cards().tooFewWithout(&t.Candidate, isItsGPU)}, e)
@@ -124,7 +136,7 @@ func (q *Queue) EndAttempt(t *Task, e Ending, now time.Time) {
 	if reason.CodeOf(outcome.Reason) == reason.CodeHardwareError {
 		row.FaultedOn = row.UUIDs
 	}
-	row.Started = e.Began
+	row.Started = cmp.Or(e.Began, row.Started)
 	row.ExitCode = e.ExitCode
 	if len(e.GPUs) > 0 {
 		row.GPUs = e.GPUs
@@ -215,15 +227,25 @@ func attemptOf(row *ledger.Task, o Outcome, ended time.Time) ledger.Attempt {
 	}
 }
 
-// requeue has a task wait for another attempt, ahead of the file's tasks of its priority.
+// requeue has a task wait for another attempt: after a failure ahead of the file's tasks of its priority, and else in its old place.
 func (q *Queue) requeue(t *Task, o Outcome, now time.Time) {
 	q.config.Listener.Requeued(t, o)
 
 	row := t.row
 	setAttempt(row, Waiting, ledger.LastAttempt{}, time.Time{})
 	row.Alone = row.Alone || o.Alone
-	if o.State != Waiting && !o.Alone && !o.Moves {
+	failed := o.State != Waiting && o.State != GaveWay
+	if failed && !o.Alone && !o.Moves {
 		row.Failures++
+	}
+	if failed && len(row.Passed) > 0 {
+		row.Passed = nil
+		t.order = 0
+		t.behind = q.board.placed
+		q.board.placed++
+	}
+	if o.State == GaveWay {
+		row.GaveWay = o.Reason.String()
 	}
 	q.store.batch.Save(row)
 
@@ -285,6 +307,7 @@ func (q *Queue) revive(row *ledger.Task, def *queue.Task) *Task {
 	row.Alone = false
 	row.FaultedOn = nil
 	row.Cleared = false
+	row.Passed = nil
 
 	t := q.restore(row, def)
 	row.WantGPUs = t.Need
@@ -296,6 +319,21 @@ func (q *Queue) revive(row *ledger.Task, def *queue.Task) *Task {
 
 // Adopt says where an attempt runs that an earlier owner of the queue started.
 func (q *Queue) Adopt(t *Task, where Whereabouts) { t.live.Whereabouts = where }
+
+// Amend stores an attempt under way and, once that is committed, has its site told what is now wanted of it.
+// It follows any change to the options of a running task.
+func (q *Queue) Amend(t *Task) {
+	q.store.batch.Save(t.row)
+	q.amended = append(q.amended, t.row.Token)
+}
+
+// SetBorrowed says whether an attempt's GPUs are beyond the cap. Start.Attempt says so for its beginning.
+func (q *Queue) SetBorrowed(t *Task, borrowed bool) {
+	if t.row.Borrowed != borrowed {
+		t.row.Borrowed = borrowed
+		q.Amend(t)
+	}
+}
 
 // SetPending says why an attempt has not begun, or with nil that it has.
 func (q *Queue) SetPending(t *Task, why reason.Reason) { t.live.pending = why }

@@ -1,0 +1,35 @@
+package dispatch
+
+import (
+	"gpuqueue/internal/crash"
+	"gpuqueue/internal/plan"
+	"gpuqueue/internal/state"
+)
+
+// makeWay marks the tasks that a plan takes off their GPUs. The next commit has them signalled.
+func makeWay(q *state.Queue, decided []plan.GiveWay) {
+	for _, g := range decided {
+		if t := q.Task(g.Task.ID); t != nil {
+			q.GiveWay(t, g.Why)
+		}
+	}
+}
+
+// tellAmended follows a commit, and passes on to the site what that has changed about attempts under way.
+//
+// The decision to give way is recorded first: after a crash the next owner sends the request
+// again. In the other order, a task that was stopped for no recorded reason would be cancelled.
+func tellAmended(q *state.Queue, site follower) {
+	for _, t := range q.TakeAmended() {
+		crash.At("amendment-committed")
+		tell(site, t)
+		crash.At("amendment-sent")
+	}
+}
+
+// tell brings a site up to date with what the queue wants of an attempt. Telling it twice does no harm.
+func tell(site follower, t *state.Task) {
+	if t.MustStop() {
+		site.Stop(t.Stored().Token)
+	}
+}

@@ -1,0 +1,50 @@
+package reason
+
+import "fmt"
+
+// The codes of a task that is giving way, and of an attempt that has.
+const (
+	CodeGivingWay Code = "giving_way"
+	CodeGaveWay   Code = "gave_way"
+)
+
+// GivingWay says that a task has been told to save and end, and will then wait again.
+type GivingWay struct {
+	Task int64
+	Why  string
+	Host string // if it runs on another
+}
+
+func (GivingWay) Code() Code { return CodeGivingWay }
+
+func (r GivingWay) String() string {
+	if r.Host == "" {
+		return "giving way: " + r.Why
+	}
+	return fmt.Sprintf("giving way on %s: %s; if that host never answers, `gpuqueue cancel --force %d` gives it up as lost", r.Host, r.Why, r.Task)
+}
+
+// GaveWay says why an attempt was stopped for another to follow.
+type GaveWay struct {
+	Why string
+}
+
+func (GaveWay) Code() Code { return CodeGaveWay }
+
+func (r GaveWay) String() string { return r.Why }
+
+// Requeued is why a task gives way that the user has named.
+var Requeued = GaveWay{Why: "`gpuqueue requeue` asked for it"}
+
+// RunnerGone is why a task on borrowed GPUs gives way by itself.
+var RunnerGone = GaveWay{Why: "its GPUs were borrowed, and its runner was gone"}
+
+// WaitsAgain is the reason of a waiting task whose last attempt gave way. Its code is that of what it waits for now.
+type WaitsAgain struct {
+	Now     Reason
+	GaveWay string // why it did
+}
+
+func (r WaitsAgain) Code() Code { return r.Now.Code() }
+
+func (r WaitsAgain) String() string { return fmt.Sprintf("%s (it gave way: %s)", r.Now, r.GaveWay) }

@@ -49,7 +49,7 @@ linters:
         state:
           files: ["**/internal/state/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/health, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text]
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/inforce, gpuqueue/internal/rules, gpuqueue/internal/when, gpuqueue/internal/health, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the state starts nothing, and knows neither the loop nor its sites
@@ -76,6 +76,15 @@ linters:
               desc: the planner takes values, and knows nothing of who carries its decision out
             - pkg: os
               desc: the planner does no I/O
+        options-in-force:
+          files: ["**/internal/inforce/*.go", "**/internal/when/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/internal/task$, gpuqueue/internal/when, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: these take values, and know no queue
+            - pkg: os
+              desc: they do no I/O
         queue:
           files: ["**/queue/*.go", "!$test"]
           list-mode: lax
@@ -102,7 +111,7 @@ linters:
         task:
           files: ["**/internal/task/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/aside, gpuqueue/internal/container, gpuqueue/internal/launcher, gpuqueue/internal/leftovers, gpuqueue/internal/sbatch, gpuqueue/internal/setup, gpuqueue/internal/shell, gpuqueue/internal/text]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/container, gpuqueue/internal/launcher, gpuqueue/internal/leftovers, gpuqueue/internal/when, gpuqueue/internal/sbatch, gpuqueue/internal/setup, gpuqueue/internal/shell, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the task language imports one way, from taskfile to task, sbatch and shell

@@ -1,5 +1,10 @@
 // Package rules holds those settings of a runner that only the gpuqueue command can give, so that dispatch need not export each.
 package rules
 
+import "gpuqueue/internal/when"
+
 // Rules are dispatch.Config's further settings. The zero value asks for nothing.
-type Rules struct{}
+type Rules struct {
+	Defaults string     // options for the tasks that do not say, as after #gq
+	Hours    when.Hours // tasks start only then
+}

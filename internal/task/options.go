@@ -10,13 +10,14 @@ import (
 
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/when"
 )
 
 // OptionNames are the keys that Options.Set takes.
 var OptionNames = []string{
 	"name", "gpus", "vram", "share", "device", "after", "priority",
 	"time", "retries", "dir", "env", "log", "mask", "sbatch",
-	"preemptible", "signal", "hold", "stall", "snapshot",
+	"preemptible", "signal", "hold", "begin", "stall", "snapshot",
 }
 
 // optionHints answer keys that other schedulers use and that no spelling check would find.
@@ -57,6 +58,9 @@ func (o *Options) Set(key, value string) error {
 	next := *o
 	if err := next.set(key, value); err != nil {
 		return fmt.Errorf("option %s: %w", key, err)
+	}
+	if next.List(key) == nil && next.Typed(key) == "" {
+		next.plain |= keySetOf(key)
 	}
 	*o = next
 	return nil
@@ -111,6 +115,9 @@ func (o *Options) set(key, value string) (err error) {
 		o.Preemptible, err = text.ParseYesNo(value)
 	case "hold":
 		o.Hold, err = text.ParseYesNo(value)
+	case "begin":
+		_, err = when.Parse(value)
+		o.Begin = value
 	case "snapshot":
 		o.Snapshot, err = text.ParseYesNo(value)
 	case "signal":

@@ -24,6 +24,7 @@ type storedTask struct {
 	Code     string      `json:"code,omitempty"`
 	Job      *sbatch.Job `json:"job,omitempty"`
 	Params   []Param     `json:"params,omitempty"` // not in the first release, which passes over it
+	Plain    []string    `json:"plain,omitempty"`  // nor is this; see Options.plain
 }
 
 // MarshalJSON writes all that is needed to run the task again, its set-up included.
@@ -31,6 +32,7 @@ func (t Task) MarshalJSON() ([]byte, error) {
 	return json.Marshal(storedTask{
 		Format: taskFormat, ID: t.ID, Line: t.Line, Batch: t.Batch, Command: t.Command, Options: t.Options,
 		Problem: t.Problem, Warnings: t.Warnings, Setup: t.Setup.Statements(), Code: t.Code, Job: t.Job, Params: t.Params.List(),
+		Plain: t.plainKeys(),
 	})
 }
 
@@ -46,6 +48,7 @@ func (t *Task) UnmarshalJSON(data []byte) error {
 	case s.Format < 1 || s.Options == nil:
 		return fmt.Errorf("read a stored task: %.60q is not one", data)
 	}
+	s.Options.plain = keySetOf(s.Plain...)
 	*t = Task{ID: s.ID, Line: s.Line, Batch: s.Batch, Command: s.Command, Options: s.Options, Problem: s.Problem, Warnings: s.Warnings}
 	t.Details = Details{Code: s.Code, Job: s.Job, Params: paramsFrom(s.Params)}
 	for _, code := range s.Setup {

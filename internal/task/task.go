@@ -63,12 +63,16 @@ type Options struct {
 	Preemptible bool          `json:"preemptible,omitempty"` // it may pass any reservation, and gives way
 	Signal      string        `json:"signal,omitempty"`      // what tells it to save and end, such as USR1; "" for TERM
 	Hold        bool          `json:"hold,omitempty"`
+	Begin       string        `json:"begin,omitempty"`    // a WHEN, as typed
 	Stall       time.Duration `json:"stall,omitempty"`    // how long it may be silent with idle GPUs; 0 for ever
 	Snapshot    bool          `json:"snapshot,omitempty"` // it runs the code as it was when it was queued
 
 	// At most GroupLimit tasks of one Group and Batch run at once, as in sbatch --array=1-12%4.
 	Group      string `json:"group,omitempty"`
 	GroupLimit int    `json:"group_limit,omitempty"`
+
+	// plain has the options that were given the value which they have anyway, as in retries=0. No default replaces it.
+	plain keySet
 }
 
 // A Setup is one set-up statement and, through above, all that precede it.

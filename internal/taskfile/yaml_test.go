@@ -26,6 +26,9 @@ func sketchYAML(chunks []*Chunk) (lines []string) {
 			line := t.Command
 			got, unset := reflect.ValueOf(*t.Options), reflect.ValueOf(*task.NewOptions())
 			for i := range got.NumField() {
+				if !got.Field(i).CanInterface() {
+					continue
+				}
 				if value := got.Field(i).Interface(); !reflect.DeepEqual(value, unset.Field(i).Interface()) {
 					line += fmt.Sprintf(" @%s=%v", got.Type().Field(i).Name, value)
 				}

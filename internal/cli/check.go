@@ -177,6 +177,8 @@ func describeOptions(o *queue.Options) string {
 	add(o.NoShare, "share", "no")
 	add(len(o.Devices) > 0, "device", strings.Join(o.Devices, ","))
 	add(len(o.After) > 0, "after", strings.Join(o.After, ","))
+	add(len(o.AfterAny) > 0, "after-any", strings.Join(o.AfterAny, ","))
+	add(o.Key != "", "key", o.Key)
 	add(o.Priority != 0, "priority", strconv.Itoa(o.Priority))
 	add(o.Time > 0, "time", text.Limit(o.Time))
 	add(o.Retries > 0, "retries", strconv.Itoa(o.Retries))

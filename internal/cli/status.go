@@ -10,16 +10,16 @@ import (
 	"gpuqueue/dispatch"
 )
 
-// A taskList is what `status --json` and `check --json` print.
+// A taskList is what `check --json` and the commands that change the queue print.
 type taskList struct {
 	Tasks []dispatch.TaskStatus `json:"tasks"`
 }
 
 func statusCommand(s *settings) *cobra.Command {
 	var all, asJSON bool
-	show := func(status dispatch.Status, view dispatch.View) error {
+	show := func(file string, status dispatch.Status, view dispatch.View) error {
 		if asJSON {
-			return printJSON(taskList{status.Tasks})
+			return printJSON(jsonOfQueue(file, status))
 		}
 		return emit(stdout().Status(status, view, time.Now()))
 	}
@@ -45,7 +45,7 @@ func statusCommand(s *settings) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return show(status, view)
+		return show(client.File, status, view)
 	})
 	// Before a first task there is no default file, which is an empty queue and no mistake.
 	run := c.RunE
@@ -55,7 +55,7 @@ func statusCommand(s *settings) *cobra.Command {
 			return err
 		}
 		tell("%v", missing)
-		return show(dispatch.Status{File: string(missing), Tasks: []dispatch.TaskStatus{}}, dispatch.View{})
+		return show(string(missing), dispatch.Status{File: string(missing), Tasks: []dispatch.TaskStatus{}}, dispatch.View{})
 	}
 	c.Flags().BoolVar(&all, "all", false, "show every task")
 	c.Flags().BoolVar(&asJSON, "json", false, "print JSON")

@@ -250,7 +250,7 @@ func (d *Document) bindPrev(e, above *entry) {
 	ids := ""
 	for i, t := range e.Tasks {
 		m := &e.marks[i]
-		if !slices.Contains(t.After, "prev") || m.prev() != "" {
+		if !waitsForPrev(t) || m.prev() != "" {
 			continue
 		}
 		if ids == "" {
@@ -275,7 +275,7 @@ func (d *Document) index(e *entry) {
 			t := e.Tasks[i]
 			t.ID = m.id
 			t.Batch = m.firstRevision
-			if slices.Contains(t.After, "prev") {
+			if waitsForPrev(t) {
 				if t.Options != unbound {
 					unbound = t.Options
 					bound = withPrev(t.Options, m.prev())
@@ -293,11 +293,24 @@ func (d *Document) index(e *entry) {
 // withPrev replaces prev by ids. With nothing before it, a task has nothing to wait for.
 func withPrev(o *task.Options, ids string) *task.Options {
 	bound := *o
-	bound.After = slices.DeleteFunc(slices.Clone(o.After), func(ref string) bool { return ref == "prev" })
-	if ids != "" && ids != noPrev {
-		bound.After = append(bound.After, strings.Split(ids, ",")...)
-	}
+	bound.After = replacePrev(o.After, ids)
+	bound.AfterAny = replacePrev(o.AfterAny, ids)
 	return &bound
+}
+
+func replacePrev(refs []string, ids string) []string {
+	if !slices.Contains(refs, "prev") {
+		return refs
+	}
+	refs = slices.DeleteFunc(slices.Clone(refs), func(ref string) bool { return ref == "prev" })
+	if ids == "" || ids == noPrev {
+		return refs
+	}
+	return append(refs, strings.Split(ids, ",")...)
+}
+
+func waitsForPrev(t *task.Task) bool {
+	return slices.Contains(t.After, "prev") || slices.Contains(t.AfterAny, "prev")
 }
 
 // NoteSetup logs all set-up lines and their warnings.

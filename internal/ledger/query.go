@@ -4,12 +4,15 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"gpuqueue/internal/task"
 )
 
 // A Query selects tasks. Its zero fields select everything.
 type Query struct {
 	FromID, ToID int64
 	Name         string
+	ByPattern    bool // Name is a task.Pattern, and the tasks that fit it count as having one name
 	LastBatch    bool // with Name: only the last batch under it in the given States
 	States       []string
 	Run          int64
@@ -41,15 +44,34 @@ func (q Query) where() (string, []any) {
 		inStates = "+" + inStates
 	}
 	add(q.ToID != 0, "id BETWEEN ? AND ?", q.FromID, q.ToID)
-	add(q.Name != "", "name = ? AND name != ''", q.Name)
-	add(q.LastBatch, "batch = (SELECT batch FROM tasks WHERE name = ? AND name != '' AND "+inStates+" ORDER BY batch DESC LIMIT 1)",
-		append([]any{q.Name}, states...)...)
+	named, names := q.nameTerm()
+	add(q.Name != "", named, names...)
+	add(q.LastBatch, "batch = (SELECT batch FROM tasks WHERE "+named+" AND "+inStates+" ORDER BY batch DESC LIMIT 1)", slices.Concat(names, states)...)
 	add(len(states) > 0, inStates, states...)
 	add(q.Run != 0, "run = ?", q.Run)
 	add(q.Contains != "", "instr(command, ?) > 0", q.Contains)
 	add(!q.EndedSince.IsZero(), "ended >= ?", nanos(q.EndedSince))
 	add(!q.EndedBefore.IsZero(), "ended < ?", nanos(q.EndedBefore))
 	return strings.Join(terms, " AND "), args
+}
+
+// onlyStars takes the meaning from GLOB's other special characters.
+var onlyStars = strings.NewReplacer("?", "[?]", "[", "[[]")
+
+func (q Query) nameTerm() (term string, values []any) {
+	if !q.ByPattern {
+		return "name = ? AND name != ''", []any{q.Name}
+	}
+	// The bounds let SQLite use the index of names.
+	prefix := task.Pattern(q.Name).Prefix()
+	return "name >= ? AND name < ? AND name GLOB ? AND name != ''", []any{prefix, prefix + "\xff", onlyStars.Replace(q.Name)}
+}
+
+func (q Query) fitsName(name string) bool {
+	if q.ByPattern {
+		return task.Pattern(q.Name).Fits(name)
+	}
+	return q.Name == name
 }
 
 func (l *Ledger) statement(q Query) (string, []any) {
@@ -70,7 +92,7 @@ func (l *Ledger) statement(q Query) (string, []any) {
 func (q Query) fits(t *Task) bool {
 	switch {
 	case q.ToID != 0 && (t.ID < q.FromID || t.ID > q.ToID),
-		q.Name != "" && q.Name != t.Name,
+		q.Name != "" && !q.fitsName(t.Name),
 		len(q.States) > 0 && !slices.Contains(q.States, t.State),
 		q.Run != 0 && q.Run != t.Run,
 		!strings.Contains(t.Command, q.Contains),

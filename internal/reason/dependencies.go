@@ -29,18 +29,23 @@ func (r BelowWait) String() string {
 
 // AfterPending says that tasks in a task's `after` have not ended.
 type AfterPending struct {
-	Ref  string // a name, an id or a range of ids
-	ByID bool
-	Left int
+	Ref    string // a name, a pattern, an id or a range of ids
+	ByID   bool
+	AnyEnd bool // they need not succeed
+	Left   int
 }
 
 func (AfterPending) Code() Code { return CodeAfterPending }
 
 func (r AfterPending) String() string {
-	if r.ByID {
-		return fmt.Sprintf("waits for task %s to succeed", r.Ref)
+	verb := "succeed"
+	if r.AnyEnd {
+		verb = "end"
 	}
-	return fmt.Sprintf("waits for %s to succeed (%s to go)", r.Ref, text.Count(r.Left, "task"))
+	if r.ByID {
+		return fmt.Sprintf("waits for task %s to %s", r.Ref, verb)
+	}
+	return fmt.Sprintf("waits for %s to %s (%s to go)", r.Ref, verb, text.Count(r.Left, "task"))
 }
 
 // AfterInvalid says that a task in a task's `after` is invalid.
@@ -73,13 +78,22 @@ func (r AfterUnknown) String() string {
 
 // AfterCycle says that a task waits for itself.
 type AfterCycle struct {
-	Ref string
+	Ref    string
+	AnyEnd bool // it is in `after-any`
 }
 
 func (AfterCycle) Code() Code { return CodeAfterCycle }
 
 func (r AfterCycle) String() string {
-	return fmt.Sprintf("after=%s makes a cycle, in which the task waits for itself; remove one of the dependencies", r.Ref)
+	return fmt.Sprintf("%s makes a cycle, in which the task waits for itself; remove one of the dependencies", AfterOption(r.Ref, r.AnyEnd))
+}
+
+// AfterOption writes the option by which a task waits for ref.
+func AfterOption(ref string, anyEnd bool) string {
+	if anyEnd {
+		return "after-any=" + ref
+	}
+	return "after=" + ref
 }
 
 // AfterFailed says that a task in a task's `after` did not succeed.

@@ -21,9 +21,10 @@ type board struct {
 	unlisted []*Task // they are still in those two until the next tidy
 
 	stages   []*stage // nil until the board is first laid out
-	gates    map[string]*gate
-	farthest int64 // the highest id that a gate names
-	cyclic   bool  // some tasks wait for themselves
+	gates    map[gateKey]*gate
+	starred  []*gate // those whose ref has a *
+	farthest int64   // the highest id that a gate names
+	cyclic   bool    // some tasks wait for themselves
 
 	placed   int     // counts the tasks that were placed, which gives each its order
 	invalid  int     // how many tasks are
@@ -54,7 +55,8 @@ func (b *board) laidOut() bool { return b.stages != nil }
 // canExtend reports whether appended tasks can simply go at the end, since no dependency touches them.
 func (b *board) canExtend(defs []*queue.Task) bool {
 	linked := func(def *queue.Task) bool {
-		return def.ID < 0 || len(def.After) > 0 || def.ID <= b.farthest || b.gates[def.Name] != nil
+		waits := len(def.After) > 0 || len(def.AfterAny) > 0
+		return def.ID < 0 || waits || def.ID <= b.farthest || b.awaitsName(def.Name)
 	}
 	return b.laidOut() && !slices.ContainsFunc(defs, linked)
 }

@@ -47,7 +47,7 @@ func (b *board) breakCycles(all []*Task) {
 		t := root.(*Task)
 		if i := slices.IndexFunc(t.gates, func(g *gate) bool { return component[g] == component[t] }); i >= 0 {
 			b.count(t, -1)
-			t.problem = reason.AfterCycle{Ref: t.gates[i].ref}
+			t.problem = reason.AfterCycle{Ref: t.gates[i].ref, AnyEnd: t.gates[i].anyEnd}
 			b.count(t, +1)
 			b.cyclic = true
 		}

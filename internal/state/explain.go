@@ -88,7 +88,7 @@ func (e *explainer) whyClosed(g *gate) reason.Reason {
 		}
 	}
 	if g.pending > 0 {
-		return reason.AfterPending{Ref: g.ref, ByID: g.byID(), Left: g.pending}
+		return reason.AfterPending{Ref: g.ref, ByID: g.byID(), AnyEnd: g.anyEnd, Left: g.pending}
 	}
 
 	unknown := reason.AfterUnknown{Ref: g.ref, ByID: g.byID()}

@@ -5,18 +5,29 @@ import (
 	"slices"
 
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/task"
 )
 
-// A gate is one word of an `after` option: a name, an id or a range of ids.
+// A gate is one word of an `after` option: a name, a pattern, an id or a range of ids.
 // It opens when every unfinished task that it names has succeeded. When one of
 // them does not, those that wait at it are skipped there and then.
+// A gate of `after-any` opens when they have ended, and skips nothing.
 type gate struct {
-	ref     string
-	ids     idSpan // zero for a name
+	gateKey
+	ids     idSpan       // zero for a name
+	pattern task.Pattern // "" unless ref stands for other names too
+	owner   *Task        // the one task that waits at an own gate
 	members []*Task
 	pending int // how many members have not ended
 	waiters []*Task
 	missing bool // it names a task that nobody knows of
+}
+
+// A gateKey tells gates apart.
+type gateKey struct {
+	ref    string
+	anyEnd bool // it is of `after-any`
+	own    bool // see needsOwnGate
 }
 
 func (g *gate) byID() bool { return g.ids.to != 0 }
@@ -33,41 +44,69 @@ func (t *Task) closedGate() *gate {
 	return nil
 }
 
-// link makes the gates of tasks that have yet to run.
-func (b *board) link(all []*Task) {
-	b.gates = map[string]*gate{}
+// link makes the gates of tasks that have yet to run. hasEnded reports whether a task of some name has ended.
+func (b *board) link(all []*Task, hasEnded func(name string) bool) {
+	b.gates = map[gateKey]*gate{}
 	for _, t := range all {
 		cleared := t.row != nil && t.row.Cleared
 		if t.problem != nil || t.live != nil || cleared {
 			continue
 		}
 		for _, ref := range t.After {
-			g := b.gateFor(ref)
-			g.waiters = append(g.waiters, t)
-			t.gates = append(t.gates, g)
+			b.waitAt(gateKey{ref: ref}, t)
+		}
+		for _, ref := range t.AfterAny {
+			b.waitAt(gateKey{ref: ref, anyEnd: true}, t)
 		}
 	}
 	if len(b.gates) > 0 {
 		b.fillGates(all)
+		b.fillPatterns(all, hasEnded)
 		b.breakCycles(all)
 	}
 }
 
-func (b *board) gateFor(ref string) *gate {
-	g := b.gates[ref]
+func (b *board) waitAt(key gateKey, t *Task) {
+	key.own = b.needsOwnGate(t, key)
+	g := b.gateFor(key)
+	if key.own {
+		g.owner = t
+	}
+	g.waiters = append(g.waiters, t)
+	t.gates = append(t.gates, g)
+}
+
+func (b *board) gateFor(key gateKey) *gate {
+	g := b.gates[key]
 	if g == nil {
-		g = &gate{ref: ref}
-		g.ids, _ = parseIDs(ref)
-		b.gates[ref] = g
+		g = &gate{gateKey: key}
+		g.ids, _ = parseIDs(key.ref)
+		b.gates[key] = g
 		b.farthest = max(b.farthest, g.ids.to)
+		if task.IsPattern(key.ref) {
+			b.starred = append(b.starred, g)
+		}
 	}
 	return g
 }
 
-// fillGates finds each gate's members.
+// gatesNamed returns the gates of a name that has no *.
+func (b *board) gatesNamed(name string) (gates []*gate) {
+	if name == "" || task.IsPattern(name) {
+		return nil
+	}
+	for _, anyEnd := range []bool{false, true} {
+		if g := b.gates[gateKey{ref: name, anyEnd: anyEnd}]; g != nil && !g.byID() {
+			gates = append(gates, g)
+		}
+	}
+	return gates
+}
+
+// fillGates finds the members of the gates that have no *.
 func (b *board) fillGates(all []*Task) {
 	for _, t := range all {
-		if g := b.gates[t.Name]; g != nil && !g.byID() {
+		for _, g := range b.gatesNamed(t.Name) {
 			g.add(t)
 		}
 	}
@@ -86,10 +125,13 @@ func (g *gate) add(member *Task) {
 	member.feeds = append(member.feeds, g)
 }
 
+// countedEnds are the states of the ended tasks that a gate goes by. A deleted line may only have been edited.
+func countedEnds() []string { return stored(Failed, Lost, Cancelled, Skipped, Done) }
+
 // endedTasks returns the tasks of a gate that have ended, unless deleted: for
 // a name, those of the last batch, if no later batch is under way.
 func (g *gate) endedTasks(s *store) ([]*ledger.Task, error) {
-	query := ledger.Query{States: stored(Failed, Lost, Cancelled, Skipped, Done)}
+	query := ledger.Query{States: countedEnds()}
 	if g.byID() {
 		if int64(g.pending) == g.ids.to-g.ids.from+1 {
 			return nil, nil
@@ -100,6 +142,7 @@ func (g *gate) endedTasks(s *store) ([]*ledger.Task, error) {
 	}
 
 	query.Name = g.ref
+	query.ByPattern = g.pattern != ""
 	query.LastBatch = true
 	rows, err := s.query(query)
 	if len(rows) > 0 && slices.ContainsFunc(g.members, func(m *Task) bool { return m.Def.Batch > rows[0].Batch }) {
@@ -122,7 +165,7 @@ func (g *gate) verdictOn(rows []*ledger.Task) func(waiter int64) *ledger.Task {
 		}
 	}
 	return func(waiter int64) *ledger.Task {
-		if lastBad == nil {
+		if lastBad == nil || g.anyEnd {
 			return nil
 		}
 		queuedBeforeItEnded := waiter <= lastBad.Newest
@@ -134,12 +177,14 @@ func (g *gate) verdictOn(rows []*ledger.Task) func(waiter int64) *ledger.Task {
 	}
 }
 
-// awaited returns a test of whether some unfinished task's `after` names an ended one.
+// awaited returns a test of whether some unfinished task's `after` or `after-any` names an ended one.
 func (b *board) awaited() func(*ledger.Task) bool {
 	var refs []string
 	for _, t := range b.tasks {
 		refs = append(refs, t.After...)
+		refs = append(refs, t.AfterAny...)
 	}
 	set := newRefSet(refs)
-	return func(row *ledger.Task) bool { return set.has(row.ID, row.Name) }
+	fits := fitsAny(refs)
+	return func(row *ledger.Task) bool { return set.has(row.ID, row.Name) || fits(row.Name) }
 }

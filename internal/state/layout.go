@@ -170,7 +170,7 @@ func (q *Queue) layOut(now time.Time) error {
 	q.board.placeOutside(outside, m)
 	all := append(outside, inFile...)
 	q.board.markBumped(m.Bumped)
-	q.board.link(all)
+	q.board.link(all, q.store.hasEnded)
 
 	for _, t := range all {
 		if old.tasks[t.ID] == nil || reason.Text(t.problem) != reason.Text(oldProblems[t.ID]) {

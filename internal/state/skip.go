@@ -59,7 +59,7 @@ func (q *Queue) passOn(ended []*Task, now time.Time) []*Task {
 		for _, g := range t.feeds {
 			g.pending--
 			switch {
-			case t.State() != Done:
+			case t.State() != Done && !g.anyEnd:
 				for _, waiter := range g.waiters {
 					ended = q.skip(ended, waiter, t.row, now)
 				}

@@ -177,7 +177,7 @@ func Attempts(q *Queue) ([]ledger.Attempt, error) {
 func Preview(defs []*queue.Task, settings Settings, dir string) []TaskView {
 	b := newBoard().emptied()
 	all := b.placeFile(defs, nil, &memory{Settings: settings}, time.Time{})
-	b.link(all)
+	b.link(all, func(string) bool { return false })
 
 	views := make([]TaskView, len(all))
 	for i, t := range all {
@@ -191,7 +191,7 @@ func Preview(defs []*queue.Task, settings Settings, dir string) []TaskView {
 		}
 		for _, g := range t.gates {
 			if !g.byID() && g.pending == 0 {
-				view.Warnings = append(view.Warnings, "no task in this file is named "+g.ref+"; unless one has run before, after="+g.ref+" waits for it")
+				view.Warnings = append(view.Warnings, "no task in this file is named "+g.ref+"; unless one has run before, "+reason.AfterOption(g.ref, g.anyEnd)+" waits for it")
 			}
 		}
 		views[i] = view

@@ -29,7 +29,7 @@ type Directive struct {
 var (
 	gqKeywords = []string{"each", "setup", "task", "reset"}
 	// ListOptions are those whose values add up.
-	ListOptions = shell.WordSet("env after device sbatch")
+	ListOptions = shell.WordSet("env after after-any device sbatch")
 
 	// With a space after the #, only what looks like options counts, so that prose stays a comment.
 	directiveMark = regexp.MustCompile(`(?i)^#(?:gq(?::|[\s\p{Zs}]|$)|[\s\p{Zs}]+gq:?[\s\p{Zs}]+([\w-]+ *[=:]|(?:each|setup|task|reset)\b))`)

@@ -17,7 +17,7 @@ import (
 var OptionNames = []string{
 	"name", "gpus", "vram", "share", "device", "after", "priority",
 	"time", "retries", "dir", "env", "log", "mask", "sbatch",
-	"preemptible", "signal", "hold", "begin", "stall", "snapshot",
+	"preemptible", "signal", "hold", "begin", "stall", "snapshot", "after-any", "key",
 }
 
 // optionHints answer keys that other schedulers use and that no spelling check would find.
@@ -42,7 +42,7 @@ var (
 func NewOptions() *Options { return &Options{GPUs: -1} }
 
 // Set reads one option as it is typed after #gq, in YAML or on a command line.
-// The values of env, after, device and sbatch add up; any other replaces the
+// The values of env, after, after-any, device and sbatch add up; any other replaces the
 // last. After an error o is as it was. A plain copy of o is not affected.
 func (o *Options) Set(key, value string) error {
 	key = strings.ToLower(key)
@@ -52,7 +52,7 @@ func (o *Options) Set(key, value string) error {
 	if strings.TrimSpace(value) == "" {
 		return fmt.Errorf("option %s has no value; give one or leave the option out", key)
 	}
-	if len(o.Env)+len(o.After)+len(o.Devices)+len(o.Sbatch) > maxOptionItems {
+	if len(o.Env)+len(o.After)+len(o.AfterAny)+len(o.Devices)+len(o.Sbatch) > maxOptionItems {
 		return errTooManyItems
 	}
 	next := *o
@@ -103,6 +103,11 @@ func (o *Options) set(key, value string) (err error) {
 	case "after":
 		items, err = parseAfter(value)
 		o.After = slices.Concat(o.After, items)
+	case "after-any":
+		items, err = parseAfter(value)
+		o.AfterAny = slices.Concat(o.AfterAny, items)
+	case "key":
+		o.Key = value
 	case "priority":
 		o.Priority, err = text.ParseInt(value, -1_000_000_000, 1_000_000_000)
 	case "retries":

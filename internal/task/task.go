@@ -60,6 +60,9 @@ type Options struct {
 	NoMask   bool          `json:"no_mask,omitempty"`
 	Sbatch   []string      `json:"sbatch,omitempty"` // arguments for sbatch under the Slurm backend
 
+	AfterAny []string `json:"after_any,omitempty"` // as After, but they need only end
+	Key      string   `json:"key,omitempty"`       // `gpuqueue add` queues no second task with it
+
 	Preemptible bool          `json:"preemptible,omitempty"` // it may pass any reservation, and gives way
 	Signal      string        `json:"signal,omitempty"`      // what tells it to save and end, such as USR1; "" for TERM
 	Hold        bool          `json:"hold,omitempty"`

@@ -32,6 +32,8 @@ func (o *Options) Typed(key string) string {
 		return text.Limit(o.Time)
 	case key == "stall" && o.Stall > 0:
 		return text.Limit(o.Stall)
+	case key == "key":
+		return o.Key
 	case key == "dir":
 		return o.Dir
 	case key == "log":
@@ -48,13 +50,15 @@ func (o *Options) Typed(key string) string {
 	return ""
 }
 
-var listSeparators = map[string]string{"after": ",", "device": ",", "env": " ", "sbatch": " "}
+var listSeparators = map[string]string{"after": ",", "after-any": ",", "device": ",", "env": " ", "sbatch": " "}
 
 // List returns the field of an option whose values add up, and nil for any other.
 func (o *Options) List(key string) *[]string {
 	switch key {
 	case "after":
 		return &o.After
+	case "after-any":
+		return &o.AfterAny
 	case "device":
 		return &o.Devices
 	case "env":

@@ -103,6 +103,72 @@ func CounterOf(loop *syntax.CStyleLoop) (string, error) {
 
 // Count returns the values, at most limit, that the counter of a `for ((...))` takes.
 func (s *Scope) Count(loop *syntax.CStyleLoop, counter string, limit int) (values []string, err error) {
+	if first, step, count, ok := s.evenCount(loop, counter); ok {
+		return evenValues(first, step, count, limit)
+	}
+	return s.countByRunning(loop, counter, limit)
+}
+
+// evenCount works out the usual loop, such as ((i = 0; i < N; i += 2)), without running it, which
+// takes seconds for a million values. A property test holds it equal to countByRunning.
+func (s *Scope) evenCount(loop *syntax.CStyleLoop, counter string) (first, step, count int, ok bool) {
+	cond, isBinary := loop.Cond.(*syntax.BinaryArithm)
+	if loop.Init == nil || !isBinary || !isName(cond.X, counter) || !isFixed(cond.Y, counter) || !addsFixed(loop.Post, counter) {
+		return 0, 0, 0, false
+	}
+	own := &Scope{Outer: s}
+	_, initErr := own.calculate(loop.Init)
+	first, firstErr := own.calculate(cond.X)
+	bound, boundErr := own.calculate(cond.Y)
+	_, postErr := own.calculate(loop.Post)
+	second, secondErr := own.calculate(cond.X)
+	const most = 1e15 // far from overflow
+	if errors.Join(initErr, firstErr, boundErr, postErr, secondErr) != nil || max(first, second, bound) > most || min(first, second, bound) < -most {
+		return 0, 0, 0, false
+	}
+
+	step = second - first
+	switch {
+	case step > 0 && cond.Op == syntax.Lss:
+		bound--
+	case step < 0 && cond.Op == syntax.Gtr:
+		bound++
+	case step > 0 && cond.Op == syntax.Leq, step < 0 && cond.Op == syntax.Geq:
+	default:
+		return 0, 0, 0, false
+	}
+	return first, step, max(0, (bound-first+step)/step), true
+}
+
+func isName(x syntax.ArithmExpr, name string) bool {
+	word, ok := x.(*syntax.Word)
+	return ok && word.Lit() == name
+}
+
+// isFixed reports whether an expression is the same in each iteration.
+func isFixed(x syntax.ArithmExpr, counter string) bool {
+	fixed := true
+	syntax.Walk(x, func(n syntax.Node) bool {
+		lit, ok := n.(*syntax.Lit)
+		fixed = fixed && (!ok || lit.Value != counter)
+		return fixed
+	})
+	return fixed
+}
+
+// addsFixed reports whether a loop's last expression moves the counter by the same amount each time.
+func addsFixed(post syntax.ArithmExpr, counter string) bool {
+	switch post := post.(type) {
+	case *syntax.UnaryArithm:
+		return AssignedIn(post) == counter
+	case *syntax.BinaryArithm:
+		adds := post.Op == syntax.AddAssgn || post.Op == syntax.SubAssgn
+		return adds && isName(post.X, counter) && isFixed(post.Y, counter)
+	}
+	return false
+}
+
+func (s *Scope) countByRunning(loop *syntax.CStyleLoop, counter string, limit int) (values []string, err error) {
 	own := &Scope{Outer: s}
 	for step := loop.Init; len(values) <= limit; step = loop.Post {
 		if step != nil {

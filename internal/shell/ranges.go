@@ -45,6 +45,18 @@ func braceRange(word string, limit int) (values []string, ok bool, err error) {
 	return values, true, nil
 }
 
+// evenValues returns count whole numbers that lie a step apart.
+func evenValues(first, step, count, limit int) ([]string, error) {
+	if count > limit {
+		return nil, ErrTooMany
+	}
+	values := make([]string, count)
+	for i := range values {
+		values[i] = strconv.Itoa(first + i*step)
+	}
+	return values, nil
+}
+
 func padNumber(number string, width int) string {
 	if len(number) >= width {
 		return number
@@ -91,7 +103,11 @@ func seqNumbers(args []string, limit int) ([]string, error) {
 			}
 		}
 	}
-	values := make([]string, new(big.Int).Quo(steps.Num(), steps.Denom()).Int64()+1)
+	count := int(new(big.Int).Quo(steps.Num(), steps.Denom()).Int64()) + 1
+	if decimals == 0 && width == 0 {
+		return evenValues(int(first.Num().Int64()), int(step.Num().Int64()), count, limit)
+	}
+	values := make([]string, count)
 	for i := range values {
 		values[i] = padNumber(first.FloatString(decimals), width)
 		first.Add(&first, &step)

@@ -14,6 +14,8 @@ import (
 type Reader struct {
 	Dir     string // where relative sbatch scripts are looked for
 	Cluster bool   // tasks go to Slurm, so several nodes or ranks are no fault
+	// AdmitArray, if set, is asked before an array's tasks are made. If it says no, the line stays one task.
+	AdmitArray func(tasks int) bool
 
 	memo readerMemo
 }

@@ -36,6 +36,9 @@ func (r *Reader) readSbatch(t *Task) []*Task {
 		}
 		return []*Task{t}
 	}
+	if submission.Array != nil && r.AdmitArray != nil && !r.AdmitArray(len(submission.Array.Indices)) {
+		return []*Task{t}
+	}
 	return jobTasks(*t, submission)
 }
 

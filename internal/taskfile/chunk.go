@@ -2,7 +2,7 @@ package taskfile
 
 import "gpuqueue/internal/task"
 
-// MaxFileBytes bounds a task file, and the text that one entry may expand to.
+// MaxFileBytes bounds a task file, and the text that its loops may expand to.
 const MaxFileBytes = 256 << 20
 
 // A Kind says what a chunk is to the queue.
@@ -64,9 +64,13 @@ type Config struct {
 	Recall func(key string) (value string, ok bool)
 	// Knows reports whether an earlier reading found a task with this command. It may be nil.
 	Knows func(command string) bool
+	// Others is how many tasks the file has besides those of the text, towards MaxTasks.
+	Others int
 }
 
-func (c Config) reader() *task.Reader { return &task.Reader{Dir: c.Dir, Cluster: c.Cluster} }
+func (c Config) reader(t *tally) *task.Reader {
+	return &task.Reader{Dir: c.Dir, Cluster: c.Cluster, AdmitArray: t.admitArray}
+}
 
 func (c Config) knows(t *task.Task) bool { return c.Knows != nil && c.Knows(t.Command) }
 

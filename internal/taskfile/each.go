@@ -14,8 +14,7 @@ import (
 	"gpuqueue/internal/text"
 )
 
-// maxUnrolled bounds the tasks of all a file's loops, since a few short lines could ask for any number.
-const maxUnrolled = 2 * shell.MaxValues
+var errLoopTooLarge = fmt.Errorf("the loop's tasks come to over %d MiB; move its body into a script", MaxFileBytes>>20)
 
 // An eachLoop is a for loop made ready to unroll. It has either steps or a body.
 type eachLoop struct {
@@ -48,6 +47,7 @@ type unroller struct {
 	code     *shell.Code
 	model    *task.Task
 	reader   *task.Reader
+	tally    *tally
 	words    string // the entry's options, if they use the loop's variables
 	names    []string
 	values   map[string]string
@@ -73,21 +73,20 @@ func (p *textParser) readLoop(model *task.Task, b *shell.Code, known *shell.Scop
 		differs = differs || isSetup && !setup.Was(s)
 		return isSetup
 	})
-	if differs && !errors.Is(err, shell.ErrTooMany) {
+	if differs && p.tally.pass == making && !errors.Is(err, shell.ErrTooMany) {
 		coarse, coarseErr := p.unroll(model, b, known, d, words, setup.Was)
 		if coarseErr == nil && (err != nil || slices.ContainsFunc(coarse, p.config.knows)) {
 			tasks = coarse
 			err = nil
 		}
 	}
-	p.unrolled += len(tasks)
 	return tasks, err
 }
 
 // unroll returns one task for each iteration of the loop in b. The loop's
 // variables reach a task as set-up, so its code runs as it was typed.
 func (p *textParser) unroll(model *task.Task, b *shell.Code, known *shell.Scope, d *task.Directive, words string, isSetup func(*syntax.Stmt) bool) ([]*task.Task, error) {
-	u := unroller{isSetup: isSetup, code: b, model: model, reader: p.reader, values: map[string]string{}, assigned: map[string]bool{}}
+	u := unroller{isSetup: isSetup, code: b, model: model, reader: p.reader, tally: p.tally, values: map[string]string{}, assigned: map[string]bool{}}
 	if d.UsesVariables {
 		u.words = words
 	}
@@ -100,14 +99,19 @@ func (p *textParser) unroll(model *task.Task, b *shell.Code, known *shell.Scope,
 	}
 	u.counting = true
 	if err := u.runSteps(steps, known, model.Details); err != nil {
+		p.tally.waste(u.steps)
 		return nil, err
 	}
 	switch {
 	case u.count == 0:
 		return nil, errors.New("the loop has no iterations; give it values or remove it")
-	case p.unrolled+u.count > maxUnrolled:
-		return nil, fmt.Errorf("the file's loops make over %d tasks; queue this one when those above have run", maxUnrolled)
+	case u.bytes > MaxFileBytes:
+		p.tally.waste(u.steps)
+		return nil, errLoopTooLarge
+	case !p.tally.admitSweep(u.count, u.bytes, b.Text):
+		return nil, nil
 	}
+	u.bytes = 0
 	u.counting = false
 	u.steps = 0
 	u.tasks = make([]*task.Task, 0, u.count)
@@ -329,6 +333,9 @@ func (u *unroller) runSteps(steps []loopStep, outer *shell.Scope, above task.Det
 func (u *unroller) runLoop(loop *eachLoop, outer *shell.Scope, above task.Details) error {
 	values, err := loop.valuesIn(outer)
 	if errors.Is(err, shell.ErrTooMany) {
+		if loop.count != nil {
+			u.steps += shell.MaxValues // it has counted that far
+		}
 		return shell.ErrTooMany
 	} else if err != nil {
 		return fmt.Errorf("#gq each cannot list the values of %s: %s; write them out, or use a YAML matrix", loop.name, text.Line(err.Error()))
@@ -339,6 +346,7 @@ func (u *unroller) runLoop(loop *eachLoop, outer *shell.Scope, above task.Detail
 	}
 	if u.counting && loop.body != nil {
 		u.count += len(values)
+		u.bytes += u.sizeOf(loop, values)
 		if u.count > shell.MaxValues {
 			return shell.ErrTooMany
 		}
@@ -378,6 +386,24 @@ func (u *unroller) runLoop(loop *eachLoop, outer *shell.Scope, above task.Detail
 	return nil
 }
 
+// sizeOf is about how many bytes the tasks of an innermost loop come to.
+func (u *unroller) sizeOf(loop *eachLoop, values []string) int {
+	own := 0
+	for _, value := range values {
+		own += len(value)
+	}
+	bytes := len(values) * (len(loop.body.code.Text) + len(u.words))
+	for _, use := range loop.body.uses {
+		bytes -= len(values) * len(loop.body.code.Source(use))
+		if use.Param.Value == loop.name {
+			bytes += own
+		} else {
+			bytes += len(values) * len(u.values[use.Param.Value])
+		}
+	}
+	return bytes
+}
+
 func (u *unroller) addTask(body *loopBody, known *shell.Scope, bound task.Details) error {
 	t := *u.model
 	t.Details = bound
@@ -398,7 +424,7 @@ func (u *unroller) addTask(body *loopBody, known *shell.Scope, bound task.Detail
 		t.Code = "" // its reader needs the values in the text
 	}
 	u.tasks = append(u.tasks, u.reader.Finish(&t, body.inspection, known)...)
-	if len(u.tasks) > shell.MaxValues {
+	if len(u.tasks) > shell.MaxValues || u.tally.stopped() {
 		return shell.ErrTooMany
 	}
 	return nil
@@ -428,7 +454,7 @@ func (u *unroller) visible(body *loopBody) (string, error) {
 	}
 	u.bytes += b.Len() + len(u.words)
 	if u.bytes > MaxFileBytes {
-		return "", fmt.Errorf("the loop's tasks come to over %d MiB; move its body into a script", MaxFileBytes>>20)
+		return "", errLoopTooLarge
 	}
 	return strings.Clone(b.String()), nil
 }

@@ -83,7 +83,7 @@ func (f *yamlFile) expand(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 	spec := sha256.Sum256(fmt.Appendf(nil, "%q", e.matrix))
 	for i := range e.matrix {
 		if a := &e.matrix[i]; a.glob != "" {
-			a.values, err = listFiles(f.Config, c, a.glob, s.dir)
+			a.values, err = f.listFiles(c, a.glob, s.dir)
 			if err != nil {
 				return nil, fmt.Errorf("matrix: %s: %w", a.key, err)
 			}
@@ -103,8 +103,15 @@ func (f *yamlFile) expand(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 	if size > shell.MaxBytes {
 		return nil, errors.New("with its values filled in, a task is larger than 1 MiB; move the bulk into a file")
 	}
-	if err := f.grow(int(count) * (size + s.overhead())); err != nil {
+	bytes := int(count) * (size + s.overhead())
+	if bytes > maxYAMLGrowth {
+		return nil, fmt.Errorf("the matrix expands to more than %s; shorten it or add sample: N", text.Size(maxYAMLGrowth))
+	}
+	if err := f.grow(bytes); err != nil {
 		return nil, err
+	}
+	if !f.tally.admitSweep(int(count), 0, e.run) {
+		return nil, errNotMade
 	}
 	rows := &task.Sweep{}
 	for _, a := range e.matrix {
@@ -125,7 +132,7 @@ func (f *yamlFile) expand(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 			t.Params = task.Params{Sweep: rows, Row: row}
 		}
 		tasks = append(tasks, made...)
-		if len(tasks) > shell.MaxValues {
+		if len(tasks) > shell.MaxValues || f.tally.stopped() {
 			return nil, errors.New("the matrix and its arrays make more than a million tasks; shorten them")
 		}
 	}

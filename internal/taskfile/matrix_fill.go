@@ -55,9 +55,6 @@ func (f *yamlFile) newMatrixEntry(e *yamlEntry) (s *matrixEntry, err error) {
 	lines := e.setup
 	s.layers[1] = e.settings
 	if f.defaults != nil {
-		if err := f.grow(8 * f.defaults.size()); err != nil {
-			return nil, err
-		}
 		s.layers[0] = f.defaults.settings
 		if !e.ownSetupOnly {
 			lines = slices.Concat(f.defaults.setup, lines)

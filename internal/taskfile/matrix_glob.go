@@ -15,16 +15,19 @@ import (
 
 // listFiles returns what a pattern matches in the task's directory, or matched when it was first read.
 // No match is not recorded, so the entry gets another chance when the file is read again.
-func listFiles(config Config, c *Chunk, pattern, dir string) (names []string, err error) {
+func (f *yamlFile) listFiles(c *Chunk, pattern, dir string) (names []string, err error) {
 	key := fmt.Sprintf("glob %q in %q", pattern, dir)
-	value := config.recalled(key)
+	value := f.recalled(key)
 	for line := range strings.Lines(value) {
 		if name, err := strconv.Unquote(strings.TrimSpace(line)); err == nil {
 			names = append(names, name)
 		}
 	}
+	if counted := f.tally.globs[key]; names == nil && counted != nil {
+		return counted, nil
+	}
 	if names == nil {
-		dir, err = task.ResolvePath(config.Dir, dir)
+		dir, err = task.ResolvePath(f.Dir, dir)
 		if err != nil {
 			return nil, err
 		}
@@ -32,6 +35,9 @@ func listFiles(config Config, c *Chunk, pattern, dir string) (names []string, er
 		names, err = aside.Do(place, func() ([]string, error) { return globFiles(pattern, dir) })
 		if err != nil {
 			return nil, err
+		}
+		if f.tally.globs != nil {
+			f.tally.globs[key] = names
 		}
 		var lines []byte
 		for _, name := range names {

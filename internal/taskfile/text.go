@@ -43,20 +43,30 @@ type textParser struct {
 	setup      *task.Setup
 	scope      *shell.Scope               // what the set-up has defined
 	directives map[string]*task.Directive // by their words, so that tasks share options
-	unrolled   int                        // tasks made by `each` so far
+	tally      *tally
 }
 
-// ParseText is the parser for files of bash statements. It never fails as a whole.
+// ParseText is the parser for files of bash statements. It fails as a whole only past a limit.
 func ParseText(text string, config Config) ([]*Chunk, error) {
-	p := textParser{config: config, reader: config.reader(), scope: &shell.Scope{}, directives: map[string]*task.Directive{}}
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		return nil, &SyntaxError{strings.Count(text, "\n") + 1, "the last line has no end; add a newline"}
+	}
+	if err := checkLength(text, config); err != nil {
+		return nil, err
+	}
+	return parseWithin(text, config, parseText)
+}
+
+func parseText(text string, config Config, tally *tally) ([]*Chunk, error) {
+	p := textParser{config: config, reader: config.reader(tally), tally: tally, scope: &shell.Scope{}, directives: map[string]*task.Directive{}}
 	rest := strings.ReplaceAll(text, "\r\n", "\n")
 	crlf := len(rest) < len(text)
-	if rest != "" && !strings.HasSuffix(rest, "\n") {
-		return nil, &SyntaxError{strings.Count(rest, "\n") + 1, "the last line has no end; add a newline"}
-	}
 	var chunks []*Chunk
 	for line := 1; rest != ""; {
 		c := p.next(rest)
+		if err := tally.add(c, line); err != nil {
+			return nil, err
+		}
 		for _, t := range c.Tasks {
 			t.Line = line
 		}
@@ -66,7 +76,9 @@ func ParseText(text string, config Config) ([]*Chunk, error) {
 		if crlf {
 			text = restoreLineEnds(c, text, lines)
 		}
-		chunks = append(chunks, c)
+		if tally.pass == making {
+			chunks = append(chunks, c)
+		}
 	}
 	warnOfSharedFiles(chunks)
 	return chunks, nil
@@ -233,6 +245,8 @@ func (p *textParser) tasks(t *task.Task, b *shell.Code, d *task.Directive, words
 			return tasks
 		}
 		t.Problem = err.Error()
+	case !p.tally.reads(t.Command):
+		return nil
 	case !d.Task:
 		checkTextTask(t, b, known, d)
 	}

@@ -18,10 +18,6 @@ import (
 	"gpuqueue/internal/text"
 )
 
-// maxYAMLGrowth bounds, roughly in bytes of memory, what aliases and matrices
-// may add to one file. The limits on one entry alone would let many add up.
-const maxYAMLGrowth = 768 << 20
-
 // A yamlFile is one reading of a YAML task file.
 type yamlFile struct {
 	Config
@@ -29,7 +25,8 @@ type yamlFile struct {
 	text     string
 	anchors  map[string]*yaml.Node
 	extents  map[*yaml.Node]extent // of the anchored nodes
-	growth   int
+	tally    *tally
+	read     int // how far into the text the pieces have been read
 	defaults *yamlEntry
 	base     *task.Options // shared by the entries that set nothing
 	setup    *task.Setup   // that of defaults
@@ -37,11 +34,18 @@ type yamlFile struct {
 
 // ParseYAML is the parser for .yaml and .yml files.
 func ParseYAML(text string, config Config) ([]*Chunk, error) {
-	pieces, err := cutYAML(text)
+	if err := checkYAMLLength(text, config); err != nil {
+		return nil, err
+	}
+	return parseWithin(text, config, parseYAML)
+}
+
+func parseYAML(text string, config Config, tally *tally) ([]*Chunk, error) {
+	pieces, err := cutYAML(text, MaxTasks-config.Others)
 	if err != nil {
 		return nil, err
 	}
-	f := &yamlFile{Config: config, reader: config.reader(), text: text, base: task.NewOptions(), anchors: map[string]*yaml.Node{}, extents: map[*yaml.Node]extent{}}
+	f := &yamlFile{Config: config, reader: config.reader(tally), tally: tally, text: text, base: task.NewOptions(), anchors: map[string]*yaml.Node{}, extents: map[*yaml.Node]extent{}}
 	chunks := make([]*Chunk, len(pieces))
 	entries := make([]*yamlEntry, len(pieces))
 	var last *Chunk
@@ -50,6 +54,7 @@ func ParseYAML(text string, config Config) ([]*Chunk, error) {
 	stray := ""
 	for i, p := range pieces {
 		c := &Chunk{Text: text[p.start:p.end], Open: p.open, Defines: p.defines, Uses: p.uses}
+		f.read = p.end
 		switch p.kind {
 		case gapPiece:
 		case framePiece:
@@ -58,8 +63,9 @@ func ParseYAML(text string, config Config) ([]*Chunk, error) {
 			if key, _ := yamlKey(p.frame); key == "tasks" && stray != "" {
 				return nil, &SyntaxError{strayLine, misplacedKey(stray)} // it was meant for all tasks
 			} else if err := f.readFrame(p, c); err != nil {
-				return nil, &SyntaxError{line, err.Error()}
+				return nil, cmp.Or(tally.check(line), error(&SyntaxError{line, err.Error()}))
 			}
+			tally.tasks++
 		default:
 			if key, _ := yamlKey(text[p.body.start:p.body.end]); p.kind == faultyPiece && key != "name" && isEntryOption(key) {
 				strayLine = line
@@ -70,15 +76,34 @@ func ParseYAML(text string, config Config) ([]*Chunk, error) {
 			entries[i] = f.readEntry(p, c)
 			entries[i].line = line
 		}
+		if err := tally.check(line); err != nil {
+			return nil, err
+		}
 		chunks[i] = c
 		pieces[i] = nil
 		line += strings.Count(c.Text, "\n")
 	}
+	if tally.pass == countingAliases {
+		return nil, nil
+	}
+	for _, e := range entries {
+		if e == nil || e.err != nil {
+			continue
+		}
+		tally.grow(f.copiedFromDefaults(e), f.read)
+		if err := tally.check(e.line); err != nil {
+			return nil, err
+		}
+	}
 	// Tasks are made last because defaults may stand below them.
 	for i, e := range entries {
 		entries[i] = nil
-		if e != nil {
-			f.fill(chunks[i], e)
+		if e == nil {
+			continue
+		}
+		f.fill(chunks[i], e)
+		if err := tally.add(chunks[i], e.line); err != nil {
+			return nil, err
 		}
 	}
 	warnOfSharedFiles(chunks)
@@ -201,15 +226,30 @@ func (f *yamlFile) fill(c *Chunk, e *yamlEntry) {
 
 var shellVariable = regexp.MustCompile(`\$(?:[A-Z_]{2,}\w*|\{\w+\})`)
 
-func (f *yamlFile) tasks(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
-	// What an entry adds to is copied or read again.
-	if d := f.defaults; d != nil && len(e.settings)+len(e.setup) > 0 {
-		if err := f.grow(16*len(d.settings) + min(len(e.setup), 1)*d.size()); err != nil {
-			return nil, err
-		}
+// copiedFromDefaults is about how many bytes an entry costs because what it adds to is copied or read again.
+func (f *yamlFile) copiedFromDefaults(e *yamlEntry) (bytes int) {
+	d := f.defaults
+	if d == nil {
+		return 0
+	}
+	if len(e.settings)+len(e.setup) > 0 {
+		bytes += 16 * len(d.settings)
+	}
+	if len(e.setup) > 0 {
+		bytes += d.size()
 	}
 	if e.matrix != nil {
+		bytes += 8 * d.size()
+	}
+	return bytes
+}
+
+func (f *yamlFile) tasks(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
+	if e.matrix != nil {
 		return f.expand(c, e)
+	}
+	if !f.tally.reads(e.run) {
+		return nil, errNotMade
 	}
 	o, err := applySettings(f.base, e.settings, nil)
 	if err != nil {
@@ -235,9 +275,9 @@ func (f *yamlFile) tasks(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 
 // grow accounts for memory that the text alone does not explain.
 func (f *yamlFile) grow(bytes int) error {
-	if bytes > maxYAMLGrowth-f.growth {
-		return fmt.Errorf("the file's aliases and matrices expand to more than %s; queue fewer at a time", text.Size(maxYAMLGrowth))
+	f.tally.grow(bytes, f.read)
+	if f.tally.stopped() {
+		return errNotMade
 	}
-	f.growth += bytes
 	return nil
 }

@@ -101,13 +101,15 @@ type cutter struct {
 	pieces   []*piece
 	comments []span // seen since the last piece
 	err      error
+	room     int // for more pieces that are no gaps
 
 	above        []*level // see keepApart
 	shallowTaker bool     // some entry could take in a "- x" line at commonIndent
 }
 
-func cutYAML(text string) ([]*piece, error) {
-	c := &cutter{text: text}
+// cutYAML fails if the text has more than room pieces, gaps aside.
+func cutYAML(text string, room int) ([]*piece, error) {
+	c := &cutter{text: text, room: room}
 	for c.err == nil {
 		l := c.nextLine(c.pos)
 		c.cut(&piece{kind: gapPiece}, l.start)
@@ -150,6 +152,10 @@ func (c *cutter) cut(p *piece, end int) {
 	p.span = span{c.pos, end}
 	if p.kind != gapPiece {
 		p.comments = slices.DeleteFunc(c.comments, func(s span) bool { return s.start < c.pos || s.start >= end })
+		c.room--
+	}
+	if c.room < 0 {
+		c.fail(c.pos, "%s", tooManyTasks)
 	}
 	c.pos = end
 	c.comments = nil

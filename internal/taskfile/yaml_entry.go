@@ -88,7 +88,9 @@ func (f *yamlFile) readEntry(p *piece, c *Chunk) *yamlEntry {
 		return e
 	}
 	var inner []string
-	e.run, inner = cutBashComments(e.run)
+	if f.tally.pass == making {
+		e.run, inner = cutBashComments(e.run)
+	}
 	e.err = e.readDirectives(append(comments, inner...))
 	switch {
 	case e.err != nil:
@@ -108,7 +110,7 @@ func (f *yamlFile) readItem(e *yamlEntry, p *piece, c *Chunk) error {
 		source = "[" + source + "]"
 	}
 	list, err := f.decode(source, c)
-	if err != nil {
+	if err != nil || f.tally.pass == countingAliases {
 		return err
 	}
 	if list.Kind != yaml.SequenceNode || len(list.Content) != 1 {

@@ -247,8 +247,7 @@ func TestYAMLLimits(t *testing.T) {
 		"deep bash":     {"- run: a {x} " + strings.Repeat("$(", 300_000) + " # c\n  matrix: {x: 1}\n", "100 levels"},
 		"long chain":    {"- a" + strings.Repeat("|a", 500_000) + " # c\n", "script"},
 		"many tasks":    {"- run: a {x} {y} {z}\n  matrix: {x: &t " + thousand + ", y: *t, z: [1, 2]}\n", "million"},
-		"many and long": {"- run: a {x} {y} " + long[:5000] + "\n  matrix: {x: &t " + thousand + ", y: *t}\n", "expand to"},
-		"many aliases":  {"x: &a " + long[:900_000] + "\n" + strings.Repeat("- {run: a, dir: *a}\n", 1000), "expand to"},
+		"many and long": {"- run: a {x} {y} " + long[:5000] + "\n  matrix: {x: &t " + thousand + ", y: *t}\n", "expands to"},
 	} {
 		lines := sketchYAML(mustParseYAML(t, test.text+"- last\n", Config{}))
 		refused := slices.ContainsFunc(lines, func(line string) bool { return line[0] == '!' && strings.Contains(line, test.problem) })

@@ -47,6 +47,8 @@ type TaskStatus struct {
 	Ended       *time.Time `json:"ended"`
 	PeakVRAMMiB *int64     `json:"peak_vram_mib"`
 	Commit      string     `json:"commit"`
+	Code        string     `json:"code"`  // an id of the code's content; "" where it is not known
+	Dirty       *bool      `json:"dirty"` // whether that differs from the commit; nil without Code
 	Warnings    []string   `json:"warnings,omitempty"`
 	Place       int        `json:"place,omitempty"` // among the waiting tasks shown; 1 is the next to start
 }
@@ -143,6 +145,11 @@ func statusWith(view state.TaskView, words string) TaskStatus {
 		Warnings:   view.Warnings,
 		Place:      view.Place,
 	}
+	status.Commit = view.Source.Commit
+	status.Code = view.Source.Code
+	if status.Code != "" {
+		status.Dirty = new(view.Source.Dirty)
+	}
 	row := view.Stored
 	if row == nil {
 		return status
@@ -152,7 +159,6 @@ func statusWith(view state.TaskView, words string) TaskStatus {
 	status.ExitCode = row.ExitCode
 	status.Attempts = row.Attempts
 	status.Log = row.Log
-	status.Commit = row.Commit
 	if !row.Started.IsZero() && view.State != state.Waiting {
 		status.Started = &row.Started
 	}

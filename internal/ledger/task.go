@@ -75,7 +75,7 @@ type LastAttempt struct {
 	UUIDs   []string `json:"uuids,omitempty"`
 	Models  []string `json:"models,omitempty"`
 	Port    int      `json:"port,omitempty"`
-	Commit  string   `json:"commit,omitempty"`
+	Source
 
 	Taken   []string `json:"taken,omitempty"`   // the last of UUIDs: those that it strayed to, and was allowed to keep
 	Escaped string   `json:"escaped,omitempty"` // the reason why it is being stopped, for straying to one that it may not keep
@@ -110,6 +110,7 @@ type Facts struct {
 	ReasonCode string   `json:"reason_code,omitempty"` // the cause of its end
 	Reason     string   `json:"reason,omitempty"`
 	PeakVRAM   int64    `json:"peak_vram,omitempty"`
+	Source
 }
 
 // Tasks returns the tasks that q selects, by id unless it asks for the latest.

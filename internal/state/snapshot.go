@@ -33,13 +33,15 @@ type TaskView struct {
 	Need     int
 	Dir      string
 	Warnings []string
-	Place    int          // among the waiting tasks shown; 1 is the next to start
-	Stored   *ledger.Task // nil while it is only in the file
+	Place    int           // among the waiting tasks shown; 1 is the next to start
+	Stored   *ledger.Task  // nil while it is only in the file
+	Source   ledger.Source // the code of its last attempt, or of its snapshot
 }
 
 // ViewOfRow shows a task as the ledger has it. The row must not change afterwards.
 func ViewOfRow(row *ledger.Task) TaskView {
 	view := TaskView{ID: row.ID, Name: row.Name, Command: row.Command, Line: row.Line, State: State(row.State), Need: row.WantGPUs, Dir: row.Dir, Stored: row}
+	view.Source = row.Source
 	view.Warnings = slices.Concat(row.Warnings, strayWarnings(row))
 	if row.Reason != "" {
 		view.Reason = reason.Stored{Kind: reason.Code(row.ReasonCode), Words: row.Reason}

@@ -223,6 +223,7 @@ func attemptOf(row *ledger.Task, o Outcome, ended time.Time) ledger.Attempt {
 			ReasonCode: string(reason.CodeOf(o.Reason)),
 			Reason:     reason.Text(o.Reason),
 			PeakVRAM:   row.PeakVRAM,
+			Source:     row.Source,
 		},
 	}
 }

@@ -1,0 +1,2 @@
+// Package snapshot tells which code a task runs, and stores it.
+package snapshot

@@ -4,6 +4,7 @@ import (
 	"gpuqueue/internal/crash"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/state"
+	"gpuqueue/internal/terms"
 )
 
 // makeWay marks the tasks that a plan takes off their GPUs. The next commit has them signalled.
@@ -29,7 +30,17 @@ func tellAmended(q *state.Queue, site follower) {
 
 // tell brings a site up to date with what the queue wants of an attempt. Telling it twice does no harm.
 func tell(site follower, t *state.Task) {
+	_ = site.Amend(t) // an attempt that cannot be told can still be stopped, with TERM
 	if t.MustStop() {
 		site.Stop(t.Stored().Token)
 	}
+}
+
+// termsOf says what a supervisor must know of a task's attempt under way.
+func termsOf(t *state.Task) terms.Terms {
+	wanted := terms.Terms{Limit: t.Time, Signal: t.Signal, GivesWay: t.GivesWay()}
+	if t.Stored().Borrowed {
+		wanted.Lease = terms.Lease
+	}
+	return wanted
 }

@@ -15,20 +15,36 @@ const (
 
 // A timeLimit is that of a job on this host.
 type timeLimit struct {
-	length time.Duration
-	over   chan struct{} // closed when the job needs watching no more; nil until it has begun
+	length time.Duration // 0 for none
+	began  time.Time     // zero until the job has
+	over   chan struct{} // closed when the job needs watching no more; nil until it is watched
 }
 
 func (s *supervisors) noteLimit(job Job) {
-	if job.Options.Time > 0 && s.limits[job.Token] == nil {
+	if s.limits[job.Token] == nil {
 		s.limits[job.Token] = &timeLimit{length: job.Options.Time}
 	}
+}
+
+// changeLimit watches over a job by another limit.
+func (s *supervisors) changeLimit(token string, length time.Duration) {
+	old := s.limits[token]
+	if old == nil || old.length == length {
+		return
+	}
+	s.dropLimit(token)
+	s.limits[token] = &timeLimit{length: length}
+	s.keepLimit(token, old.began)
 }
 
 // keepLimit watches over a job that has begun.
 func (s *supervisors) keepLimit(token string, began time.Time) {
 	limit := s.limits[token]
 	if limit == nil || limit.over != nil || began.IsZero() {
+		return
+	}
+	limit.began = began
+	if limit.length == 0 {
 		return
 	}
 	limit.over = make(chan struct{})

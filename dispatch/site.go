@@ -14,6 +14,7 @@ import (
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
+	"gpuqueue/queue"
 )
 
 // A site is where a queue's tasks run: this machine (site_local.go) or a cluster (site_cluster.go).
@@ -30,6 +31,10 @@ type follower interface {
 	Sync() error
 	// Collect passes the site's news to the queue.
 	Collect(now time.Time)
+
+	// Amend tells an attempt its time limit, whether its GPUs are borrowed, and whether a Stop means giving way.
+	// Queue.Amend has it called. Its error says why the attempt cannot be told, so a call before a change is the test for that.
+	Amend(t *state.Task) error
 
 	// These are as in Backend.
 	Stop(token string)
@@ -148,7 +153,7 @@ func thisHost() string {
 // jobOf is a task's attempt under way as a Backend knows it, without what only Start needs.
 func jobOf(t *state.Task) Job {
 	row := t.Stored()
-	return Job{Token: row.Token, Task: t.ID, Attempt: row.Attempts, GPUs: row.Count, Options: *t.Def.Options}
+	return Job{Token: row.Token, Task: t.ID, Attempt: row.Attempts, GPUs: row.Count, Options: queue.Options(*t.Options)}
 }
 
 // endingOf reads a job's last update as any site does. failure is the reason for JobFailed, which each words its own way.

@@ -74,6 +74,10 @@ func clusterFailure(u Update, limit time.Duration, now time.Time) reason.Reason 
 	return reason.JobFailed{Why: u.Reason}
 }
 
+func (s *clusterSite) Amend(*state.Task) error {
+	return errors.New("it is submitted to Slurm, which keeps its limits")
+}
+
 func (s *clusterSite) Describe() string { return "through Slurm" }
 
 func (s *clusterSite) Changed() (attempts, claims <-chan struct{}) { return s.cluster.Changed(), nil }

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
+	"gpuqueue/internal/terms"
 )
 
 // A localSite runs tasks on this machine, each under a supervisor.
@@ -24,6 +26,7 @@ type localSite struct {
 	strays   *machine.Strays // nil for a guest
 	host     string
 	boot     string
+	renewed  time.Time // when the leases last were
 }
 
 func openLocalSite(c siteChoice, q *state.Queue, n *narrator.Narrator) (site, error) {
@@ -74,7 +77,41 @@ func (s *localSite) Adopt(t *state.Task) state.Whereabouts {
 // Sync has nothing to do: Adopt has read each attempt's record.
 func (s *localSite) Sync() error { return nil }
 
+func (s *localSite) Start(job Job) {
+	if wanted := termsOf(s.queue.Attempt(job.Token)); wanted.Signal != "" || wanted.Lease > 0 {
+		_ = s.pool.Amend(job.Token, wanted) // the record has the room, and was written a moment ago
+	}
+	s.supervisors.Start(job)
+}
+
+func (s *localSite) Amend(t *state.Task) error {
+	if t.Whereabouts().OutOfReach {
+		return errors.New(t.Whereabouts().Elsewhere.String())
+	}
+	token := t.Stored().Token
+	err := s.pool.Amend(token, termsOf(t))
+	s.changeLimit(token, t.Time)
+	return err
+}
+
+// renewLeases tells the attempts on borrowed GPUs that a runner still looks after them. It is part of a step, so
+// that a runner that hangs renews nothing. Nor does one that could not give them back: on another host, or unable to commit.
+func (s *localSite) renewLeases(now time.Time) {
+	isRunner := s.GPUs != nil
+	if !isRunner || s.queue.Unwritable != nil || now.Sub(s.renewed) < terms.RenewEvery/2 {
+		return
+	}
+	s.renewed = now
+	for _, t := range s.queue.UnderWay() {
+		if wanted := termsOf(t); wanted.Lease > 0 && t.Whereabouts().Elsewhere == nil {
+			wanted.Renewed = now.UnixNano()
+			_ = s.pool.Amend(t.Stored().Token, wanted) // if none gets through, the task gives way
+		}
+	}
+}
+
 func (s *localSite) Collect(now time.Time) {
+	s.renewLeases(now)
 	for _, u := range s.Poll() {
 		t := s.queue.Attempt(u.Token)
 		switch {
@@ -119,7 +156,10 @@ func localEnding(u Update, row ledger.Task, limit time.Duration, now time.Time) 
 	ending := endingOf(u, row, failure)
 
 	switch {
-	case u.Phase == JobCancelled && !row.Cancelled && limit > 0 && ranFor(u, now) >= limit:
+	case u.Phase == JobCancelled && u.Reason != "":
+		ending.Reason = reason.Cancelled{}
+		ending.GaveWay = reason.RunnerGone // a supervisor gives a reason only for a stop of its own
+	case u.Phase == JobCancelled && !row.Cancelled && row.GivingWay == "" && limit > 0 && ranFor(u, now) >= limit:
 		ending.State = state.Failed // see overtime.go
 		ending.Reason = reason.TimedOut{Limit: limit}
 	case u.Phase == JobUnbegun && u.Reason != "":

@@ -30,6 +30,9 @@ const (
 // the text after unsetting the variable, so that the task inherits neither.
 const loader = `IFS= read -rd '' -u %[1]d __gq_script || :; exec %[1]d<&-; eval "unset -v __gq_script; $__gq_script"`
 
+// scriptVariable is the loader's, and shows in the arguments of a task's own shell.
+const scriptVariable = "__gq_script"
+
 // A setback keeps an attempt from beginning, and is no fault of the task. Its
 // phase is Pending if another supervisor should try, and Unbegun if the claims must go.
 type setback struct{ Status }
@@ -88,8 +91,13 @@ func (s *supervisor) begin(t *task) (pid int, err error) {
 		return 0, &setback{Status{Phase: Pending, Reason: err.Error()}}
 	}
 	crash.At("supervisor-marked")
-	if stopRequested(t.record) {
+	r, _ := readRecord(t.record) // what cannot be read asks for nothing
+	if r.stopped {
 		return 0, errStopped
+	}
+	if r.terms != nil {
+		t.terms = *r.terms
+		t.deafShell = t.terms.Signal != "" && !namesSignal(t.script, t.terms.Signal)
 	}
 
 	// This comes last, since each step above may have waited for a file server.

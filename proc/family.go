@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"gpuqueue/internal/signals"
 )
 
 // An identity names one process for a whole boot, which its id alone does not.
@@ -44,6 +46,13 @@ func readProcess(pid int) (p process, alive bool) {
 	p.session, _ = strconv.Atoi(fields[session])
 	p.Start, _ = strconv.ParseUint(fields[start], 10, 64)
 	return p, true
+}
+
+// hasExited reports whether a child has ended, whether or not reap has collected it yet.
+func hasExited(pid int) bool {
+	var info unix.Siginfo
+	err := unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+	return errors.Is(err, unix.ECHILD) || err == nil && info.Signo != 0
 }
 
 func allProcesses() []process {
@@ -110,9 +119,12 @@ func descendants() []process {
 	return family(allProcesses(), func(p process) bool { return p.parent == self })
 }
 
+// A sparing names the processes that get no TERM for as long as their parents live.
+type sparing func([]signals.Process, syscall.Signal) map[int]bool
+
 // terminate sends TERM to the processes that find lists, and KILL after the
 // grace. It returns when gone is closed or, without gone, when none is listed.
-func terminate(find func() []process, grace time.Duration, gone <-chan struct{}) {
+func terminate(find func() []process, spare sparing, grace time.Duration, gone <-chan struct{}) {
 	deadline := time.Now().Add(grace)
 	asked := map[identity]bool{}
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
@@ -122,10 +134,16 @@ func terminate(find func() []process, grace time.Duration, gone <-chan struct{})
 		}
 		first := len(asked) == 0
 		left := time.Until(deadline)
+		var spared map[int]bool
+		if first && len(members) > 1 {
+			spared = spare(describe(members), unix.SIGTERM)
+		}
 		listed := map[int]bool{}
 		for _, p := range members {
 			listed[p.PID] = true
 			switch {
+			case spared[p.PID]:
+				p.signal(unix.SIGCONT)
 			case left <= 0 && !first:
 				p.signal(unix.SIGKILL)
 			// After the first round only orphans get TERM. A new child of a living process may be part of its clean-up.

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"gpuqueue/internal/terms"
 	"gpuqueue/internal/wake"
 )
 
@@ -239,6 +240,18 @@ func (p *Pool) Stop(token string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.stop(token)
+}
+
+// Amend changes the terms of an attempt, from Reserve on, and otherwise as Stop does.
+// It is for the gpuqueue command, as its type is.
+func (p *Pool) Amend(token string, next terms.Terms) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !validToken(token) {
+		return nil
+	}
+	a := p.attempts[token]
+	return amend(p.folder, token, next, a != nil && a.remote)
 }
 
 // Forget removes the record of an attempt that has ended, or undoes Reserve. An

@@ -40,6 +40,9 @@
 // attempt only by that byte, which a supervisor also reads every second. On NFS,
 // records are kept out of the cache (see folder) and outlast a lost lock (see useRecord).
 //
+// Behind the record lie the attempt's terms (see package terms), which Amend writes.
+// By them a task that gives way, or whose time is up, is first told to save (save.go).
+//
 // A task that is stopped, or fails and leaves processes behind, has ended only
 // when they are gone: each gets TERM, and KILL after the grace. So do its
 // containers, which package container finds. What a successful task leaves is not

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"time"
+
+	"gpuqueue/internal/terms"
 )
 
 const (
@@ -12,6 +14,11 @@ const (
 	recordSize    = 1024
 	stopOffset    = recordSize - 1 // JSON and padding come before
 	stopByte      = '!'
+
+	// The first release reads and writes no further. What follows may be missing.
+	lapsedOffset = recordSize // stopByte here says that the supervisor asked for the stop, since the lease ran out
+	termsOffset  = recordSize + 1
+	fileSize     = termsOffset + terms.Size
 )
 
 // A record is what is known of an attempt, on disk and in a supervisor's messages.
@@ -22,14 +29,17 @@ type record struct {
 	Grace      time.Duration `json:"grace,omitempty"`
 	Lingers    bool          `json:"lingers,omitempty"` // the supervisor stays, for leftovers or to save the result
 	Asks       bool          `json:"asks,omitempty"`    // only in a message: the supervisor is late, and waits to be confirmed
+	Heeds      bool          `json:"heeds,omitempty"`   // the supervisor reads the terms
 
-	stopped bool // the byte at stopOffset is set
+	stopped bool         // the byte at stopOffset is set
+	lapsed  bool         // and so is that at lapsedOffset
+	terms   *terms.Terms // nil until they are amended
 }
 
 var (
 	errDamaged = errors.New("its record is damaged")
 	errNewer   = errors.New("its record was written by a newer gpuqueue; upgrade this one")
-	padding    = bytes.Repeat([]byte{' '}, recordSize)
+	padding    = bytes.Repeat([]byte{' '}, fileSize)
 )
 
 // encode returns at most stopOffset bytes. A long reason loses its middle, since its cause comes last.
@@ -76,6 +86,8 @@ func statusFromRecord(r record, err error, held bool) Status {
 		return Status{Phase: Running, Reason: err.Error()}
 	case held || r.Phase.final():
 		return r.Status
+	case r.lapsed:
+		return Status{Phase: Cancelled, Reason: runnerGone, Began: r.Began}
 	case r.stopped:
 		return Status{Phase: Cancelled, Began: r.Began}
 	case r.Phase == Pending:

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"gpuqueue/internal/terms"
 )
 
 // A folder is the directory that holds the records.
@@ -50,7 +52,7 @@ func (d folder) create(token string) (*os.File, error) {
 
 	err = lock(f, unix.F_OFD_SETLK, unix.F_WRLCK)
 	if err == nil {
-		err = writeAt(f, record{Status: Status{Phase: Pending}}.padded(recordSize), 0)
+		err = writeAt(f, record{Status: Status{Phase: Pending}}.padded(fileSize), 0)
 	}
 	if err == nil {
 		err = flush(f)
@@ -93,10 +95,13 @@ func (d folder) awaitUnlock(token string) error {
 	return lock(f, unix.F_OFD_SETLKW, unix.F_RDLCK)
 }
 
-// writeRecord replaces all but the request to stop.
+// writeRecord replaces all but the request to stop and the terms.
 func writeRecord(f *os.File, r record) error { return writeAt(f, r.padded(stopOffset), 0) }
 
 func writeStop(f *os.File) error { return writeAt(f, []byte{stopByte}, stopOffset) }
+
+// writeLapse is the request to stop that a supervisor makes to itself.
+func writeLapse(f *os.File) error { return writeAt(f, []byte{stopByte, stopByte}, stopOffset) }
 
 func writeAt(f *os.File, data []byte, offset int64) error {
 	return useRecord(f, func(f *os.File) error {
@@ -107,7 +112,7 @@ func writeAt(f *os.File, data []byte, offset int64) error {
 
 // readRecord tells of a request to stop even if the rest cannot be understood.
 func readRecord(f *os.File) (record, error) {
-	data := make([]byte, recordSize)
+	data := make([]byte, fileSize)
 	size := 0
 	err := useRecord(f, func(f *os.File) (err error) {
 		size, err = f.ReadAt(data, 0)
@@ -122,6 +127,8 @@ func readRecord(f *os.File) (record, error) {
 
 	r, err := decodeRecord(data[:min(size, stopOffset)])
 	r.stopped = data[stopOffset] == stopByte
+	r.lapsed = data[lapsedOffset] == stopByte
+	r.terms = terms.Decode(data[termsOffset:])
 	return r, err
 }
 

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpuqueue/internal/container"
+	"gpuqueue/internal/signals"
 )
 
 // Run runs argv in the foreground, with the caller's terminal, standard files
@@ -32,13 +33,13 @@ func Run(argv []string, spec Spec) (status int, err error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return 126, os.NewSyscallError("prctl", err)
 	}
-	signals := make(chan os.Signal, 4)
+	received := make(chan os.Signal, 4)
 	for _, s := range []os.Signal{unix.SIGTERM, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT} {
 		if !signal.Ignored(s) { // nohup is meant for the command too
-			signal.Notify(signals, s)
+			signal.Notify(received, s)
 		}
 	}
-	defer signal.Stop(signals)
+	defer signal.Stop(received)
 
 	before := descendants() // a shell that execs this program leaves it its own children
 	pid, status, err := startCommand(argv, spec)
@@ -59,13 +60,13 @@ func Run(argv []string, spec Spec) (status int, err error) {
 			select {
 			case status = <-exit:
 				return
-			case s := <-signals:
+			case s := <-received:
 				if s == unix.SIGTERM || s == unix.SIGHUP { // the terminal sends the others to both
 					command.signal(s.(syscall.Signal))
 				}
 			case <-limit:
 				deadline = time.Now().Add(spec.Grace)
-				terminate(func() []process { return descendantsBut(before) }, spec.Grace, nil)
+				terminate(func() []process { return descendantsBut(before) }, signals.Ranks, spec.Grace, nil)
 				status = cmp.Or(<-exit, 124)
 				err = errors.New(timedOut(spec.Limit))
 				return

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"gpuqueue/internal/signals"
 )
 
 // wakeSignal makes a supervisor look at its record. To any other process it is harmless.
@@ -88,7 +90,7 @@ func stopOrphans(path string) {
 	known := map[identity]bool{} // a process stays the task's when its parent has gone
 	containers := orphanedContainers{deadline: time.Now().Add(r.Grace)}
 	defer containers.stopped.Wait()
-	terminate(func() []process {
+	find := func() []process {
 		all := allProcesses()
 		sessions := map[int]bool{}
 		for _, p := range all {
@@ -102,7 +104,12 @@ func stopOrphans(path string) {
 		}
 		containers.stop(members)
 		return members
-	}, r.Grace, nil)
+	}
+	if r.terms != nil && (r.lapsed || r.terms.SavesFirst(time.Since(r.Began))) {
+		saveRequest{signal: signals.Named(r.terms.Signal), find: find}.carryOut(r.Grace, nil)
+	} else {
+		terminate(find, signals.Ranks, r.Grace, nil)
+	}
 }
 
 // inherited reports whether a process has the file open as a task does: with

@@ -11,6 +11,8 @@ import (
 
 	"gpuqueue/internal/crash"
 	"gpuqueue/internal/leftovers"
+	"gpuqueue/internal/signals"
+	"gpuqueue/internal/terms"
 	"gpuqueue/internal/text"
 )
 
@@ -28,14 +30,20 @@ type task struct {
 	state record
 	stop  <-chan struct{} // closed when a stop has been requested
 	gone  <-chan struct{} // closed when all its processes have ended
+
+	terms     terms.Terms      // those in force
+	amended   chan terms.Terms // the latest that were read, until they are heeded
+	deafShell bool             // see saveRequest
 }
 
 // serve sees one attempt through, and reports whether the supervisor can take another.
 func (s *supervisor) serve(o order) (again bool, err error) {
 	t := &task{order: o, hold: newHold(o.Claims, o.Markers)}
-	t.state = record{Status: Status{Phase: Running}, Supervisor: s.self, Grace: o.Grace}
+	t.state = record{Status: Status{Phase: Running}, Supervisor: s.self, Grace: o.Grace, Heeds: true}
+	t.terms.Limit = o.Limit
+	t.amended = make(chan terms.Terms, 1)
 	over := make(chan struct{})
-	t.stop = s.watchForStop(t.record, over)
+	t.stop = s.watch(t.record, t.amended, over)
 
 	pid, err := s.begin(t)
 	t.script.Close()
@@ -125,7 +133,7 @@ func (s *supervisor) run(t *task, pid int) {
 
 	var exit <-chan int
 	exit, t.gone = reap(pid)
-	t.await(exit)
+	t.await(pid, exit)
 	defer t.stopContainers(time.Now().Add(t.Grace))
 	if t.state.Phase == Exited {
 		select {
@@ -138,37 +146,87 @@ func (s *supervisor) run(t *task, pid int) {
 			return
 		}
 	}
-	t.hold.during(func() { terminate(descendants, t.Grace, t.gone) })
+	crash.At("supervisor-stopping")
+	t.hold.during(t.stopProcesses)
 	if t.state.ExitCode == nil {
 		t.state.ExitCode = new(<-exit)
 	}
 }
 
+// stopProcesses ends what is left of a task. One that gives way, or whose time is up, is told to save first.
+func (t *task) stopProcesses() {
+	if t.state.Phase == Exited || !t.terms.SavesFirst(time.Since(t.state.Began)) {
+		terminate(descendants, signals.Ranks, t.Grace, t.gone)
+		return
+	}
+	request := saveRequest{signal: signals.Named(t.terms.Signal), find: descendants, env: t.Env, deafShell: t.deafShell}
+	request.carryOut(t.Grace, t.gone)
+}
+
 // await returns when the shell has exited or must be stopped, and sets the phase that says which.
-func (t *task) await(exit <-chan int) {
+func (t *task) await(pid int, exit <-chan int) {
 	tick := time.NewTicker(upkeep)
 	defer tick.Stop()
-	limit := after(t.Limit)
+	times := clock{began: t.state.Began}
+	times.heed(t.terms)
 
 	for t.state.Phase == Running {
 		select {
 		case code := <-exit:
-			t.state.Phase = Exited
-			t.state.ExitCode = &code
-		case <-limit:
+			t.exited(code)
+		case t.terms = <-t.amended:
+			times.heed(t.terms)
+		case <-times.limit:
 			t.state.Phase = Failed
-			t.state.Reason = timedOut(t.Limit)
+			t.state.Reason = timedOut(t.terms.Limit)
+		case <-times.lease:
+			t.lapse()
 		case <-t.stop:
 			t.state.Phase = Cancelled
 		case <-tick.C:
 			t.hold.restore()
 		}
 	}
+	if t.state.Phase != Cancelled {
+		return
+	}
+
+	// The terms that came with the request say what kind it is.
+	select {
+	case t.terms = <-t.amended:
+	default:
+	}
+	t.terms.GivesWay = t.terms.GivesWay || t.state.Reason == runnerGone
+
+	// A task that has ended before any signal keeps its result, or it would run again.
+	if hasExited(pid) {
+		t.exited(<-exit)
+	}
 }
 
-// watchForStop reads the record when woken, and every second for a request from
-// another host. It does so aside: the time limit must hold while a file server is away.
-func (s *supervisor) watchForStop(record *os.File, over <-chan struct{}) <-chan struct{} {
+func (t *task) exited(code int) {
+	t.state.Phase = Exited
+	t.state.Reason = ""
+	t.state.ExitCode = &code
+}
+
+// lapse has a task give way whose lease has run out. The record says so first, in case the
+// supervisor is killed. A file server that is away may be the very cause, and is not waited for.
+func (t *task) lapse() {
+	t.state.Phase = Cancelled
+	t.state.Reason = runnerGone
+
+	written := make(chan error, 1)
+	go func() { written <- writeLapse(t.record) }()
+	select {
+	case <-written:
+	case <-time.After(upkeep):
+	}
+}
+
+// watch reads the record when woken, and every second for a request from another host. It passes on the terms,
+// and closes stop after a request to stop. It does so aside: the time limit must hold while a file server is away.
+func (s *supervisor) watch(record *os.File, amended chan terms.Terms, over <-chan struct{}) <-chan struct{} {
 	stop := make(chan struct{})
 	go func() {
 		for {
@@ -178,7 +236,15 @@ func (s *supervisor) watchForStop(record *os.File, over <-chan struct{}) <-chan 
 			case <-s.wake:
 			case <-time.After(upkeep):
 			}
-			if stopRequested(record) {
+			r, _ := readRecord(record) // what cannot be read asks for nothing
+			if r.terms != nil {
+				select {
+				case <-amended: // these were never heeded, and are out of date
+				default:
+				}
+				amended <- *r.terms
+			}
+			if r.stopped {
 				close(stop)
 				return
 			}

@@ -55,9 +55,7 @@ func Any(env []string) bool { return valueIn(env) != "" }
 // It returns when they have gone. It waits for an engine that hangs, but not for one that
 // refuses: the task's own call is then unlikely to have got through.
 func Stop(env []string, deadline time.Time) {
-	lines := strings.Split(valueIn(env), "\n")
-	for _, command := range lines[1:] {
-		e := engine{command, env, "label=" + lines[0], deadline}
+	for _, e := range enginesIn(env, deadline, answerWithin) {
 		for refusals := 0; refusals < maxRefusals; time.Sleep(pause) {
 			found, err := e.stopAll()
 			if err == nil && !found {
@@ -77,6 +75,15 @@ type engine struct {
 	env      []string
 	filter   string
 	deadline time.Time
+	patience time.Duration // beyond the deadline
+}
+
+func enginesIn(env []string, deadline time.Time, patience time.Duration) (engines []engine) {
+	lines := strings.Split(valueIn(env), "\n")
+	for _, command := range lines[1:] {
+		engines = append(engines, engine{command, env, "label=" + lines[0], deadline, patience})
+	}
+	return engines
 }
 
 // stopAll reports whether there were containers to stop. The next look tells whether that has worked.
@@ -102,7 +109,7 @@ func (e engine) graceLeft() time.Duration { return max(time.Until(e.deadline), 0
 
 // ask runs one of the engine's commands, and returns the words of its output.
 func (e engine) ask(args ...string) ([]string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), e.graceLeft()+answerWithin)
+	ctx, cancel := context.WithTimeout(context.Background(), e.graceLeft()+e.patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "bash", append([]string{"--norc", "-c", "exec " + e.command + ` "$@"`, "bash"}, args...)...)
 	cmd.Env = e.env

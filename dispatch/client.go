@@ -19,6 +19,7 @@ type Client struct {
 // Status describes the chosen tasks.
 func (c Client) Status(s Selection, view View) (Status, error) {
 	a, err := c.ask(request{Verb: "status", Selection: s, View: view})
+	c.readRunning(&a.Status, a.Files)
 	return a.Status, err
 }
 
@@ -69,6 +70,7 @@ func (c Client) Pause(on bool) error {
 // Prune drops the chosen tasks that ended before a time, with their logs.
 func (c Client) Prune(s Selection, before time.Time) (Result, error) {
 	a, err := c.ask(request{Verb: "prune", Selection: s, Before: before})
+	c.forgetReadings(a.Result.Tasks)
 	return a.Result, err
 }
 

@@ -53,6 +53,7 @@ func (e *engine) show(q request, look state.Look) (a reply, err error) {
 		var snapshot state.Snapshot
 		snapshot, err = look.At(e.queue, time.Now())
 		a.Status = statusOfQueue(e.narrator.File, snapshot)
+		a.Files = filesOfRunning(snapshot.Tasks)
 	}
 	return a, err
 }

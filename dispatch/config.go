@@ -42,7 +42,7 @@ type Config struct {
 
 // An Event is something that a user may want to be told of.
 type Event struct {
-	Kind    string      // start, done, failed, paused, set_aside (of a card) or empty
+	Kind    string      // start, done, failed, stalled, paused, set_aside (of a card) or empty
 	Task    *TaskStatus // nil for the last three
 	Message string
 }

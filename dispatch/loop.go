@@ -11,6 +11,7 @@ import (
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/watchdog"
 )
 
 // A loop is a runner for as long as it holds its lock. It sleeps until something happens, and then takes one step.
@@ -23,6 +24,7 @@ type loop struct {
 	scheduler *scheduler
 	rewriter  *rewriter
 	reporter  *reporter
+	watchdog  *watchdog.Watchdog
 	alarms    alarms
 
 	// readDue is set when the file may have changed. An event sets it, and so does
@@ -58,6 +60,7 @@ func newLoop(e *engine, r *Runner) *loop {
 	l.scheduler = &scheduler{engine: e, starter: newStarter(e, &r.config, r.at)}
 	l.rewriter = &rewriter{engine: e, owner: r.owner, written: make(chan error, 1)}
 	l.reporter = &reporter{engine: e, onProgress: r.config.OnProgress, published: &r.summary}
+	l.watchdog = watchdog.New(e.narrator, r.config.Rules.MaxLog, r.config.Interval)
 	return l
 }
 
@@ -85,6 +88,7 @@ func (l *loop) run(ctx context.Context, fileChanged <-chan struct{}, calls <-cha
 			if c.onlyLooks && !l.queue.Stale() {
 				continue
 			}
+		case <-l.watchdog.Alarm():
 		case <-timer.C:
 		}
 
@@ -150,6 +154,7 @@ func (l *loop) step(now time.Time) error {
 	}
 	l.heedUnwritable(now)
 
+	l.watchdog.Check(q, now)
 	l.narrator.WarnOfTasks(q, l.site.RunsHere())
 	l.rewriter.draftIfDue(now)
 	l.reporter.report(l.scheduler, now, ticked)
@@ -264,6 +269,8 @@ func (l *loop) tick(now time.Time) {
 	l.queue.Replan = true
 	l.site.ReadGPUs(true)
 	l.site.Observe(now)
+	gpus, _ := l.site.LastReading()
+	l.watchdog.Observe(l.queue, gpus, now)
 }
 
 // tickPeriod says how often the loop must look up by itself; zero for never.
@@ -361,6 +368,7 @@ func (l *loop) leave() error {
 
 // close closes the site and the queue, whichever of them are open.
 func (l *loop) close() error {
+	l.watchdog.Close()
 	if l.rewriter.draft != nil {
 		<-l.rewriter.written // nothing may be written once the lock is gone
 	}

@@ -6,6 +6,7 @@ import (
 
 	"gpuqueue/internal/command"
 	"gpuqueue/internal/control"
+	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/state"
 )
 
@@ -82,6 +83,7 @@ func (q request) call(into *reply, patience time.Duration) control.Call {
 type reply struct {
 	control.Outcome
 	Status    Status
+	Files     map[int64]ledger.Files `json:",omitempty"` // of the running tasks in Status
 	Result    Result
 	Attempts  []Attempt
 	Names     []string

@@ -9,6 +9,7 @@ import (
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/control"
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/logreader"
 	"gpuqueue/internal/logs"
 	"gpuqueue/internal/narrator"
 	"gpuqueue/internal/plan"
@@ -57,7 +58,7 @@ type placer interface {
 	Outdate()
 	// LastReading returns the last reading and its time. A site that picks GPUs by itself has none.
 	LastReading() ([]gpustate.GPU, time.Time)
-	// Observe notes what the last reading shows of the attempts under way, and stops those that are on others' GPUs.
+	// Observe notes what the last reading shows of the attempts under way, and condemns those that are on others' GPUs.
 	Observe(now time.Time)
 
 	// Decide makes a plan. Unless fresh is set, it goes by the last reading however old, and must start nothing.
@@ -159,6 +160,7 @@ func jobOf(t *state.Task) Job {
 // endingOf reads a job's last update as any site does. failure is the reason for JobFailed, which each words its own way.
 func endingOf(u Update, row ledger.Task, failure reason.Reason) state.Ending {
 	e := state.Ending{State: state.Failed, Reason: failure, ExitCode: u.ExitCode, GPUs: u.GPUs, Began: u.Began, Ended: u.Ended}
+	e.Files = new(logs.CloseParts(row.Files))
 	e.OutOfMemory = func() bool { return logs.RanOutOfMemory(row.Log) || logs.RanOutOfMemory(row.ErrLog) }
 	e.HardwareError = func() string { return cmp.Or(logs.HardwareError(row.ErrLog), logs.HardwareError(row.Log)) }
 
@@ -173,7 +175,7 @@ func endingOf(u Update, row ledger.Task, failure reason.Reason) state.Ending {
 		e.State = state.Waiting
 		e.Reason = nil
 	case u.Phase == JobExited && u.ExitCode != nil:
-		e.Reason = exitReason(*u.ExitCode, u.Reason)
+		e.Reason = exitReason(*u.ExitCode, u.Reason, *e.Files)
 		if *u.ExitCode == 0 {
 			e.State = state.Done
 		}
@@ -181,13 +183,13 @@ func endingOf(u Update, row ledger.Task, failure reason.Reason) state.Ending {
 	return e
 }
 
-// exitReason keeps a backend's own words, if it has any.
-func exitReason(status int, words string) reason.Reason {
+// exitReason keeps a backend's own words, if it has any, and adds to a failure what the log gives as its cause.
+func exitReason(status int, words string, files ledger.Files) reason.Reason {
 	switch {
-	case words != "":
-		return reason.Stored{Kind: reason.CodeExitStatus, Words: words}
 	case status != 0:
-		return reason.ExitStatus{Status: status}
+		return reason.ExitStatus{Status: status, Why: words, Cause: logreader.Cause(files)}
+	case words != "":
+		return reason.ExitStatus{Why: words}
 	}
 	return nil
 }

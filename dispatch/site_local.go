@@ -134,13 +134,6 @@ func (s *localSite) Collect(now time.Time) {
 	}
 }
 
-func (s *localSite) Observe(now time.Time) {
-	s.GPUs.Observe(now)
-	for _, token := range s.strays.ToStop() {
-		s.Stop(token)
-	}
-}
-
 func (s *localSite) Close() error {
 	s.strays.Close()
 	return s.supervisors.Close()

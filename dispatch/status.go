@@ -51,6 +51,13 @@ type TaskStatus struct {
 	Dirty       *bool      `json:"dirty"` // whether that differs from the commit; nil without Code
 	Warnings    []string   `json:"warnings,omitempty"`
 	Place       int        `json:"place,omitempty"` // among the waiting tasks shown; 1 is the next to start
+
+	// How a running task is going, by its log. Only Client.Status fills these in.
+	Progress      *float64 `json:"progress"`                 // from 0 to 1
+	WholeRun      bool     `json:"whole_run,omitempty"`      // else Progress may be that of a part, such as one epoch
+	SecondsLeft   *int64   `json:"seconds_left,omitempty"`   // nil unless a bar covers the whole run, and still moves
+	SilentSeconds *int64   `json:"silent_seconds,omitempty"` // since it last printed, or started
+	LastLine      string   `json:"last_line,omitempty"`      // safe for a terminal
 }
 
 // An Attempt is one run of a task, for a timeline.

@@ -37,7 +37,7 @@ var (
 	readingFlags = []string{"gpus", "split"}
 	gpuFlags     = []string{"only", "exclude", "max-load", "max-memory", "ignore-processes", "user", "avoid-containers", "lock-files", "lock-dir", "simulate"}
 	placingFlags = []string{"max-per-user", "order", "per-gpu", "leave-free", "share-with-others", "settle", "interval"}
-	runnerFlags  = []string{"exit-when-empty", "keep-file", "trust-file", "append", "log-dir", "patience", "pause-after", "grace"}
+	runnerFlags  = []string{"exit-when-empty", "keep-file", "trust-file", "append", "log-dir", "max-log", "patience", "pause-after", "grace"}
 	tellingFlags = []string{"notify", "notify-on", "on-event", "tensorboard", "metrics"}
 	slurmFlags   = []string{"backend", "sbatch-args", "max-pending"}
 )
@@ -45,7 +45,7 @@ var (
 var (
 	backends = []string{"local", "slurm"}
 	orders   = []string{"first", "last", "random", "load", "memory"}
-	events   = []string{"start", "done", "failed", "paused", "empty"}
+	events   = []string{"start", "done", "failed", "stalled", "paused", "empty"}
 )
 
 func newSettings() *settings {
@@ -83,11 +83,12 @@ func newSettings() *settings {
 	f.BoolVar(&s.Trust, "trust-file", false, "run a file that other users can write")
 	f.StringVar(&s.Append, "append", "", "`arguments` for every task's command, such as '--gpu-id={gpu}'")
 	f.Var(setting.Path(&s.LogDir, "dir"), "log-dir", "where tasks' logs go (default: beside the task file)")
+	f.Var(setting.NewValue(&s.Rules.MaxLog, "size", "", text.ParseSize), "max-log", "stop and fail a task whose log passes this size, such as 2G")
 	f.Var(setting.Duration(&l.Patience, "24h"), "patience", "how long a big task lets others pass on a guess; 0 keeps strict order")
 	f.Var(setting.Count(&s.PauseAfter, "5", 0), "pause-after", "pause after N quick failures in a row; 0 never")
 	f.Var(setting.Duration(&s.Grace, "40s"), "grace", "time between TERM and KILL")
 	f.StringArrayVar(&s.notify, "notify", nil, "send notifications to this `URL`; better in the config file, since ps shows flags")
-	f.StringSliceVar(&s.notifyOn, "notify-on", []string{"failed", "paused", "empty"}, "`events` to tell of: start, done, failed, paused, empty")
+	f.StringSliceVar(&s.notifyOn, "notify-on", []string{"failed", "stalled", "paused", "empty"}, "`events` to tell of: start, done, failed, stalled, paused, empty")
 	f.StringVar(&s.onEvent, "on-event", "", "run this `command` at each such event, with the facts in variables")
 	f.Var(setting.Path(&s.tensorboard, "dir"), "tensorboard", "write GPU use as TensorBoard events")
 	f.StringVar(&s.metrics, "metrics", "", "serve Prometheus metrics at this `address`, such as :19400")

@@ -55,14 +55,6 @@ type Details struct {
 	LastAttempt
 }
 
-// Files say where a task runs and writes. They outlast an attempt, so that the next goes on in the same log.
-type Files struct {
-	Dir    string `json:"dir,omitempty"`
-	Log    string `json:"log,omitempty"`
-	ErrLog string `json:"err_log,omitempty"`
-	OwnLog bool   `json:"own_log,omitempty"` // gpuqueue chose the log's name, and may delete it
-}
-
 // A LastAttempt is the attempt under way, or the one with which a task ended.
 // It is replaced whole when the task starts or waits again, so that nothing of one attempt shows in the next.
 type LastAttempt struct {
@@ -77,8 +69,11 @@ type LastAttempt struct {
 	Port    int      `json:"port,omitempty"`
 	Source
 
-	Taken   []string `json:"taken,omitempty"`   // the last of UUIDs: those that it strayed to, and was allowed to keep
-	Escaped string   `json:"escaped,omitempty"` // the reason why it is being stopped, for straying to one that it may not keep
+	Taken []string `json:"taken,omitempty"` // the last of UUIDs: those that it strayed to, and was allowed to keep
+
+	// Why it is being stopped, if it must then end as failed.
+	Condemned     string `json:"condemned,omitempty"`
+	CondemnedCode string `json:"condemned_code,omitempty"`
 
 	GivingWay string `json:"giving_way,omitempty"` // why it must stop and wait again
 	GaveWay   string `json:"gave_way,omitempty"`   // for a task that waits again, why the attempt before did

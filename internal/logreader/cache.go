@@ -10,6 +10,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"gpuqueue/internal/reading"
@@ -45,39 +47,41 @@ type cache struct {
 	task     int64
 }
 
-func openCache(stateDir string, task int64) cache { return cache{stateDir: stateDir, task: task} }
-
 func (c cache) path(stream int) string {
 	return filepath.Join(c.stateDir, cacheFolder, fmt.Sprintf("%d.%d", c.task, stream))
 }
 
-// Forget drops what is kept of a task's logs.
-func Forget(stateDir string, task int64) {
-	for stream := range 2 {
-		os.Remove(openCache(stateDir, task).path(stream))
+// Forget drops what is kept of some tasks' logs, and the drafts of commands that were killed.
+// A command that is writing one now only loses its bookmark.
+func Forget(stateDir string, tasks map[int64]bool) {
+	folder := filepath.Join(stateDir, cacheFolder)
+	entries, _ := os.ReadDir(folder) // there may be none yet
+	for _, entry := range entries {
+		id, _, _ := strings.Cut(entry.Name(), ".")
+		task, err := strconv.ParseInt(id, 10, 64)
+		if err != nil || tasks[task] {
+			os.Remove(filepath.Join(folder, entry.Name()))
+		}
 	}
 }
 
-// readOn returns a reader that has read all of a part.
-func (c cache) readOn(p part) (*reading.Reader, error) {
+// readOn moves a part's bookmark on by at most so many bytes, and returns it.
+func (c cache) readOn(p part, most int64) (*bookmark, error) {
+	b := &bookmark{From: p.from, To: p.from}
 	info, err := p.file.Stat()
 	if err != nil {
-		return nil, err
+		return b, err
 	}
-	b := c.load(p.stream)
-	if b == nil || !b.fits(p, info) {
-		b = &bookmark{From: p.from, To: p.from}
+	if saved := c.load(p.stream); saved != nil && saved.fits(p, info) {
+		b = saved
 	}
 	b.Modified = info.ModTime().UnixNano()
 	b.Size = info.Size()
 
-	for b.To < p.to {
-		n, err := io.Copy(&b.Reader, io.NewSectionReader(p.file, b.To, min(p.to-b.To, saveEvery)))
-		if err != nil {
-			return nil, err
-		}
-		if n == 0 {
-			break // it has just been cut short
+	for end := min(p.to, b.To+most); b.To < end; {
+		n, err := io.Copy(&b.Reader, io.NewSectionReader(p.file, b.To, min(end-b.To, saveEvery)))
+		if err != nil || n == 0 { // the second if it has just been cut short
+			return b, err
 		}
 		b.To += n
 		if n >= worthSaving {
@@ -85,7 +89,7 @@ func (c cache) readOn(p part) (*reading.Reader, error) {
 			_ = c.save(p.stream, b) // the next command reads these bytes again
 		}
 	}
-	return &b.Reader, nil
+	return b, nil
 }
 
 // fits reports whether a log has only grown since the bookmark was made.

@@ -8,12 +8,14 @@ package logreader
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"runtime"
 	"slices"
 	"sync"
 
+	"gpuqueue/internal/aside"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/reading"
 	"gpuqueue/internal/text"
@@ -26,47 +28,75 @@ type Task struct {
 	Running bool         // so its last line may be half written
 }
 
+// errMixed is for a log of which nobody can tell which line is whose.
+var errMixed = errors.New("is not read, since tasks wrote it at the same time; put {id} in its name")
+
 // Read returns what a task's logs say of its last attempt. A log that is gone, or is no file, says nothing.
 // Read takes as long as the logs' disk does, so it is not for the runner's loop.
 func Read(stateDir string, t Task) (reading.Summary, error) {
-	cache := openCache(stateDir, t.ID)
-	return readStreams(t, cache.readOn)
+	cache := cache{stateDir: stateDir, task: t.ID}
+	return readLogs(t, func(p part) (*reading.Reader, error) {
+		b, err := cache.readOn(p, p.to)
+		return &b.Reader, err
+	})
 }
 
 // ReadAll is Read for many tasks, on all cores. A log that cannot be read has an empty summary, and a part in the error.
 func ReadAll(stateDir string, tasks []Task) ([]reading.Summary, error) {
 	summaries := make([]reading.Summary, len(tasks))
 	errs := make([]error, len(tasks))
-	next := make(chan int)
+	inParallel(len(tasks), func(i int) { summaries[i], errs[i] = Read(stateDir, tasks[i]) })
 
+	// Tasks that share a log share its error.
+	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+	errs = slices.CompactFunc(errs, func(a, b error) bool { return a.Error() == b.Error() })
+	return summaries, errors.Join(errs...)
+}
+
+// inParallel calls work with each number below n.
+func inParallel(n int, work func(i int)) {
+	next := make(chan int)
 	var workers sync.WaitGroup
-	for range runtime.GOMAXPROCS(0) {
+	for range min(n, runtime.GOMAXPROCS(0)) {
 		workers.Go(func() {
 			for i := range next {
-				summaries[i], errs[i] = Read(stateDir, tasks[i])
+				work(i)
 			}
 		})
 	}
-	for i := range tasks {
+	for i := range n {
 		next <- i
 	}
 	close(next)
 	workers.Wait()
-	return summaries, errors.Join(errs...)
 }
 
-// endWindow is how much of a log ReadEnd reads.
+// endWindow is how much counts as the end of a log. The other ranks of a job may print 100 KB after one has failed.
 const endWindow = 256 << 10
 
 // ReadEnd is Read for only the end of a task's logs, so it is quick whatever their size. It uses no cache.
 // Metrics that were last printed earlier are missing, and curves are only their ends.
 func ReadEnd(t Task) (reading.Summary, error) {
-	return readStreams(t, func(p part) (*reading.Reader, error) {
+	return readLogs(t, func(p part) (*reading.Reader, error) {
 		r := new(reading.Reader)
-		from := max(p.from, p.to-endWindow)
-		_, err := io.Copy(r, io.NewSectionReader(p.file, from, p.to-from))
-		return r, err
+		return r, readEnd(r, p, p.attempt)
 	})
+}
+
+// Cause returns the line that explains why a task's last attempt failed, or "". It gives up on a disk that hangs.
+func Cause(files ledger.Files) string {
+	summary, _ := aside.Do(files.Log, func() (reading.Summary, error) { return ReadEnd(Task{Files: files}) })
+	return summary.Cause
+}
+
+// readEnd has a reader that has got as far as from read the rest of a part or, if that is long, its end.
+func readEnd(r *reading.Reader, p part, from int64) error {
+	if p.to-from > endWindow {
+		r.Skip()
+		from = p.to - endWindow
+	}
+	_, err := io.Copy(r, io.NewSectionReader(p.file, from, p.to-from))
+	return err
 }
 
 // A part is the bytes of an open log that belong to a task.
@@ -74,23 +104,31 @@ type part struct {
 	file     *os.File
 	stream   int // its place among the task's logs
 	from, to int64
+	attempt  int64 // where the last attempt begins
 }
 
-// readStreams sums up a task's log and its error log.
-func readStreams(t Task, read func(part) (*reading.Reader, error)) (all reading.Summary, err error) {
-	for stream, path := range slices.Compact([]string{t.Files.Log, t.Files.ErrLog}) {
-		if path == "" {
-			continue
-		}
-		file, size, err := text.OpenLog(path)
+// readLogs sums up a task's log and its error log.
+func readLogs(t Task, read func(part) (*reading.Reader, error)) (all reading.Summary, err error) {
+	for stream, output := range t.Files.Outputs() {
+		file, size, err := text.OpenLog(output.Path)
 		if errors.Is(err, os.ErrNotExist) || errors.Is(err, text.ErrNoFile) {
 			continue
 		}
 		if err != nil {
 			return reading.Summary{}, err
 		}
-		r, err := read(part{file: file, stream: stream, to: size})
-		file.Close()
+		defer file.Close()
+		if output.Mixed {
+			return reading.Summary{}, fmt.Errorf("%s %w", output.Path, errMixed)
+		}
+
+		p := partOf(*output.Part, size)
+		p.file = file
+		p.stream = stream
+		if t.Files.OwnLog && output.Path == t.Files.Log {
+			p.from = 0 // the curves of a task that has resumed go on from its earlier attempts
+		}
+		r, err := read(p)
 		if err != nil {
 			return reading.Summary{}, err
 		}
@@ -99,15 +137,30 @@ func readStreams(t Task, read func(part) (*reading.Reader, error)) (all reading.
 	return all, nil
 }
 
+// partOf finds a stored part in a log of some size.
+func partOf(stored ledger.Part, size int64) part {
+	switch {
+	case stored.Closed && size < stored.To:
+		return part{} // what is there now is another's
+	case stored.Closed:
+		size = stored.To
+	}
+	if size < stored.From {
+		return part{to: size} // the task has emptied its log
+	}
+	return part{from: stored.From, attempt: stored.From, to: size}
+}
+
 // merge joins the summaries of standard output and standard error. Bars and tracebacks go to the second.
 func merge(out, errs reading.Summary) reading.Summary {
+	printed := out.Metrics
 	for _, m := range errs.Metrics {
-		printed := slices.ContainsFunc(out.Metrics, func(other reading.Metric) bool { return other.Name == m.Name })
-		if !printed && len(out.Metrics) < reading.MostMetrics {
+		isNew := !slices.ContainsFunc(printed, func(other reading.Metric) bool { return other.Name == m.Name })
+		if isNew && len(out.Metrics) < reading.MostMetrics {
 			out.Metrics = append(out.Metrics, m)
 		}
 	}
-	if errs.Progress.Known && (errs.Progress.WholeRun || !out.Progress.WholeRun) {
+	if errs.Progress.Known && !out.Progress.WholeRun {
 		out.Progress = errs.Progress
 	}
 	out.LastLine = cmp.Or(out.LastLine, errs.LastLine)

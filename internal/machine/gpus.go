@@ -51,7 +51,7 @@ type GPUs struct {
 
 // New returns the GPUs of a queue whose claims carry tag. The caller closes m.
 func New(m *gpustate.Machine, q *state.Queue, n *narrator.Narrator, tag string, config gpustate.Config) *GPUs {
-	strays := &Strays{machine: m, queue: q, narrator: n, holds: map[taken]*gpustate.Hold{}, stopped: map[string]bool{}}
+	strays := &Strays{machine: m, queue: q, narrator: n, holds: map[taken]*gpustate.Hold{}}
 	return &GPUs{Strays: strays, machine: m, queue: q, narrator: n, tag: tag, config: config}
 }
 

@@ -24,8 +24,7 @@ type Strays struct {
 	queue    *state.Queue
 	narrator *narrator.Narrator
 
-	holds   map[taken]*gpustate.Hold
-	stopped map[string]bool // by token
+	holds map[taken]*gpustate.Hold
 }
 
 // A taken is a GPU that an attempt has taken.
@@ -94,31 +93,11 @@ func (s *Strays) claim(t *state.Task) {
 	}
 }
 
-// ToStop returns the tokens of the attempts that have been condemned since the last call.
-//
-// It commits first. If the signal went first and the runner were killed, the next
-// one would find a task that was stopped for no reason, and take it for cancelled.
-func (s *Strays) ToStop() (tokens []string) {
-	for _, t := range s.queue.UnderWay() {
-		if row := t.Stored(); row.Escaped != "" && !s.stopped[row.Token] {
-			tokens = append(tokens, row.Token)
-		}
-	}
-	if len(tokens) == 0 || s.queue.Commit() != nil {
-		return nil // the step's own commit reports the error
-	}
-	for _, token := range tokens {
-		s.stopped[token] = true
-	}
-	return tokens
-}
-
 // Ended lets go of what is kept for an attempt. It does nothing for a guest, who has no Strays.
 func (s *Strays) Ended(token string) {
 	if s == nil {
 		return
 	}
-	delete(s.stopped, token)
 	for key, hold := range s.holds {
 		if key.token == token {
 			hold.Release()

@@ -181,12 +181,15 @@ func (n *Narrator) logEnd(t *state.Task) {
 	}
 }
 
-// aboutLog points to a failed task's output, and quotes its last line.
+// aboutLog points to a failed task's output, and quotes its last line unless the reason has the cause.
 func aboutLog(row ledger.Task) string {
 	if row.Log == "" {
 		return ""
 	}
 	about := "; its log is " + row.Log
+	if row.ExitCode != nil && row.Reason != (reason.ExitStatus{Status: *row.ExitCode}).String() && row.ReasonCode == string(reason.CodeExitStatus) {
+		return about
+	}
 	if last := logs.LastLine(cmp.Or(row.ErrLog, row.Log)); strings.TrimSpace(last) != "" {
 		about += ", and ends: " + text.Clip(last, 200)
 	}

@@ -84,7 +84,7 @@ func (d digest) compose(s *service, host string, now time.Time, tail func(path s
 	return m
 }
 
-// entry writes n in at most room bytes, or not at all. A failure keeps the end of its log.
+// entry writes n in at most room bytes, or not at all. A failure or a stall keeps the end of its log.
 func (n *note) entry(s *service, room int, tail func(string, int) []string) string {
 	// Whatever the text, a pause, an end and one failure with its last line fit in a message.
 	width := min(s.size/8, 400)
@@ -95,7 +95,7 @@ func (n *note) entry(s *service, room int, tail func(string, int) []string) stri
 	if len(head) > room {
 		return ""
 	}
-	if n.kind != "failed" {
+	if n.kind != "failed" && n.kind != "stalled" {
 		return head
 	}
 	log := ""

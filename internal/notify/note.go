@@ -18,6 +18,7 @@ type note struct {
 
 	id, name, command, state, reason string
 	exit, gpus, attempt, dir, log    string
+	exited                           bool          // by itself, so its reason has its exit status
 	onlyExited                       bool          // its reason says no more than its exit status
 	took                             time.Duration // negative if unknown
 }
@@ -37,12 +38,13 @@ func newNote(e Event, now time.Time) *note {
 	n.attempt = strconv.Itoa(t.Attempts)
 	n.dir = t.Dir
 	n.log = t.Log
-	n.onlyExited = t.ReasonCode == string(reason.CodeExitStatus)
+	n.exited = t.ReasonCode == string(reason.CodeExitStatus)
 	if t.ID != nil {
 		n.id = strconv.FormatInt(*t.ID, 10)
 	}
 	if t.ExitCode != nil {
 		n.exit = strconv.Itoa(*t.ExitCode)
+		n.onlyExited = t.Reason == reason.ExitStatus{Status: *t.ExitCode}.String()
 	}
 	if t.Started != nil && t.Ended != nil {
 		n.took = t.Ended.Sub(*t.Started)
@@ -75,6 +77,12 @@ func (n *note) summary() string {
 		b.WriteString(" started")
 	case n.kind == "done":
 		b.WriteString(" is done")
+	case n.kind == "stalled":
+		part(" on GPU %s", n.gpus)
+		part(" has %s", n.message)
+		return b.String()
+	case n.exited && !n.onlyExited:
+		b.WriteString(" failed")
 	case n.state == "lost" || n.state == "skipped" || n.state == "invalid":
 		part(" is %s", n.state)
 	default:

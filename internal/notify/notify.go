@@ -16,7 +16,7 @@ import (
 )
 
 // kinds lists the events, in the order that a message tells them.
-var kinds = []string{"paused", "empty", "failed", "done", "start"}
+var kinds = []string{"paused", "empty", "failed", "stalled", "done", "start"}
 
 // setAside is the event of a bad card. It has words of its own, and else counts as a pause: that of one card.
 const setAside = "set_aside"
@@ -34,16 +34,16 @@ const closeWait = 10 * time.Second
 
 // An Event is something that the user may want to hear of.
 type Event struct {
-	Kind    string               // start, done, failed, paused, set_aside or empty
+	Kind    string               // start, done, failed, stalled, paused, set_aside or empty
 	File    string               // the queue file
 	Task    *dispatch.TaskStatus // nil for the last three
-	Message string               // why the queue paused, or how it ended
+	Message string               // why the queue paused, how it ended, or how a task has stalled
 }
 
 // A Config says whom to tell of what.
 type Config struct {
 	URLs    []string     // pushplus://TOKEN, or any of shoutrrr's
-	On      []string     // kinds of event, for URLs and Command alike; none means failed, paused and empty
+	On      []string     // kinds of event, for URLs and Command alike; none means failed, stalled, paused and empty
 	Command string       // for bash, once per event
 	Environ []string     // Command's environment, before the event's variables
 	Warn    func(string) // hears of trouble, without secrets, from any goroutine
@@ -106,11 +106,11 @@ func parseKinds(lists []string) ([]string, error) {
 	on := strings.Fields(strings.ReplaceAll(strings.Join(lists, " "), ",", " "))
 	for _, kind := range on {
 		if !slices.Contains(kinds, kind) {
-			return nil, fmt.Errorf("--notify-on: %q is not one of start, done, failed, paused and empty%s", kind, text.Suggest(kind, kinds))
+			return nil, fmt.Errorf("--notify-on: %q is not one of start, done, failed, stalled, paused and empty%s", kind, text.Suggest(kind, kinds))
 		}
 	}
 	if len(on) == 0 {
-		return []string{"failed", "paused", "empty"}, nil
+		return []string{"failed", "stalled", "paused", "empty"}, nil
 	}
 	return on, nil
 }

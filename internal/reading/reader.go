@@ -36,6 +36,9 @@ func (r *Reader) Write(data []byte) (int, error) {
 	}
 }
 
+// Skip says that some of the log is left out before the next bytes.
+func (r *Reader) Skip() { r.Partial = nil }
+
 func (r *Reader) keep(data []byte) {
 	r.Partial = append(r.Partial, data[:min(len(data), longestLine-len(r.Partial))]...)
 }

@@ -40,6 +40,21 @@ type Progress struct {
 	Fraction float64       // from 0 to 1
 	WholeRun bool          // false where the bar may cover only a part, such as one epoch
 	Left     time.Duration // when the log was last written; 0 if unknown, and always unless WholeRun
+	Step     time.Duration // how long one step of the bar takes; 0 if unknown
+}
+
+// LeftAfter is the time left once the log has been silent for a while. It is 0 if that is unknown,
+// or if the bar should have moved by now: the task may hang.
+func (p Progress) LeftAfter(silent time.Duration) time.Duration {
+	if p.Overdue(silent) {
+		return 0
+	}
+	return max(p.Left-silent, 0)
+}
+
+// Overdue reports whether a bar that told its time left has stood still for longer than its pace explains.
+func (p Progress) Overdue(silent time.Duration) bool {
+	return p.Left > 0 && (silent >= p.Left || silent > max(time.Minute, 3*p.Step))
 }
 
 // Bounds on a Summary, whatever the log holds.

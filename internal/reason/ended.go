@@ -2,7 +2,6 @@ package reason
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"gpuqueue/internal/text"
@@ -21,15 +20,6 @@ const (
 	CodeNoResult    Code = "no_result"
 	CodeGivenUp     Code = "given_up"
 )
-
-// ExitStatus says that a task exited by itself, and not with 0.
-type ExitStatus struct {
-	Status int
-}
-
-func (ExitStatus) Code() Code { return CodeExitStatus }
-
-func (r ExitStatus) String() string { return fmt.Sprintf("exit status %d", r.Status) }
 
 // TimedOut says that a task was stopped at its time limit.
 type TimedOut struct {

@@ -5,6 +5,7 @@ import "gpuqueue/internal/when"
 
 // Rules are dispatch.Config's further settings. The zero value asks for nothing.
 type Rules struct {
+	MaxLog   int64      // the bytes that an attempt may print; 0 for no limit
 	Defaults string     // options for the tasks that do not say, as after #gq
 	Hours    when.Hours // tasks start only then
 }

@@ -21,6 +21,8 @@ type Ending struct {
 	Began    time.Time     // these two are zero if unknown
 	Ended    time.Time
 
+	Files *ledger.Files // with the ends of its output, if they are known
+
 	// These read the attempt's log, and are called only if the answer matters.
 	OutOfMemory   func() bool
 	HardwareError func() string
@@ -48,8 +50,10 @@ const firstMinute = time.Minute
 func outcomeOf(row *ledger.Task, c chance, e Ending) Outcome {
 	mayRetry := row.Failures < c.retries && !row.Cancelled
 	switch {
-	case row.Escaped != "" && e.State != Done:
-		return Outcome{State: Failed, Reason: escapeOf(row)}
+	case row.Condemned != "" && e.State != Done:
+		// A stall may be chance, as a crash may. The other causes would come back.
+		why := condemnationOf(row)
+		return Outcome{State: Failed, Reason: why, Again: mayRetry && why.Code() == reason.CodeStalled}
 	case gaveWay(row, e) && e.State == Cancelled && e.Began.IsZero():
 		return Outcome{State: Waiting, Again: true}
 	case gaveWay(row, e):
@@ -86,8 +90,8 @@ func gaveWay(row *ledger.Task, e Ending) bool {
 	return givesWay(row) && (e.State == Cancelled || wentDown)
 }
 
-func escapeOf(row *ledger.Task) reason.Reason {
-	return reason.Stored{Kind: reason.CodeEscaped, Words: row.Escaped}
+func condemnationOf(row *ledger.Task) reason.Reason {
+	return reason.Stored{Kind: reason.Code(row.CondemnedCode), Words: row.Condemned}
 }
 
 // hardwareErrorOf returns nil unless an attempt on this machine's GPUs has exited with a hardware error.

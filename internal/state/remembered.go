@@ -31,6 +31,9 @@ func (m *memory) problemOf(t *Task) reason.Reason {
 	if t.Def.Problem != "" {
 		return reason.BadLine{Problem: t.Def.Problem}
 	}
+	if m.Cluster && t.Stall > 0 && t.Need > 0 {
+		return reason.StallUnseen{}
+	}
 	return plan.Impossible(&t.Candidate, m.Cards, m.Limits)
 }
 

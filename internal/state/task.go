@@ -126,23 +126,23 @@ func (t *Task) Pending() reason.Reason { return t.live.pending }
 
 // MustStop reports whether the attempt under way has been cancelled or condemned, or must give way.
 func (t *Task) MustStop() bool {
-	return t.row.Cancelled || t.row.Escaped != "" || t.row.GivingWay != ""
+	return t.row.Cancelled || t.row.Condemned != "" || t.row.GivingWay != ""
 }
 
 // GivesWay reports whether the attempt under way is being stopped so that its task can wait again.
 func (t *Task) GivesWay() bool { return givesWay(t.row) }
 
-// givesWay lets a cancel and an escape come first, whenever they were decided.
+// givesWay lets a cancel and a condemnation come first, whenever they were decided.
 func givesWay(row *ledger.Task) bool {
-	return row.GivingWay != "" && !row.Cancelled && row.Escaped == ""
+	return row.GivingWay != "" && !row.Cancelled && row.Condemned == ""
 }
 
 // AttemptReason says what there is to say of the attempt under way, or is nil.
 func (t *Task) AttemptReason() reason.Reason {
 	there, _ := t.live.Elsewhere.(reason.OnAnotherHost)
 	switch {
-	case t.row.Escaped != "":
-		return escapeOf(t.row)
+	case t.row.Condemned != "":
+		return condemnationOf(t.row)
 	case t.row.Cancelled:
 		return reason.BeingStopped{Task: t.ID, Host: there.Host}
 	case t.row.GivingWay != "" && !t.live.OutOfReach:

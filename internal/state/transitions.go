@@ -79,13 +79,17 @@ func (q *Queue) Begin(t *Task, s Start, now time.Time) Begun {
 	return begun
 }
 
-// markSharing notes on a new attempt, and on those that it joins, that they have shared a GPU.
+// markSharing notes on a new attempt, and on those that it joins, that they have shared a GPU or a log.
 func (q *Queue) markSharing(row *ledger.Task) {
 	isItsGPU := func(uuid string) bool { return slices.Contains(row.UUIDs, uuid) }
 	for _, other := range q.board.underWay {
 		if !other.row.Shared && slices.ContainsFunc(other.row.UUIDs, isItsGPU) {
 			row.Shared = true
 			other.row.Shared = true
+			q.store.batch.Save(other.row)
+		}
+		mixed := ledger.MarkMixed(&row.Files, &other.row.Files)
+		if mixed {
 			q.store.batch.Save(other.row)
 		}
 	}
@@ -138,6 +142,7 @@ func (q *Queue) EndAttempt(t *Task, e Ending, now time.Time) {
 	}
 	row.Started = cmp.Or(e.Began, row.Started)
 	row.ExitCode = e.ExitCode
+	row.Files = *cmp.Or(e.Files, &row.Files)
 	if len(e.GPUs) > 0 {
 		row.GPUs = e.GPUs
 	}
@@ -376,10 +381,12 @@ func (q *Queue) AddGPU(t *Task, gpu gpustate.GPU) {
 	q.store.batch.Save(row)
 }
 
-// Condemn has an attempt end as failed, with no retry. Commit must succeed before the caller has it stopped.
-func (q *Queue) Condemn(t *Task, why reason.Escaped) {
-	t.row.Escaped = why.String()
-	q.store.batch.Save(t.row)
+// Condemn has the attempt under way stopped once the next commit is done. It then ends as failed.
+func (q *Queue) Condemn(t *Task, why reason.Reason) {
+	t.row.Condemned = why.String()
+	t.row.CondemnedCode = string(why.Code())
+	q.Amend(t)
+	q.Replan = true
 }
 
 // SaveAttempts has the next commit store all that is known of the attempts under way.

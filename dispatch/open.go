@@ -101,6 +101,7 @@ func (r *Runner) openQueue(newRun bool) error {
 		Owner:         r.owner,
 		Listener:      r.narrator,
 		Failures:      &r.failures,
+		Hours:         c.Rules.Hours,
 		BeforeJudging: func() { e.site.ReadGPUs(false) },
 	})
 	if err != nil {
@@ -128,6 +129,7 @@ func (r *Runner) beginRun(q *state.Queue, newRun bool) error {
 	settings := state.Settings{
 		Limits:      plan.Limits(r.config.Limits),
 		DefaultGPUs: r.config.DefaultGPUs,
+		Defaults:    r.config.Rules.Defaults,
 		Cluster:     r.site.isCluster(),
 		Python:      pythonEnvironment(),
 	}

@@ -92,7 +92,7 @@ func (s *starter) prepare(starts []plan.Start, now time.Time) (launches []launch
 // prepareOne returns nil, and no error, for a task that has failed already.
 func (s *starter) prepareOne(t *state.Task, start plan.Start, now time.Time) (*launch, error) {
 	a := s.site.Assign(start)
-	program, err := t.Def.Prepare(queue.Launch{
+	program, err := t.InForce().Prepare(queue.Launch{
 		Dir:     s.queue.DirOf(t),
 		GPUs:    a.attempt.GPUs,
 		Port:    a.attempt.Port,
@@ -180,7 +180,7 @@ func (s *starter) announce(l launch) {
 
 	dir := l.job.Program.Dir
 	if len(t.Def.Setup()) > 0 {
-		dir = strings.ReplaceAll(t.Def.WorkDir(s.queue.DirOf(t)), "{id}", strconv.FormatInt(t.ID, 10))
+		dir = strings.ReplaceAll(t.InForce().WorkDir(s.queue.DirOf(t)), "{id}", strconv.FormatInt(t.ID, 10))
 	}
 	s.queue.SetSource(t, dir, git.Commit(dir))
 	s.narrator.Emit("start", t, "")

@@ -69,6 +69,8 @@ type LastAttempt struct {
 	Port    int      `json:"port,omitempty"`
 	Source
 
+	Defaults string `json:"defaults,omitempty"` // the --defaults under which it began
+
 	Taken []string `json:"taken,omitempty"` // the last of UUIDs: those that it strayed to, and was allowed to keep
 
 	// Why it is being stopped, if it must then end as failed.

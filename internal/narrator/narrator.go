@@ -212,3 +212,6 @@ func IDRanges(tasks []*state.Task) string {
 	}
 	return text.Clip(text.Ranges(ids), 200)
 }
+
+// Lifted tells of the end of a pause or a limit.
+func (n *Narrator) Lifted(what string) { n.Infof("%s has ended", what) }

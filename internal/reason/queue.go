@@ -21,11 +21,17 @@ const (
 // Paused says that the user has paused the queue.
 type Paused struct {
 	Resume string // what to type to go on
+	Until  string // when it ends by itself, if it does
 }
 
 func (Paused) Code() Code { return CodePaused }
 
-func (r Paused) String() string { return "paused; `" + r.Resume + "` goes on" }
+func (r Paused) String() string {
+	if r.Until == "" {
+		return "paused; `" + r.Resume + "` goes on"
+	}
+	return "paused until " + r.Until + "; `" + r.Resume + "` goes on at once"
+}
 
 // PausedByFailures says that --pause-after has paused the queue.
 type PausedByFailures struct {

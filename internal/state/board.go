@@ -15,6 +15,8 @@ type board struct {
 	tasks    map[int64]*Task
 	underWay map[string]*Task // by token
 
+	restraints *Restraints // nil on a board whose tasks are never listed
+
 	// What the planner is offered: the valid tasks that wait, with GPUs and without.
 	waiting  []*plan.Candidate
 	light    []*plan.Candidate
@@ -47,7 +49,7 @@ func newBoard() *board {
 
 // emptied returns a board on which to place the tasks anew.
 func (b *board) emptied() *board {
-	return &board{tasks: make(map[int64]*Task, len(b.tasks)), underWay: b.underWay, stages: []*stage{{}}}
+	return &board{tasks: make(map[int64]*Task, len(b.tasks)), underWay: b.underWay, restraints: b.restraints, stages: []*stage{{}}}
 }
 
 func (b *board) laidOut() bool { return b.stages != nil }
@@ -73,7 +75,7 @@ func (b *board) placeFile(defs []*queue.Task, old map[int64]*Task, m *memory, no
 			continue
 		}
 
-		t := newTask(def, m.DefaultGPUs, now)
+		t := newTask(def, m, now)
 		if before := old[t.ID]; before != nil {
 			t.Since = before.Since
 			t.Front = before.Front
@@ -88,7 +90,7 @@ func (b *board) placeFile(defs []*queue.Task, old map[int64]*Task, m *memory, no
 
 // placeOutside puts on the board the tasks that have left the file, each below
 // the `wait` that it stood below, and ahead of the file's tasks but those that it has passed.
-func (b *board) placeOutside(tasks []*Task, m *memory) {
+func (b *board) placeOutside(tasks []*Task, m *memory, now time.Time) {
 	below := map[int64]*stage{}
 	for _, s := range b.stages {
 		below[s.above] = s
@@ -98,6 +100,7 @@ func (b *board) placeOutside(tasks []*Task, m *memory) {
 		t.gates = nil
 		t.feeds = nil
 		t.listed = false
+		m.giveOptions(t, now)
 		if t.live == nil {
 			t.problem = m.problemOf(t)
 		}
@@ -176,8 +179,12 @@ func (b *board) passWait() *queue.Task {
 
 // updateHeld works out whether anything but GPUs keeps a task back.
 func (b *board) updateHeld(t *Task) {
+	t.Held = b.restraints.judge(t) || t.hitch.holds() || b.waitsForOthers(t)
+}
+
+func (b *board) waitsForOthers(t *Task) bool {
 	belowWait := t.stage != b.stages[0] && t.bump == 0
-	t.Held = belowWait || t.hitch.holds() || t.closedGate() != nil
+	return belowWait || t.closedGate() != nil
 }
 
 func (b *board) idsUnderWay() map[int64]bool {

@@ -79,6 +79,7 @@ func (q *Queue) forgetBumps(ids []int64) {
 // Pause stops tasks from starting, or lets them start again, also after --pause-after and on cards that were set aside.
 func (q *Queue) Pause(on bool) {
 	q.store.memory.Paused = on
+	q.store.memory.PausedUntil = time.Time{}
 	q.store.remember()
 	if !on {
 		q.config.Failures.reset()
@@ -159,6 +160,7 @@ func (q *Queue) Prunable(s Selection, before time.Time) ([]*ledger.Task, error) 
 func (q *Queue) Prune(rows []*ledger.Task) error {
 	for _, row := range rows {
 		q.store.batch.Delete(row.ID)
+		q.store.memory.set.Forget(row.ID)
 	}
 	return q.Commit()
 }

@@ -14,13 +14,15 @@ type explainer struct {
 	cards    Cards
 	stranded func(*plan.Candidate) bool
 	general  reason.Reason           // why no task starts, or nil
+	limited  reason.Reason           // nil without a limit
 	planned  map[int64]reason.Reason // the planner's, if it was asked
 	atGate   map[*gate]reason.Reason // thousands of tasks may wait at one
 	names    []string                // of the unfinished tasks, once they are needed
 }
 
 func newExplainer(q *Queue, look Look) *explainer {
-	e := &explainer{board: q.board, general: q.Obstacle(), atGate: map[*gate]reason.Reason{}}
+	e := &explainer{board: q.board, general: cmp.Or(q.Obstacle(), q.Restraints().OfHours()), atGate: map[*gate]reason.Reason{}}
+	e.limited = q.Restraints().OfLimit()
 	e.cards = q.Cards()
 	e.stranded = e.cards.stranded()
 	saving, _ := q.file.Unsettled()
@@ -43,11 +45,19 @@ func (e *explainer) reasonOf(t *Task) reason.Reason {
 	case t.live != nil:
 		return t.AttemptReason()
 	}
-	why := cmp.Or(e.dependency(t), e.general, e.badCard(t), t.hitch.reason(), e.planned[t.ID], reason.Reason(reason.AboutToStart{}))
+	why := cmp.Or(e.board.restraints.ofTask(t), e.dependency(t), e.general, e.limit(t), e.badCard(t), t.hitch.reason(), e.planned[t.ID], reason.Reason(reason.AboutToStart{}))
 	if t.row != nil && t.row.GaveWay != "" {
 		return reason.WaitsAgain{Now: why, GaveWay: t.row.GaveWay}
 	}
 	return why
+}
+
+// limit is the reason of a task that waits for `gpuqueue limit` to end, or nil.
+func (e *explainer) limit(t *Task) reason.Reason {
+	if !e.board.restraints.limits(t, e.planned[t.ID]) {
+		return nil
+	}
+	return e.limited
 }
 
 // badCard names a card that is set aside and that a task cannot do without, or is nil.

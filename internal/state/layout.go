@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/queue"
 )
@@ -108,13 +109,14 @@ func (q *Queue) dropDeleted(defs []*queue.Task, now time.Time) {
 
 func (q *Queue) newTask(def *queue.Task, now time.Time) *Task {
 	q.newest = max(q.newest, def.ID)
-	return newTask(def, q.store.memory.DefaultGPUs, now)
+	return newTask(def, &q.store.memory, now)
 }
 
 // restore puts a task of the ledger on the board, for the next layOut to link.
 func (q *Queue) restore(row *ledger.Task, def *queue.Task) *Task {
-	t := q.newTask(def, time.Now())
-	t.row = row
+	q.newest = max(q.newest, def.ID)
+	t := &Task{Candidate: plan.Candidate{ID: def.ID, Since: time.Now()}, Def: def, row: row}
+	q.store.memory.giveOptions(t, t.Since)
 	t.Alone = row.Alone
 	q.board.tasks[t.ID] = t
 	if State(row.State) == Running {
@@ -126,6 +128,7 @@ func (q *Queue) restore(row *ledger.Task, def *queue.Task) *Task {
 
 // extend adds appended tasks to the end of the board.
 func (q *Queue) extend(defs []*queue.Task, now time.Time) {
+	q.board.restraints.KeepTime(now)
 	added := q.board.placeFile(defs, nil, &q.store.memory, now)
 	for _, t := range added {
 		q.newest = max(q.newest, t.ID)
@@ -137,9 +140,10 @@ func (q *Queue) extend(defs []*queue.Task, now time.Time) {
 // Stale reports whether Refresh has work to do, in which case no task may start.
 func (q *Queue) Stale() bool { return q.stale }
 
-// Refresh lays the board out afresh if something has made it stale, or if it never was.
+// Refresh lays the board out afresh if something has made it stale, or if it never was. It also keeps time.
 func (q *Queue) Refresh(now time.Time) error {
 	if !q.stale && q.board.laidOut() {
+		q.board.restraints.KeepTime(now)
 		return nil
 	}
 	return q.layOut(now)
@@ -165,9 +169,10 @@ func (q *Queue) layOut(now time.Time) error {
 	q.Replan = true
 	q.newest = max(q.newest, q.file.NextID()-1)
 
+	q.board.restraints.look(now)
 	m := &q.store.memory
 	inFile := q.board.placeFile(q.file.Waiting(), old.tasks, m, now)
-	q.board.placeOutside(outside, m)
+	q.board.placeOutside(outside, m, now)
 	all := append(outside, inFile...)
 	q.board.markBumped(m.Bumped)
 	q.board.link(all, q.store.hasEnded)

@@ -29,4 +29,6 @@ type Listener interface {
 	// PausedByFailures and ResumedByEdit are for --pause-after.
 	PausedByFailures(why reason.Reason)
 	ResumedByEdit()
+	// Lifted is for "the pause" or "the limit", when its time is up.
+	Lifted(what string)
 }

@@ -11,6 +11,7 @@ import (
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
+	"gpuqueue/internal/when"
 	"gpuqueue/queue"
 )
 
@@ -28,6 +29,7 @@ type Config struct {
 
 	// Only a runner sets these.
 	Failures *Failures
+	Hours    when.Hours
 	// BeforeJudging is called when new tasks are about to be judged, and may call SetCards.
 	BeforeJudging func()
 }
@@ -73,6 +75,7 @@ func Open(config Config) (*Queue, error) {
 	}
 
 	q := &Queue{config: config, store: s, board: newBoard()}
+	q.board.restraints = &Restraints{queue: q}
 	if err := q.load(); err != nil {
 		s.ledger.Close()
 		return nil, err
@@ -124,9 +127,7 @@ func (q *Queue) Run(settings Settings, anew bool) (RunStart, error) {
 		q.store.newRun()
 	}
 
-	for _, t := range q.board.tasks {
-		t.Need = needOf(t.Def, settings.DefaultGPUs) // they were restored under the last runner's
-	}
+	q.stale = true // some tasks were restored under the last runner's settings
 	return start, nil
 }
 
@@ -214,13 +215,24 @@ func (q *Queue) Cards() Cards {
 	return Cards{Health: q.store.health, gpus: m.Cards, limits: m.Limits, board: q.board}
 }
 
+// Restraints returns what the user has put in tasks' way.
+func (q *Queue) Restraints() *Restraints { return q.board.restraints }
+
+// TimeLeft estimates how long the queue will take; 0 if that is unknown, as it is while some task is kept back.
+func (q *Queue) TimeLeft(now time.Time) time.Duration {
+	if q.Obstacle() != nil && q.Listed() > 0 || q.Restraints().KeepSomeBack() {
+		return 0
+	}
+	return plan.TimeLeft(q.PlanInput(now))
+}
+
 // Obstacle says why no task may start, or is nil.
 func (q *Queue) Obstacle() reason.Reason {
 	switch {
 	case q.Unwritable != nil:
 		return reason.StateUnwritable{Cause: q.Unwritable.Error()}
 	case q.store.memory.Paused:
-		return reason.Paused{Resume: q.config.Command("resume")}
+		return reason.Paused{Resume: q.config.Command("resume"), Until: inWords(q.store.memory.PausedUntil)}
 	case q.config.Failures.pause != nil:
 		return q.config.Failures.pause
 	case q.file.Hold() != nil:
@@ -266,7 +278,7 @@ func (q *Queue) Drained() bool {
 		return false
 	}
 	needsMending := q.config.Failures.pause != nil || q.file.Hold() != nil
-	return needsMending || !q.Cards().mayStartSome() && !q.hitches.any()
+	return needsMending || !q.Cards().mayStartSome() && !q.hitches.any() && !q.Restraints().DelaySome()
 }
 
 // Counts counts the unfinished tasks, and those that ended in this run.
@@ -290,8 +302,8 @@ func (q *Queue) PlanInput(now time.Time) plan.Input {
 		Now:     now,
 		Waiting: q.Cards().unstranded(q.board.waiting),
 		Light:   q.board.light,
-		Survey:  gpustate.Survey{GPUs: m.Cards},
-		Limits:  m.Limits,
+		Survey:  gpustate.Survey{GPUs: m.Limit.Narrow(m.Cards)},
+		Limits:  m.Limit.Tighten(m.Limits),
 		History: &q.history,
 		Bumped:  m.Bumped,
 		// A list of ten thousand gpus=0 lines must not become as many processes.

@@ -1,9 +1,12 @@
 package state
 
 import (
+	"fmt"
 	"slices"
+	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/inforce"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 )
@@ -12,6 +15,7 @@ import (
 type Settings struct {
 	Limits      plan.Limits `json:"limits"`
 	DefaultGPUs int         `json:"default_gpus"`
+	Defaults    string      `json:"defaults,omitempty"` // as typed after --defaults
 	Cluster     bool        `json:"cluster"`
 	Python      string      `json:"python"` // the environment that tasks get, to tell the user when it changes
 }
@@ -24,6 +28,51 @@ type memory struct {
 	Dirs   []dirSpan      `json:"dirs"`
 	Paused bool           `json:"paused"`
 	Bumped []int64        `json:"bumped"` // the last goes first
+
+	PausedUntil time.Time  `json:"paused_until,omitzero"`
+	Limit       plan.Limit `json:"limit,omitzero"`
+
+	set      inforce.Book                // what `gpuqueue set` has changed, which has records of its own
+	defaults map[string]inforce.Defaults // by their text, once read
+}
+
+// giveOptions works out a task's options in force, and all that follows from them.
+// An attempt keeps the defaults under which it began: a new default `time` must not end it.
+func (m *memory) giveOptions(t *Task, now time.Time) {
+	defaults := m.Defaults
+	if t.row != nil && State(t.row.State) == Running {
+		defaults = t.row.Defaults
+	}
+	t.Options = (*plan.Options)(t.Def.Options)
+	if t.Def.Problem == "" { // a line that is being mended may not show all its options
+		resolved := m.set.Resolve(t.ID, t.Options, m.readDefaults(defaults), now)
+		t.Options = resolved.Options
+		t.begins = resolved.Begins
+	}
+
+	if t.Group != "" {
+		own := *t.Options
+		own.Group = fmt.Sprint(t.Def.Batch, " ", own.Group) // an array that is queued again is another group
+		t.Options = &own
+	}
+	t.Need = needOf(t.Options, m.DefaultGPUs)
+	t.Kind = plan.KindOf(t.Name, t.Def.Command)
+	if t.row != nil {
+		t.row.Name = t.Name
+	}
+	if t.row != nil && State(t.row.State) == Waiting {
+		t.row.WantGPUs = t.Need
+	}
+}
+
+func (m *memory) readDefaults(typed string) inforce.Defaults {
+	if typed != "" && m.defaults[typed] == nil {
+		if m.defaults == nil {
+			m.defaults = map[string]inforce.Defaults{}
+		}
+		m.defaults[typed], _ = inforce.ParseDefaults(typed) // no runner starts with bad ones
+	}
+	return m.defaults[typed]
 }
 
 // problemOf says why a task can never run, or is nil.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"gpuqueue/internal/ledger"
-	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/queue"
 )
@@ -16,6 +15,7 @@ import (
 type Snapshot struct {
 	Obstacle reason.Reason   // why nothing starts; nil if tasks may
 	SetAside []reason.Reason // one for each bad card
+	Limited  []reason.Reason // --hours and `gpuqueue limit`, while they hold
 	Reading  bool            // some of the file is not yet whole, and may bring more tasks
 	Counts   map[State]int   // unfinished tasks, and those that ended in this run
 	Left     time.Duration   // expected until the queue is empty; 0 if unknown
@@ -85,9 +85,10 @@ func (l Look) At(q *Queue, now time.Time) (Snapshot, error) {
 	saving, incomplete := q.file.Unsettled()
 	readsNothing := q.Unwritable != nil && !q.config.File.Guest
 	snapshot := Snapshot{Obstacle: q.Obstacle(), SetAside: q.Cards().SetAside(), Reading: saving || incomplete || readsNothing, Counts: q.Counts()}
+	snapshot.Limited = q.Restraints().OnAll()
 
 	if l.Waiting >= 0 {
-		snapshot.Left = plan.TimeLeft(q.PlanInput(now)).Round(time.Second)
+		snapshot.Left = q.TimeLeft(now).Round(time.Second)
 		snapshot.Tasks = l.unfinished(q)
 	}
 	rows, err := l.ended(q.store)
@@ -116,7 +117,7 @@ func (l Look) unfinished(q *Queue) (views []TaskView) {
 		view.Reason = why.reasonOf(t)
 		view.Warnings = slices.Concat(t.Def.Warnings, strayWarnings(t.row))
 		if base := q.DirOf(t); view.Dir == "" && base != "" {
-			view.Dir = t.Def.WorkDir(base)
+			view.Dir = t.InForce().WorkDir(base)
 		}
 		if view.State == Waiting {
 			places++
@@ -186,8 +187,8 @@ func Preview(defs []*queue.Task, settings Settings, dir string) []TaskView {
 		view := t.View()
 		view.Warnings = slices.Clone(t.Def.Warnings)
 		if t.problem == nil {
-			view.Dir = t.Def.WorkDir(dir)
-			if missing := t.Def.Missing(dir); missing != "" {
+			view.Dir = t.InForce().WorkDir(dir)
+			if missing := t.InForce().Missing(dir); missing != "" {
 				view.Warnings = append(view.Warnings, missing)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"gpuqueue/internal/health"
+	"gpuqueue/internal/inforce"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/task"
 	"gpuqueue/queue"
@@ -59,7 +60,7 @@ func openStore(at queue.Location, shown string, options ledger.Options) (*store,
 	}
 	s.ledger = opened
 
-	err = errors.Join(s.recall(memoryKey, &s.memory), s.recall(countsKey, &s.counts), s.recall(healthKey, &s.health))
+	err = errors.Join(s.recall(memoryKey, &s.memory), s.recall(countsKey, &s.counts), s.recall(healthKey, &s.health), s.recallSet())
 	if err != nil {
 		s.ledger.Close()
 		return nil, s.explain(err)
@@ -70,6 +71,16 @@ func openStore(at queue.Location, shown string, options ledger.Options) (*store,
 func (s *store) recall(key string, into any) error {
 	return s.ledger.Scan(key, key+"\x00", func(_ string, value []byte) error {
 		if err := json.Unmarshal(value, into); err != nil {
+			return fmt.Errorf("%w (%s: %w)", ledger.ErrDamaged, key, err)
+		}
+		return nil
+	})
+}
+
+// recallSet reads what `gpuqueue set` has changed.
+func (s *store) recallSet() error {
+	return s.ledger.Scan(inforce.RecordPrefix, inforce.RecordPrefix+"~", func(key string, value []byte) error {
+		if err := s.memory.set.Load(value); err != nil {
 			return fmt.Errorf("%w (%s: %w)", ledger.ErrDamaged, key, err)
 		}
 		return nil
@@ -96,6 +107,9 @@ func (s *store) newRun() {
 // gather puts all that the next commit must hold into the batch, and reports whether that is anything.
 func (s *store) gather(checkpoint queue.Checkpoint) bool {
 	for key, value := range checkpoint {
+		s.batch.Put(key, value)
+	}
+	for key, value := range s.memory.set.TakeUnsaved() {
 		s.batch.Put(key, value)
 	}
 	for key, value := range s.unsaved {

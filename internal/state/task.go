@@ -50,13 +50,14 @@ func stored(states ...State) []string {
 
 // A Task is a task that is on the board, or has just left it.
 type Task struct {
-	plan.Candidate
-	Def *queue.Task // as it was read
+	plan.Candidate             // its Options are those in force; see package inforce
+	Def            *queue.Task // as it was read, with only the options that its line gives
 
 	row     *ledger.Task  // nil while it is only in the file
 	live    *liveAttempt  // nil unless an attempt is under way
 	problem reason.Reason // why it is invalid, or nil
 	hitch   *hitch        // nil unless the machine has kept it from starting
+	begins  time.Time     // what its `begin` means; zero without one
 
 	// Its place on the board.
 	order  int  // among waiting tasks of equal priority
@@ -159,21 +160,23 @@ func compareTasks(x, y *Task) int {
 func compareIDs(x, y *Task) int { return cmp.Compare(x.ID, y.ID) }
 
 // needOf is the least number of GPUs that a task needs. defaultGPUs is for one that does not say.
-func needOf(def *queue.Task, defaultGPUs int) int {
-	if def.GPUs < 0 {
+func needOf(options *plan.Options, defaultGPUs int) int {
+	if options.GPUs < 0 {
 		return defaultGPUs
 	}
-	return def.GPUs
+	return options.GPUs
 }
 
 // newTask makes a waiting task.
-func newTask(def *queue.Task, defaultGPUs int, now time.Time) *Task {
-	options := (*plan.Options)(def.Options)
-	if options.Group != "" {
-		own := *options
-		own.Group = fmt.Sprint(def.Batch, " ", own.Group) // an array that is queued again is another group
-		options = &own
-	}
-	candidate := plan.Candidate{ID: def.ID, Options: options, Need: needOf(def, defaultGPUs), Since: now, Kind: plan.KindOf(def.Name, def.Command)}
-	return &Task{Candidate: candidate, Def: def}
+func newTask(def *queue.Task, m *memory, now time.Time) *Task {
+	t := &Task{Candidate: plan.Candidate{ID: def.ID, Since: now}, Def: def}
+	m.giveOptions(t, now)
+	return t
+}
+
+// InForce returns the task as it is to run: its definition, with the options in force.
+func (t *Task) InForce() *queue.Task {
+	def := *t.Def
+	def.Options = (*queue.Options)(t.Options)
+	return &def
 }

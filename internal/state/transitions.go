@@ -22,6 +22,7 @@ func (t *Task) ensureRow() *ledger.Task {
 	}
 	t.row = &ledger.Task{ID: t.ID, Batch: t.Def.Batch, Details: ledger.Details{Line: t.Def.Line, WantGPUs: t.Need}}
 	storeDefinition(t.row, t.Def)
+	t.row.Name = t.Name
 	if t.stage != nil {
 		t.row.Below = t.stage.above
 	}
@@ -65,6 +66,7 @@ func (q *Queue) Begin(t *Task, s Start, now time.Time) Begun {
 	row := t.ensureRow()
 	setAttempt(row, Running, s.Attempt, now)
 	row.Files = s.Files
+	row.Defaults = q.store.memory.Defaults
 	row.Attempts++
 	row.Run = q.store.memory.Run
 	row.Cleared = true
@@ -255,6 +257,7 @@ func (q *Queue) requeue(t *Task, o Outcome, now time.Time) {
 	}
 	q.store.batch.Save(row)
 
+	q.store.memory.giveOptions(t, now)
 	t.Alone = row.Alone
 	t.Front = time.Time{}
 	t.gates = nil
@@ -316,7 +319,6 @@ func (q *Queue) revive(row *ledger.Task, def *queue.Task) *Task {
 	row.Passed = nil
 
 	t := q.restore(row, def)
-	row.WantGPUs = t.Need
 	q.store.batch.Save(row)
 	return t
 }

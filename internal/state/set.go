@@ -1,0 +1,205 @@
+package state
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"gpuqueue/internal/inforce"
+	"gpuqueue/internal/plan"
+	"gpuqueue/internal/reason"
+	"gpuqueue/internal/task"
+	"gpuqueue/internal/text"
+)
+
+// This file is `gpuqueue set`. Package inforce keeps what it has changed.
+
+// whileRunning are the options that a running task can change.
+var whileRunning = []string{"time", "stall", "preemptible"}
+
+// An Edit is a change to options of some tasks that has been found sound, and is yet to be made.
+type Edit struct {
+	Tasks []*Task // as they are before it
+
+	queue *Queue
+	words []inforce.Word
+}
+
+// NewEdit checks a change to the chosen tasks that have not ended. It refuses all if one of them cannot take it.
+func NewEdit(q *Queue, s Selection, words []inforce.Word, now time.Time) (*Edit, error) {
+	e := &Edit{Tasks: s.unfinished(q.board), queue: q, words: words}
+	slices.SortFunc(e.Tasks, compareIDs)
+
+	made := map[*plan.Options]*plan.Options{} // a sweep's tasks share theirs
+	for _, t := range e.Tasks {
+		if made[t.Options] == nil {
+			options, err := inforce.Apply(t.Options, words)
+			if err != nil {
+				return nil, err
+			}
+			made[t.Options] = options
+		}
+		if err := e.check(t, made[t.Options], now); err != nil {
+			return nil, err
+		}
+	}
+	return e, e.checkDependencies(made)
+}
+
+// Sets reports whether the edit gives an option.
+func (e *Edit) Sets(key string) bool {
+	return slices.ContainsFunc(e.words, func(w inforce.Word) bool { return w.Key == key })
+}
+
+// check says why a task cannot have some options in place of its own.
+func (e *Edit) check(t *Task, options *plan.Options, now time.Time) error {
+	if t.Def.Problem != "" {
+		return fmt.Errorf("%s cannot be read, so its options cannot be changed; mend line %d with `%s`: %s", t.Label(), t.Def.Line, e.queue.config.Command("edit"), t.Def.Problem)
+	}
+	if t.State() == Running && !t.GivesWay() {
+		return e.checkRunning(t, options, now)
+	}
+
+	m := &e.queue.store.memory
+	trial := *t
+	trial.Options = options
+	trial.Need = needOf(options, m.DefaultGPUs)
+	if problem := m.problemOf(&trial); problem != nil && t.problem == nil {
+		return fmt.Errorf("%s would be invalid: %s", t.Label(), problem)
+	}
+	return nil
+}
+
+func (e *Edit) checkRunning(t *Task, options *plan.Options, now time.Time) error {
+	others := "; --state waiting chooses only tasks that have not started"
+	if t.row.Cluster {
+		return errors.New(t.Label() + " is running, and Slurm lets no option of a running job be changed" + others)
+	}
+	for _, w := range e.words {
+		if !slices.Contains(whileRunning, w.Key) {
+			return fmt.Errorf("%s is running, so its %s cannot be changed, only its time, stall and preemptible%s", t.Label(), w.Key, others)
+		}
+	}
+	// Whoever types time=1h for "one more hour" must not lose the task.
+	if ran := now.Sub(t.row.Started); e.Sets("time") && options.Time > 0 && options.Time <= ran {
+		return fmt.Errorf("%s has run for %s, and its time counts from its start; give a longer one, or cancel it", t.Label(), text.Duration(ran))
+	}
+	return nil
+}
+
+// checkDependencies refuses an `after` that names no task, and a change by which a task would wait for itself.
+func (e *Edit) checkDependencies(made map[*plan.Options]*plan.Options) error {
+	relinks := e.Sets("name")
+	for _, w := range e.words {
+		if !isDependency(w) {
+			continue
+		}
+		relinks = true
+		if err := e.checkNames(w); err != nil {
+			return err
+		}
+	}
+	if !relinks {
+		return nil
+	}
+
+	trial, copies := e.queue.board.unlinked()
+	for _, t := range e.Tasks {
+		changed := trial.tasks[t.ID]
+		changed.Options = made[t.Options]
+		changed.row = nil // so that it is linked though it has run before
+	}
+	trial.link(copies, e.queue.store.hasEnded)
+	for _, t := range copies {
+		if t.problem != nil && e.queue.board.tasks[t.ID].problem == nil {
+			return fmt.Errorf("%s would be invalid: %s", t.Label(), t.problem)
+		}
+	}
+	return nil
+}
+
+func isDependency(w inforce.Word) bool { return strings.HasPrefix(w.Key, "after") }
+
+func (e *Edit) checkNames(w inforce.Word) error {
+	var plain []string
+	for ref := range strings.SplitSeq(w.Value, ",") {
+		ref = strings.TrimSpace(ref)
+		if strings.EqualFold(ref, "prev") {
+			return fmt.Errorf("%s=prev has a meaning only in the file; give that task's id", w.Key)
+		}
+		if ref != "" && !task.IsPattern(ref) {
+			plain = append(plain, ref)
+		}
+	}
+	return Selection{Tasks: plain}.Check(e.queue)
+}
+
+// unlinked returns a board with copies of b's tasks, on which links can be tried out.
+func (b *board) unlinked() (trial *board, copies []*Task) {
+	trial = &board{tasks: make(map[int64]*Task, len(b.tasks))}
+	stages := map[*stage]*stage{}
+	for _, s := range b.stages {
+		stages[s] = &stage{number: s.number}
+		trial.stages = append(trial.stages, stages[s])
+	}
+	for _, t := range b.tasks {
+		c := *t
+		c.gates = nil
+		c.feeds = nil
+		c.stage = cmp.Or(stages[t.stage], trial.stages[0])
+		c.stage.tasks = append(c.stage.tasks, &c)
+		if reason.CodeOf(c.problem) == reason.CodeAfterCycle {
+			c.problem = nil
+		}
+		trial.tasks[c.ID] = &c
+		copies = append(copies, &c)
+	}
+	slices.SortFunc(copies, compareIDs)
+	return trial, copies
+}
+
+// Make makes the change, and returns the tasks as they then are. One that now waits for a task that has failed is skipped.
+func (e *Edit) Make(now time.Time) ([]*Task, error) {
+	q := e.queue
+	lines := make([]inforce.Line, len(e.Tasks))
+	for i, t := range e.Tasks {
+		lines[i] = inforce.Line{ID: t.ID, Options: (*plan.Options)(t.Def.Options)}
+	}
+	q.store.memory.set.Set(lines, e.words)
+
+	for _, t := range e.Tasks {
+		if t.row != nil {
+			e.makeStored(t, now)
+		}
+	}
+	if err := q.layOut(now); err != nil {
+		return nil, err
+	}
+
+	tasks := make([]*Task, len(e.Tasks))
+	for i, t := range e.Tasks {
+		tasks[i] = cmp.Or(q.board.tasks[t.ID], t)
+	}
+	return tasks, nil
+}
+
+// makeStored brings up to date a task that has left the file.
+func (e *Edit) makeStored(t *Task, now time.Time) {
+	q := e.queue
+	q.store.memory.giveOptions(t, now)
+	if slices.ContainsFunc(e.words, isDependency) {
+		t.row.Cleared = false
+	}
+	q.store.batch.Save(t.row)
+
+	switch {
+	case t.live == nil:
+	case t.row.Cluster:
+		q.GiveWay(t, reason.Resubmitted) // the job that waits in Slurm has the old options
+	default:
+		q.Amend(t)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"gpuqueue/internal/command"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/logs"
 	"gpuqueue/internal/narrator"
@@ -45,6 +46,8 @@ func (e *engine) show(q request, look state.Look) (a reply, err error) {
 	switch q.Verb {
 	case "names":
 		a.Names, err = state.Names(e.queue)
+	case string(command.Results), string(command.Show):
+		return describe(e.queue, command.Verb(q.Verb), look)
 	case "attempts":
 		a.Attempts, err = e.attempts()
 	default:

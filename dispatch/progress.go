@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
-	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
 )
@@ -56,7 +55,7 @@ func (r *reporter) report(s *scheduler, now time.Time, ticked bool) {
 
 	unfinished := counts[Running] + counts[Waiting] + counts[Invalid]
 	if ticked && now.Sub(r.leftAt) > time.Duration(unfinished)*200*time.Microsecond {
-		r.left = plan.TimeLeft(r.queue.PlanInput(now))
+		r.left = r.queue.TimeLeft(now)
 		r.leftAt = now
 	}
 	r.onProgress(r.progress(s, now))
@@ -81,7 +80,7 @@ func (r *reporter) tellEmpty(counts map[State]int) {
 
 func (r *reporter) progress(s *scheduler, now time.Time) Progress {
 	p := Progress{Counts: countsOf(r.queue.Counts()), Reason: reason.Text(r.queue.Obstacle()), Since: s.since}
-	if r.busy && r.left > 0 {
+	if r.busy && r.left > 0 && reason.Foreseeable(s.decision.Reason) {
 		p.Left = max(r.left-now.Sub(r.leftAt), time.Second)
 	}
 	if next := s.decision.Next; p.Reason == "" && next != nil {

@@ -120,6 +120,7 @@ func (s *starter) prepareOne(t *state.Task, start plan.Start, now time.Time) (*l
 	if err := s.site.Reserve(start, a, now); err != nil {
 		return nil, err
 	}
+	a.attempt.Append = s.config.Append
 	logs.OpenParts(&files, t.Stored().Attempts == 0)
 	begun := s.queue.Begin(t, state.Start{Attempt: a.attempt, Files: files, Pending: a.pending}, now)
 

@@ -6,6 +6,7 @@ import (
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
+	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
@@ -51,6 +52,8 @@ type TaskStatus struct {
 	Dirty       *bool      `json:"dirty"` // whether that differs from the commit; nil without Code
 	Warnings    []string   `json:"warnings,omitempty"`
 	Place       int        `json:"place,omitempty"` // among the waiting tasks shown; 1 is the next to start
+
+	Params task.ParamList `json:"params,omitempty"` // the variables of its loop or matrix
 
 	// How a running task is going, by its log. Only Client.Status fills these in.
 	Progress      *float64 `json:"progress"`                 // from 0 to 1
@@ -151,6 +154,7 @@ func statusWith(view state.TaskView, words string) TaskStatus {
 		Dir:        view.Dir,
 		Warnings:   view.Warnings,
 		Place:      view.Place,
+		Params:     view.Params,
 	}
 	status.Commit = view.Source.Commit
 	status.Code = view.Source.Code

@@ -4,16 +4,21 @@
 // know but refuses a verb. So whatever must not be passed over has a verb of its own.
 package command
 
+import "gpuqueue/internal/ledger"
+
 // A Verb names what the owner is to do.
 type Verb string
 
 // OnlyLooks reports whether a verb leaves the queue as it is.
 func (v Verb) OnlyLooks() bool {
-	return v == "status" || v == "attempts" || v == "names"
+	return v == "status" || v == "attempts" || v == "names" || v.Describes()
 }
 
 // Arguments are what a verb needs beside its tasks.
 type Arguments struct{}
 
 // An Answer is what a verb gives back beside the tasks that it has changed.
-type Answer struct{}
+type Answer struct {
+	Files   map[int64]ledger.Files `json:",omitempty"` // of each task that has any
+	Details *Details               `json:",omitempty"`
+}

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"math"
 	"time"
 
 	"gpuqueue/internal/task"
@@ -38,7 +39,8 @@ type Details struct {
 	Failures   int    `json:"failures,omitempty"` // attempts counted against retries
 	Alone      bool   `json:"alone,omitempty"`    // it ran out of memory on a shared GPU
 
-	Warnings []string `json:"warnings,omitempty"` // those of its Spec, which a listing does not load
+	Warnings []string       `json:"warnings,omitempty"` // those of its Spec, which a listing does not load
+	Params   task.ParamList `json:"params,omitempty"`   // likewise
 
 	// FaultedOn lists the GPUs of its last attempt that ended with a hardware error.
 	FaultedOn []string `json:"faulted_on,omitempty"`
@@ -70,6 +72,7 @@ type LastAttempt struct {
 	Source
 
 	Defaults string `json:"defaults,omitempty"` // the --defaults under which it began
+	Given
 
 	Taken []string `json:"taken,omitempty"` // the last of UUIDs: those that it strayed to, and was allowed to keep
 
@@ -108,6 +111,13 @@ type Facts struct {
 	Reason     string   `json:"reason,omitempty"`
 	PeakVRAM   int64    `json:"peak_vram,omitempty"`
 	Source
+	Given
+}
+
+// Given is what an attempt got from its runner. It holds no variable of the runner's, since those may be secrets.
+type Given struct {
+	Python string `json:"python,omitempty"` // the path of its environment
+	Append string `json:"append,omitempty"` // the arguments of --append
 }
 
 // Tasks returns the tasks that q selects, by id unless it asks for the latest.
@@ -157,10 +167,15 @@ func (l *Ledger) Names() ([]string, error) {
 }
 
 // Attempts returns every finished attempt, by task and number.
-func (l *Ledger) Attempts() ([]Attempt, error) {
+func (l *Ledger) Attempts() ([]Attempt, error) { return l.attempts(0, math.MaxInt64) }
+
+// AttemptsOf returns the finished attempts of one task, by number.
+func (l *Ledger) AttemptsOf(id int64) ([]Attempt, error) { return l.attempts(id, id) }
+
+func (l *Ledger) attempts(fromID, toID int64) ([]Attempt, error) {
 	var attempts []Attempt
-	query := "SELECT task, number, state, gpus, count, started, ended, " + l.column("facts", "'{}'") + " FROM attempts ORDER BY task, number"
-	err := l.each(query, nil, func(rows *sql.Rows) error {
+	query := "SELECT task, number, state, gpus, count, started, ended, " + l.column("facts", "'{}'") + " FROM attempts WHERE task BETWEEN ? AND ? ORDER BY task, number"
+	err := l.each(query, []any{fromID, toID}, func(rows *sql.Rows) error {
 		var a Attempt
 		var started, ended int64
 		var gpus, facts sql.RawBytes

@@ -8,6 +8,7 @@ import (
 
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/reason"
+	"gpuqueue/internal/task"
 	"gpuqueue/queue"
 )
 
@@ -36,12 +37,14 @@ type TaskView struct {
 	Place    int           // among the waiting tasks shown; 1 is the next to start
 	Stored   *ledger.Task  // nil while it is only in the file
 	Source   ledger.Source // the code of its last attempt, or of its snapshot
+	Params   task.ParamList
 }
 
 // ViewOfRow shows a task as the ledger has it. The row must not change afterwards.
 func ViewOfRow(row *ledger.Task) TaskView {
 	view := TaskView{ID: row.ID, Name: row.Name, Command: row.Command, Line: row.Line, State: State(row.State), Need: row.WantGPUs, Dir: row.Dir, Stored: row}
 	view.Source = row.Source
+	view.Params = row.Params
 	view.Warnings = slices.Concat(row.Warnings, strayWarnings(row))
 	if row.Reason != "" {
 		view.Reason = reason.Stored{Kind: reason.Code(row.ReasonCode), Words: row.Reason}
@@ -65,7 +68,7 @@ func (t *Task) View() TaskView {
 	if t.row != nil {
 		return ViewOfRow(new(*t.row))
 	}
-	return TaskView{ID: t.ID, Name: t.Name, Command: t.Def.Command, Line: t.Def.Line, State: t.State(), Reason: t.problem, Need: t.Need}
+	return TaskView{ID: t.ID, Name: t.Name, Command: t.Def.Command, Line: t.Def.Line, State: t.State(), Reason: t.problem, Need: t.Need, Params: task.ParamsOf(t.Def)}
 }
 
 // A Look says what a Snapshot is to show.
@@ -88,8 +91,11 @@ func (l Look) At(q *Queue, now time.Time) (Snapshot, error) {
 	snapshot.Limited = q.Restraints().OnAll()
 
 	if l.Waiting >= 0 {
-		snapshot.Left = q.TimeLeft(now).Round(time.Second)
-		snapshot.Tasks = l.unfinished(q)
+		why := newExplainer(q, l)
+		snapshot.Tasks = l.unfinished(q, why)
+		if allCanStart(q.board, why) {
+			snapshot.Left = q.TimeLeft(now).Round(time.Second)
+		}
 	}
 	rows, err := l.ended(q.store)
 	for _, row := range rows {
@@ -99,9 +105,18 @@ func (l Look) At(q *Queue, now time.Time) (Snapshot, error) {
 	return snapshot, err
 }
 
+// allCanStart reports whether every waiting task will start as the queue's own work ends.
+func allCanStart(b *board, why *explainer) bool {
+	for _, t := range b.tasks {
+		if t.State() == Waiting && !reason.Foreseeable(why.reasonOf(t)) {
+			return false
+		}
+	}
+	return true
+}
+
 // unfinished shows the tasks on the board, each with the reason why it waits.
-func (l Look) unfinished(q *Queue) (views []TaskView) {
-	why := newExplainer(q, l)
+func (l Look) unfinished(q *Queue, why *explainer) (views []TaskView) {
 	shown := map[State]int{}
 	places := 0
 	for _, t := range l.Selection.unfinished(q.board) {

@@ -177,6 +177,7 @@ func (s *store) checkLogs(file *queue.File) error {
 // storeDefinition puts into a row all that is needed to run its task again.
 func storeDefinition(row *ledger.Task, def *queue.Task) {
 	row.Warnings = def.Warnings
+	row.Params = task.ParamsOf(def)
 	row.Name = def.Name
 	row.Command = def.Command
 	row.Spec, _ = task.MarshalWithoutSetup(def) // strings and numbers always encode

@@ -67,6 +67,7 @@ func (q *Queue) Begin(t *Task, s Start, now time.Time) Begun {
 	setAttempt(row, Running, s.Attempt, now)
 	row.Files = s.Files
 	row.Defaults = q.store.memory.Defaults
+	row.Python = q.store.memory.Python
 	row.Attempts++
 	row.Run = q.store.memory.Run
 	row.Cleared = true
@@ -231,6 +232,7 @@ func attemptOf(row *ledger.Task, o Outcome, ended time.Time) ledger.Attempt {
 			Reason:     reason.Text(o.Reason),
 			PeakVRAM:   row.PeakVRAM,
 			Source:     row.Source,
+			Given:      row.Given,
 		},
 	}
 }

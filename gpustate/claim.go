@@ -14,6 +14,7 @@ import (
 
 	"gpuqueue/internal/aside"
 	"gpuqueue/internal/claimfile"
+	"gpuqueue/internal/gpurule"
 	"gpuqueue/internal/text"
 )
 
@@ -30,6 +31,8 @@ type Request struct {
 
 	MaxPerUser int // 0 for no cap
 	PerGPU     int // the most tasks on a GPU where one declares no VRAM
+
+	Loan gpurule.Loan // for the gpuqueue command, as in Claim
 }
 
 // A Hold is a claim that was won. It lasts until it is released, or until the
@@ -74,6 +77,8 @@ type record struct {
 	Until  time.Time `json:"until,omitzero"`
 	Marker string    `json:"marker,omitzero"`
 
+	Loan gpurule.Loan `json:"loan,omitzero"`
+
 	Foreground bool     `json:"foreground,omitzero"`
 	Need       int      `json:"need,omitzero"`
 	UUIDs      []string `json:"uuids,omitzero"`
@@ -108,7 +113,7 @@ func readClaim(name string, p *posting, me int) (claim, bool) {
 	}
 	return claim{name: name, uuid: uuid, uid: p.uid, Claim: Claim{
 		User: text.User(p.uid), Mine: p.uid == me, Queue: r.Queue, Task: r.Task,
-		VRAM: r.VRAM, Shared: r.Shared, Since: r.Since, Until: r.Until,
+		VRAM: r.VRAM, Shared: r.Shared, Since: r.Since, Until: r.Until, Loan: r.Loan,
 	}}, true
 }
 
@@ -153,7 +158,7 @@ func (m *Machine) post(r Request) (*Hold, error) {
 	for _, uuid := range r.UUIDs {
 		content, err := json.Marshal(record{
 			Version: formatVersion, Since: time.Now(), Queue: m.config.Queue, Task: r.Task, VRAM: r.VRAM,
-			Shared: r.Shared, Until: r.Until, Marker: markerPath(m.config.LockFiles, m.latest[uuid].Index),
+			Shared: r.Shared, Until: r.Until, Loan: r.Loan, Marker: markerPath(m.config.LockFiles, m.latest[uuid].Index),
 		})
 		var f *os.File
 		if err == nil {
@@ -209,11 +214,18 @@ func fits(r Request, g GPU, rivals []claim) bool {
 
 // overCap reports whether a request adds a GPU and leaves the user with too many.
 // Only a claim with this token is surely won: another may be about to withdraw.
+// Tasks with a loan keep no other from the cap, since they are the ones that are then beyond it.
 func overCap(r Request, claims []claim, working map[string]bool, token string) bool {
+	counts := func(c claim) bool { return r.Loan.Given() || !c.Loan.Given() }
 	surely := map[string]bool{}
 	maps.Copy(surely, working)
 	for _, c := range claims {
-		if c.Mine {
+		if c.Mine && !counts(c) {
+			delete(surely, c.uuid)
+		}
+	}
+	for _, c := range claims {
+		if c.Mine && counts(c) {
 			surely[c.uuid] = surely[c.uuid] || strings.Contains(c.name, token)
 		}
 	}

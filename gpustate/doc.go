@@ -18,7 +18,8 @@
 // it readable. Then read the directory, and withdraw if a rival has the GPU or
 // the user's cap is passed. Of two who race, the later to post sees the earlier,
 // so at most one stays, and nobody waits on a lock. A claim whose "v" is newer,
-// or whose content cannot be understood, holds its GPU alone.
+// or whose content cannot be understood, holds its GPU alone. A reader passes
+// over the fields that it does not know, as the first release does over "loan".
 //
 // To end a claim, unlock and unlink it. That sets the change time of the .last
 // name, from which everyone can tell that the GPU's load and memory are what a

@@ -1,6 +1,10 @@
 package gpustate
 
-import "time"
+import (
+	"time"
+
+	"gpuqueue/internal/gpurule"
+)
 
 // A GPU is one card or MIG slice at one moment, as read and as judged.
 // No NVML type leaves this package.
@@ -66,6 +70,8 @@ type Claim struct {
 	Shared bool      // other tasks of the same user may join it
 	Since  time.Time // when it was posted
 	Until  time.Time // when the task's time limit ends; zero without one
+
+	Loan gpurule.Loan // for the gpuqueue command: the terms of a task that may be on borrowed GPUs
 }
 
 // A Waiter is a place in line: a runner or a foreground command that waits for GPUs.

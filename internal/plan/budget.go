@@ -17,6 +17,12 @@ const (
 	capBudget  budget = iota // GPUs that the user may still add under the cap
 	idleBudget               // idle GPUs beyond --leave-free
 
+	// These are for --borrow (borrow.go).
+	loanBudget    // as capBudget, but for tasks with a loan, which count those of each other too
+	ceilingBudget // GPUs that the user may still add, borrowed or not
+	spareBudget   // idle GPUs that may be borrowed
+	askedBudget   // always empty; the GPUs that someone in line asks for draw on it
+
 	firstReservationBudget
 	maxBudgets = 64
 
@@ -26,8 +32,11 @@ const (
 // A budgetSet has one bit for each budget.
 type budgetSet uint64
 
-// ownLimits bind every task.
-const ownLimits budgetSet = 1<<capBudget | 1<<idleBudget
+const (
+	// ownLimits bind every task without a loan, and loanLimits one with a loan that does not borrow.
+	ownLimits  budgetSet = 1<<capBudget | 1<<idleBudget | 1<<ceilingBudget
+	loanLimits budgetSet = 1<<loanBudget | 1<<idleBudget | 1<<ceilingBudget
+)
 
 func (s *budgetSet) add(b budget) { *s |= 1 << b }
 

@@ -6,13 +6,15 @@
 //
 // [OnMachine] goes through these steps:
 //
-//  1. Start the light tasks (draft.go).
-//  2. Make way for the waiters who are ahead in line (line.go, turns.go).
+//  1. Decide who gives way (giveway.go), by taking the next three steps without them (tenant.go, forecast.go).
+//  2. Start the light tasks (draft.go), and make way for the waiters who are ahead in line (line.go, turns.go).
 //  3. Offer the GPUs to each candidate in order (machine.go). One that fits gets the best set of
 //     its pool (pool.go, choose.go). One that does not may get a reservation (reserve.go).
-//  4. Give the reasons (explain.go), and work out the caller's own place in line (turns.go).
+//  4. Offer what is still idle to the preemptible tasks that the cap holds back (borrow.go).
+//  5. Give the reasons (explain.go), and work out the caller's own place in line (turns.go).
 //
 // [OnCluster] applies the order, the cap and reservations where another scheduler picks the GPUs.
+// [RoomFor] answers `bump --now`.
 // [Impossible] finds the tasks that can never run, and [TimeLeft] estimates the whole queue.
 //
 // # Vocabulary
@@ -39,6 +41,15 @@
 //   - A demand is what a task asks of its pool: how many GPUs, how much memory, and the budgets that bind it.
 //   - A reservation keeps GPUs for a task or a waiter that cannot start yet. Its rule says who may pass.
 //   - A budget is a number of GPUs that may still be taken, under the cap, --leave-free or a reservation.
+//
+// Giving way:
+//
+//   - A tenant is a running task that could be taken away. A forecast is the plan for a machine without some.
+//   - Room is coming for whoever starts once the tasks that are being stopped have ended.
+//   - A loan is the terms on which a preemptible task starts under --borrow. It is borrowed while it is beyond the cap.
+//   - The ceiling is a cap that borrowing may not pass.
+//   - A debt says which waiters an attempt has passed, and whether it has borrowed.
+//   - A waiter recalls the borrowed GPUs that it would use.
 //
 // Turns:
 //

@@ -70,11 +70,13 @@ func expectEnd(o Occupant, in *Input) expectation {
 }
 
 // expectFree says when a GPU's claims should have ended and it has settled.
-func expectFree(g *gpustate.GPU, in *Input) expectation {
+// A task that would give way counts as gone, or others would pass on the strength of how long it has left.
+func expectFree(g *gpustate.GPU, in *Input, first *Candidate) expectation {
 	free := expectation{g.Settles, certain}
 	for _, c := range g.Claims {
 		own := occupantOf(c, g, in)
 		switch {
+		case c.Loan.Borrowed || own >= 0 && wouldGo(&in.Running[own], in, first):
 		case own >= 0:
 			free = free.later(expectEnd(in.Running[own], in))
 		case !c.Until.IsZero():
@@ -84,6 +86,15 @@ func expectFree(g *gpustate.GPU, in *Input) expectation {
 		}
 	}
 	return free
+}
+
+// wouldGo reports whether a task is leaving, or is a preemptible one that some task or waiter is ahead of.
+func wouldGo(o *Occupant, in *Input, first *Candidate) bool {
+	if o.Leaving || !o.Preemptible {
+		return o.Leaving
+	}
+	isOwed := func(w gpustate.Waiter) bool { return givesWayToWaiter(&tenant{own: o}, &w) }
+	return first != nil && in.compare(first, o.Candidate) < 0 || slices.ContainsFunc(in.Survey.Waiters, isOwed)
 }
 
 // occupantOf finds the task in Running that a claim on g belongs to, or -1.

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/reason"
 )
@@ -27,6 +29,9 @@ func (p *planner) explain() {
 	var last likeness // most tasks are like the one before, which spares the map
 	var lastReason reason.Reason
 	why := func(c *Candidate) reason.Reason {
+		if slices.Contains(p.coming.tasks, c) {
+			return reason.RoomComing{}
+		}
 		like := likeness{p.pools.of(c), p.demandOf(c, binding), c.VRAM, c.Alone, c.NoShare}
 		if like == last {
 			return lastReason
@@ -63,6 +68,7 @@ func (p *planner) explain() {
 // reasonFor says what keeps a task from the GPUs of its pool.
 func (p *planner) reasonFor(c *Candidate, pool *pool, d demand) reason.Reason {
 	limits := p.in.Limits
+	hasLoan := loanFor(c, p.in).Given()
 	var usable, idle, alreadyHeld int
 	for _, i := range pool.gpus {
 		g := &p.gpus[i]
@@ -73,18 +79,25 @@ func (p *planner) reasonFor(c *Candidate, pool *pool, d demand) reason.Reason {
 		if g.idle {
 			idle++
 		}
-		if g.mine {
+		if g.mine || g.lent && hasLoan {
 			alreadyHeld++
 		}
 	}
 
 	// The cap is the reason only where a higher one would gain the task something.
 	capped := limits.MaxPerUser > 0
-	underCap := limits.MaxPerUser - p.held
+	underCap := limits.MaxPerUser - p.heldFor(c)
 	more := d.need - alreadyHeld
 	capMatters := usable >= d.need || underCap <= 0 && usable > alreadyHeld
 	if capped && underCap < more && capMatters {
-		return reason.AtCap{Need: d.need, Held: p.held, Cap: limits.MaxPerUser}
+		atCap := reason.AtCap{Need: d.need, Held: p.heldFor(c), Cap: limits.MaxPerUser}
+		if hasLoan {
+			return borrower{p}.whyNot(atCap, pool)
+		}
+		return atCap
+	}
+	if usable >= d.need && p.ceiling > 0 && p.ceiling-p.held-p.lent < more {
+		return reason.AtCap{Need: d.need, Held: p.held + p.lent, Cap: p.ceiling}
 	}
 
 	r := &reason.NoGPUs{Need: c.Need, Devices: c.Devices, VRAM: c.VRAM, NoShare: c.NoShare, Alone: c.Alone}

@@ -11,22 +11,27 @@ import (
 // A gpu is one GPU of the survey, as it will be after the starts decided so far.
 type gpu struct {
 	*gpustate.GPU
-	idle     bool
-	mine     bool        // it counts toward the user's cap
-	joinable bool        // a task that shares may land beside what is on it
-	unsized  bool        // a task on it declared no vram
-	tasks    int         // claims and starts
-	room     int64       // bytes that nobody has declared or taken
-	free     expectation // when its tasks will have ended
-	draws    budgetSet   // what taking it costs
+	idle           bool
+	mine           bool        // it counts toward the user's cap
+	lent           bool        // it counts only for tasks with a loan, since nothing else is on it
+	joinable       bool        // a task that shares may land beside what is on it
+	joinableOnLoan bool        // the same for a borrowed GPU, which only a borrower joins
+	unsized        bool        // a task on it declared no vram
+	tasks          int         // claims and starts
+	room           int64       // bytes that nobody has declared or taken
+	free           expectation // when its tasks will have ended
+	draws          budgetSet   // what taking it costs
 
 	reserved       bool             // a task of this queue has a reservation that could use it
 	reservedUrgent bool             // the same, for the reservation of an urgent task
 	leftFor        *gpustate.Waiter // who is to have it; it then counts as not idle
 }
 
-func newGPU(read *gpustate.GPU, in *Input) gpu {
-	g := gpu{GPU: read, idle: read.Idle(), mine: read.Mine, tasks: len(read.Claims), free: expectFree(read, in)}
+// newGPU takes a GPU of the survey. first is the first candidate that is ready, or nil.
+func newGPU(read *gpustate.GPU, in *Input, first *Candidate) gpu {
+	g := gpu{GPU: read, idle: read.Idle(), tasks: len(read.Claims), free: expectFree(read, in, first)}
+	g.lent = read.Mine && onLoan(read)
+	g.mine = read.Mine && !g.lent
 	outside := g.State == gpustate.Occupied || g.State == gpustate.Settling
 	g.joinable = !g.Exclusive && (g.State == gpustate.Quiet || outside && in.Limits.ShareWithOthers)
 
@@ -39,8 +44,18 @@ func newGPU(read *gpustate.GPU, in *Input) gpu {
 	// The card's own figure covers memory that could not be traced to a claim.
 	g.room = g.Usable - max(booked+g.Outside, g.Used)
 
+	if isBorrowed(read) {
+		leaving := func(o Occupant) bool { return o.Leaving && slices.Contains(o.UUIDs, g.UUID) }
+		g.joinableOnLoan = g.joinable && !slices.ContainsFunc(in.Running, leaving)
+		g.joinable = false
+	}
+
 	if !g.mine {
 		g.draws.add(capBudget)
+	}
+	if !read.Mine {
+		g.draws.add(loanBudget)
+		g.draws.add(ceilingBudget)
 	}
 	if g.idle {
 		g.draws.add(idleBudget)
@@ -74,11 +89,21 @@ func (g *gpu) canJoin(d demand, perGPU int) bool {
 // fits reports whether a task could run on the GPU, budgets aside.
 func (g *gpu) fits(d demand, perGPU int) bool { return g.idle || g.canJoin(d, perGPU) }
 
-// add puts a task on the GPU.
-func (g *gpu) add(c *Candidate, shared bool, takes expectation) {
+// leaveFor sets the GPU aside for a waiter.
+func (g *gpu) leaveFor(w *gpustate.Waiter) {
+	g.leftFor = w
 	g.idle = false
-	g.mine = true
-	g.joinable = shared
+	g.joinable = false
+	g.free = expectation{} // nothing is known of the waiter's task
+}
+
+// add puts a task on the GPU.
+func (g *gpu) add(start Start, takes expectation) {
+	c := start.Task
+	g.idle = false
+	g.mine = g.mine || !start.Loan.Given()
+	g.lent = !g.mine
+	g.joinable = start.Shared
 	g.unsized = g.unsized || c.VRAM == 0
 	g.tasks++
 	g.room -= c.VRAM

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"gpuqueue/gpustate"
@@ -98,11 +99,22 @@ func (l *line) waitingSince(w *gpustate.Waiter) time.Time {
 // list of UUIDs. A reader matches the entries against its GPUs and ignores those that name none.
 // So a place says more through entries that are no UUID, and an older reader takes it as before.
 //
-// These two are entries of their own, and tell how the place's task may be passed.
+// These are entries of their own, and tell how the place's task may be passed.
 const (
 	overdueMark = "overdue"
 	urgentMark  = "urgent"
+	comingMark  = "coming" // the waiter starts once some tasks that are being stopped have ended
 )
+
+// recallMark goes before the UUID of a borrowed GPU that the waiter calls back.
+//
+// A borrower can tell from any place whether giving way would let its task start. But a place tells of one
+// task only, and nothing of its owner's --leave-free. So a runner that sees what is borrowed says for itself what it would use.
+const recallMark = "recall-"
+
+func recalls(w *gpustate.Waiter, g *gpustate.GPU) bool {
+	return slices.Contains(w.UUIDs, recallMark+g.UUID)
+}
 
 // capMark goes before each UUID in the place of a waiter whose user's other queues fill the cap.
 //
@@ -111,6 +123,11 @@ const (
 // so the place asks for nothing; the user's own runners look for the marked form too. The mark holds
 // the cap's number, so that a queue with another cap does not make way in vain.
 func capMark(limits Limits) string { return "cap" + strconv.Itoa(limits.MaxPerUser) + "-" }
+
+// isCapped reports whether a waiter asks only its own user's queues.
+func isCapped(w *gpustate.Waiter) bool {
+	return len(w.UUIDs) > 0 && strings.HasPrefix(w.UUIDs[0], "cap")
+}
 
 // asksFor reports whether a waiter wants a GPU from the caller, who has these limits.
 func asksFor(w *gpustate.Waiter, g *gpustate.GPU, limits Limits) bool {

@@ -14,20 +14,30 @@ type planner struct {
 	budgets      budgets
 	reservations []reservation
 	line         line
+	coming       promises
 
 	held     int  // GPUs that count toward the cap
+	lent     int  // those that count too for a task with a loan
+	ceiling  int  // as ceilingOf says
 	reach    int  // the most GPUs that the limits allow once all claims have ended
 	roomLeft bool // some task could still start
 }
 
-func newPlanner(d *draft) *planner {
+func newPlanner(d *draft, coming promises) *planner {
 	in := d.in
-	p := &planner{draft: d, gpus: make([]gpu, len(in.Survey.GPUs)), order: preferredOrder(in), line: newLine(in)}
+	p := &planner{draft: d, gpus: make([]gpu, len(in.Survey.GPUs)), order: preferredOrder(in), line: newLine(in), coming: coming}
+	var first *Candidate
+	if i := slices.IndexFunc(in.Waiting, d.ready); i >= 0 {
+		first = in.Waiting[i]
+	}
 	idle := 0
 	for i := range p.gpus {
-		p.gpus[i] = newGPU(&in.Survey.GPUs[i], in)
+		p.gpus[i] = newGPU(&in.Survey.GPUs[i], in, first)
 		if p.gpus[i].mine {
 			p.held++
+		}
+		if p.gpus[i].lent {
+			p.lent++
 		}
 		if p.gpus[i].idle {
 			idle++
@@ -35,10 +45,10 @@ func newPlanner(d *draft) *planner {
 	}
 	p.pools = newPools(p.gpus, p.order)
 
-	p.budgets.set(capBudget, unlimited)
-	if in.Limits.MaxPerUser > 0 {
-		p.budgets.set(capBudget, in.Limits.MaxPerUser-p.held)
-	}
+	p.ceiling = ceilingOf(in)
+	p.budgets.set(capBudget, cmp.Or(in.Limits.MaxPerUser, unlimited)-p.held)
+	p.budgets.set(loanBudget, cmp.Or(in.Limits.MaxPerUser, unlimited)-p.held-p.lent)
+	p.budgets.set(ceilingBudget, cmp.Or(p.ceiling, unlimited)-p.held-p.lent)
 	p.budgets.set(idleBudget, idle-in.Limits.LeaveFree)
 
 	p.refresh()
@@ -51,7 +61,35 @@ func (p *planner) refresh() {
 	p.reach = p.allowedAt(forever, expectedEnd)
 
 	smallest := demand{shares: true, vram: 1, bound: ownLimits}
-	p.roomLeft = slices.ContainsFunc(p.order, func(i int) bool { return p.mayTake(&p.gpus[i], smallest) })
+	p.roomLeft = p.hasRoomFor(smallest)
+	if !p.roomLeft && p.lent > 0 {
+		smallest.bound = loanLimits
+		p.roomLeft = p.hasRoomFor(smallest)
+	}
+}
+
+// finish gives the reasons, and works out the caller's place in line.
+func (p *planner) finish() Decision {
+	p.explain()
+	p.takePlace()
+	return p.Decision
+}
+
+func (p *planner) hasRoomFor(d demand) bool {
+	return slices.ContainsFunc(p.order, func(i int) bool { return p.mayTake(&p.gpus[i], d) })
+}
+
+// heldFor counts the GPUs that count toward the cap for c.
+func (p *planner) heldFor(c *Candidate) int {
+	if loanFor(c, p.in).Given() {
+		return p.held + p.lent
+	}
+	return p.held
+}
+
+// mustBorrow reports whether tasks with a loan keep c from the cap, so that its turn in line would be of no use to it.
+func (p *planner) mustBorrow(c *Candidate) bool {
+	return p.lent > 0 && p.budgets.left[loanBudget] < c.Need && loanFor(c, p.in).Given()
 }
 
 // mayTake reports whether a task fits a GPU, and the budgets that bind it allow that.
@@ -77,14 +115,14 @@ func (p *planner) offerGPUs() {
 			continue
 		}
 		pool := p.pools.of(c)
-		if p.roomLeft && p.tryStart(c, pool) {
+		if p.roomLeft && p.tryStart(c, pool, p.demandOf(c, p.reservations)) {
 			continue
 		}
 
 		refused++
-		if p.Next == nil || !nextAttainable && p.attainable(c, pool) {
+		if p.Next == nil || !nextAttainable && p.attainable(c, pool) && !p.mustBorrow(c) {
 			p.Next = c
-			nextAttainable = p.attainable(c, pool)
+			nextAttainable = p.attainable(c, pool) && !p.mustBorrow(c)
 		}
 		if p.in.Limits.Patience == 0 {
 			return
@@ -94,6 +132,9 @@ func (p *planner) offerGPUs() {
 		}
 		if p.roomLeft && !pool.hasFront && p.attainable(c, pool) {
 			p.reserveFor(c, pool)
+		}
+		if slices.Contains(p.coming.tasks, c) && c.Need <= pool.attainable {
+			p.addReservation(reservation{task: c, rule: passNever, coming: true}, c.Need, pool.gpus)
 		}
 	}
 }
@@ -109,6 +150,9 @@ type demand struct {
 // demandOf is c's demand under these reservations. Those that it may pass do not bind it.
 func (p *planner) demandOf(c *Candidate, reservations []reservation) demand {
 	d := demand{need: max(c.Need, 1), bound: ownLimits}
+	if loanFor(c, p.in).Given() {
+		d.bound = loanLimits
+	}
 	if !c.NoShare && !c.Alone && (c.VRAM > 0 || p.in.Limits.PerGPU > 1) {
 		d.shares = true
 		d.vram = c.VRAM
@@ -118,7 +162,9 @@ func (p *planner) demandOf(c *Candidate, reservations []reservation) demand {
 	}
 	takes := expect(c, p.in.History)
 	for i := range reservations {
-		if r := &reservations[i]; !r.letsPass(c, takes) {
+		r := &reservations[i]
+		givesWay := c.Preemptible && r.rule != passNever
+		if !givesWay && !r.letsPass(c, takes) {
 			d.bound |= r.budgets
 		}
 	}
@@ -138,8 +184,7 @@ func (d demand) asksNoMoreThan(other demand) bool {
 }
 
 // tryStart starts c if it fits.
-func (p *planner) tryStart(c *Candidate, pool *pool) bool {
-	d := p.demandOf(c, p.reservations)
+func (p *planner) tryStart(c *Candidate, pool *pool, d demand) bool {
 	if pool.hasRefused(d) {
 		return false
 	}
@@ -154,7 +199,12 @@ func (p *planner) tryStart(c *Candidate, pool *pool) bool {
 
 // start puts c on the chosen GPUs, and charges the budgets that bind it.
 func (p *planner) start(c *Candidate, d demand, chosen []int) {
-	start := Start{Task: c, GPUs: chosen, Shared: d.shares}
+	start := Start{Task: c, GPUs: chosen, Shared: d.shares, Loan: loanFor(c, p.in)}
+	for i := range p.reservations {
+		if w := p.reservations[i].waiter; w != nil && c.Preemptible {
+			start.Debt = start.Debt.passing(w)
+		}
+	}
 	for _, i := range chosen {
 		start.Joins = start.Joins || !p.gpus[i].idle
 		start.Shared = start.Shared && !p.gpus[i].Exclusive
@@ -164,15 +214,24 @@ func (p *planner) start(c *Candidate, d demand, chosen []int) {
 	takes := expect(c, p.in.History)
 	for _, i := range chosen {
 		g := &p.gpus[i]
-		if !g.mine {
+		switch {
+		case g.mine:
+		case start.Loan.Given() && !g.lent:
+			p.lent++
+		case start.Loan.Given():
+		case g.lent:
+			p.lent--
+			p.held++
+		default:
 			p.held++
 		}
 		if g.tasks == 0 {
 			p.line.holds++
 		}
-		p.budgets.charge(g.draws & d.bound)
-		g.draws &^= d.bound // a task that joins it later does not pay again
-		g.add(c, start.Shared, takes)
+		pays := d.bound | 1<<loanBudget
+		p.budgets.charge(g.draws & pays)
+		g.draws &^= pays // a task that joins it later does not pay again
+		g.add(start, takes)
 	}
 
 	p.line.since = p.in.Now

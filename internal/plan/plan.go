@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/gpurule"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/task"
 )
@@ -43,6 +45,8 @@ type Occupant struct {
 	Started time.Time
 	UUIDs   []string
 	Leaving bool // it has been told to stop or to give way, and still holds its GPUs
+	ForGood bool // it is Leaving, and will not wait again
+	Debt    Debt
 }
 
 // Input is everything that a plan is made from.
@@ -55,6 +59,10 @@ type Input struct {
 	Limits  Limits
 	History *History // may be nil
 	Bumped  []int64  // the ids of the tasks that `gpuqueue bump` has put first
+	// Compare gives the order of Waiting, and the place in it to which a running task would return.
+	// Without it tasks go by priority, then by id.
+	Compare   func(a, b *Candidate) int `json:"-"`
+	Borrowing Borrowing
 
 	LightLimit int       // how many tasks without a GPU may run at once
 	Since      time.Time // the caller's own place in line, as in gpustate.Waiter
@@ -65,11 +73,20 @@ type Input struct {
 	Explain bool
 }
 
+func (in *Input) compare(a, b *Candidate) int {
+	if in.Compare != nil {
+		return in.Compare(a, b)
+	}
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.ID, b.ID))
+}
+
 // A Decision says which tasks start now and why others wait.
 type Decision struct {
 	Starts []Start
 	// GiveWay lists the running tasks that must stop and wait again. None of them is Leaving already.
 	GiveWay []GiveWay
+	// Debts has, by id, those of running tasks that have changed.
+	Debts map[int64]Debt
 
 	// Next is the first task that waits for GPUs, and Reason says why. A task that
 	// outside work blocks is Next only if all those close behind it are blocked too.
@@ -91,9 +108,11 @@ type Decision struct {
 // A Start puts a task on GPUs.
 type Start struct {
 	Task   *Candidate
-	GPUs   []int // positions in Survey.GPUs, ascending
-	Shared bool  // the user's other sharing tasks may join it
-	Joins  bool  // it lands beside other work: a task, or with ShareWithOthers a colleague
+	GPUs   []int        // positions in Survey.GPUs, ascending
+	Shared bool         // the user's other sharing tasks may join it
+	Joins  bool         // it lands beside other work: a task, or with ShareWithOthers a colleague
+	Loan   gpurule.Loan // for its claim
+	Debt   Debt
 }
 
 // A GiveWay takes a task off its GPUs.
@@ -112,15 +131,32 @@ func (d Decision) Place(since time.Time, foreground bool) *gpustate.Waiter {
 
 // OnMachine says which tasks start now on this machine's GPUs, and why the others wait.
 func OnMachine(in Input) Decision {
+	if in.Survey.Problem != "" {
+		d := newDraft(&in)
+		d.startLight(unlimited, nil)
+		d.refuseAll(reason.DriverProblem{Problem: in.Survey.Problem})
+		return d.Decision
+	}
+
+	in = withBorrowed(in)
+	if !mayClear(&in) {
+		return place(in, promises{}).finish()
+	}
+	k := newClearing(in)
+	k.forWaiters()
+	k.forTasks()
+	k.forHandWork()
+	return k.decide(in)
+}
+
+// place decides the starts.
+func place(in Input, coming promises) *planner {
 	d := newDraft(&in)
 	d.startLight(unlimited, nil)
-	if in.Survey.Problem != "" {
-		d.refuseAll(reason.DriverProblem{Problem: in.Survey.Problem})
-	} else if len(in.Waiting) > 0 {
-		p := newPlanner(d)
-		p.offerGPUs()
-		p.explain()
-		p.takePlace()
+	p := newPlanner(d, coming)
+	p.offerGPUs()
+	if in.Borrowing.On && in.Limits.MaxPerUser > 0 {
+		borrower{p}.offerGPUs()
 	}
-	return d.Decision
+	return p
 }

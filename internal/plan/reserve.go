@@ -19,6 +19,7 @@ type reservation struct {
 	at        time.Duration    // how long from now it should start
 	rule      passRule
 	lowerOnly bool // it binds only tasks of a lower priority than its own
+	coming    bool // it lasts only until some tasks that are being stopped have ended
 	budgets   budgetSet
 }
 
@@ -34,7 +35,8 @@ const (
 	passWithinLimits
 	// passNever is for an overdue task of this user's that depends on its place in line. Whatever
 	// the user starts, however short, puts those who hold fewer GPUs ahead, and they refill the machine.
-	// It is also for a colleague for whom the caller stands back.
+	// It is also for a colleague for whom the caller stands back, and for anyone whose room is coming.
+	// It is the one rule that binds preemptible tasks: giving way later would not undo the harm.
 	passNever
 )
 
@@ -64,7 +66,7 @@ func (r *reservation) holder() reason.Holder {
 	if r.waiter != nil {
 		return holderOf(r.waiter)
 	}
-	return reason.Holder{Task: r.task.ID, NonePass: r.rule == passNever}
+	return reason.Holder{Task: r.task.ID, NonePass: r.rule == passNever, Coming: r.coming}
 }
 
 func holderOf(w *gpustate.Waiter) reason.Holder {

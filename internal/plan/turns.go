@@ -41,7 +41,7 @@ func (p *planner) yield(w *gpustate.Waiter) {
 	if len(gpus) < need {
 		return // outside work blocks it
 	}
-	if need == 1 || p.staysAhead(w, p.gpus[gpus[need-1]].free.in) {
+	if need == 1 || p.roomComesFor(w) || p.staysAhead(w, p.gpus[gpus[need-1]].free.in) {
 		p.addReservation(reservation{waiter: w, rule: p.ruleForWaiter(w)}, need, gpus)
 	}
 }
@@ -71,14 +71,11 @@ func (p *planner) leaveIdle(w *gpustate.Waiter, need int, gpus []int) bool {
 	}
 	for _, i := range idle[:need] {
 		g := &p.gpus[i]
-		g.leftFor = w
-		g.idle = false
-		g.joinable = false
-		g.free = expectation{} // nothing is known of the waiter's task
+		g.leaveFor(w)
 		p.budgets.charge(1 << idleBudget)
 		if w.Mine {
 			g.mine = true
-			p.budgets.charge(1 << capBudget)
+			p.budgets.charge(1<<capBudget | 1<<loanBudget | 1<<ceilingBudget)
 		}
 	}
 	return true
@@ -107,11 +104,16 @@ func (p *planner) staysAhead(w *gpustate.Waiter, at time.Duration) bool {
 	return theirs <= mine
 }
 
+// roomComesFor reports whether a waiter starts once those who are leaving have gone, by the caller's reckoning or its own.
+func (p *planner) roomComesFor(w *gpustate.Waiter) bool {
+	return slices.Contains(p.coming.waiters, w) || slices.Contains(w.UUIDs, comingMark)
+}
+
 // ruleForWaiter says which of the caller's tasks may pass a waiter who is ahead.
 func (p *planner) ruleForWaiter(w *gpustate.Waiter) passRule {
 	overdue := slices.Contains(w.UUIDs, overdueMark)
 	switch {
-	case overdue && w.Mine:
+	case overdue && w.Mine || p.roomComesFor(w):
 		return passNever
 	case w.Foreground || slices.Contains(w.UUIDs, urgentMark):
 		return passWithinLimits
@@ -206,6 +208,10 @@ func (p *planner) takePlace() {
 	}
 	pool := p.pools.of(c)
 	p.Wanted = p.wanted(c, pool)
+	waitsForOthers := len(p.Wanted) > 0 || len(p.coming.recalls) > 0 || p.in.Limits.LeaveFree > 0
+	if p.coming.withinCap && waitsForOthers {
+		p.Wanted = slices.Concat(p.Wanted, p.coming.recalls, []string{comingMark})
+	}
 	if p.in.Limits.Patience == 0 || !p.contested() || !p.attainable(c, pool) {
 		return
 	}
@@ -246,16 +252,18 @@ func (p *planner) wanted(c *Candidate, pool *pool) []string {
 		}
 	}
 	keptByLeaveFree := idle >= lacks && p.budgets.left[idleBudget] < lacks
-	if len(uuids) < d.need || keptByLeaveFree {
+	if len(uuids) < d.need || keptByLeaveFree && !p.in.Foreground {
 		return nil
 	}
-	if limits.MaxPerUser <= 0 || limits.MaxPerUser-p.held >= lacks {
+	atCeiling := p.budgets.left[ceilingBudget] < lacks && p.in.Foreground
+	underCap := limits.MaxPerUser <= 0 || limits.MaxPerUser-p.heldFor(c) >= lacks
+	if underCap && !keptByLeaveFree && !atCeiling {
 		return uuids
 	}
 
-	// At the cap, a queue with tasks running gets its room back when they end.
+	// Only the user's own queues can help. At the cap, a queue with tasks running gets its room back when they end.
 	hasOwnRoom := !p.in.Foreground && len(p.in.Running) > 0
-	if hasOwnRoom || d.need > p.reach {
+	if hasOwnRoom || d.need > p.reach || p.mustBorrow(c) {
 		return nil
 	}
 	for i := range uuids {

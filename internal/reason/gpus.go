@@ -58,6 +58,7 @@ const (
 type Holder struct {
 	Task     int64
 	NonePass bool // the task is overdue, and no task may pass it
+	Coming   bool // the task starts once others have been stopped
 
 	Waiter     bool
 	User       string // "" if unknown
@@ -164,6 +165,8 @@ func (g GPU) String() string {
 
 func (h Holder) String() string {
 	switch {
+	case !h.Waiter && h.Coming:
+		return fmt.Sprintf("task %d (it is about to start)", h.Task)
 	case !h.Waiter && h.NonePass:
 		return fmt.Sprintf("task %d (it has waited beyond --patience)", h.Task)
 	case !h.Waiter:

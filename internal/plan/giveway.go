@@ -1,0 +1,278 @@
+package plan
+
+import (
+	"slices"
+
+	"gpuqueue/gpustate"
+	"gpuqueue/internal/reason"
+)
+
+// A clearing decides who gives way to whom.
+//
+// It has no rules of its own for what fits where. It takes tasks off a copy of the machine, plans for
+// that, and looks who starts: a forecast. So whatever binds a start also binds what is stopped for it.
+//
+// No two tasks stop each other in turn. Within a queue, a task gives way only to one that comes before it,
+// or that is not preemptible. Between queues it gives way only if it is borrowed, or to a waiter that it passed.
+type clearing struct {
+	in      Input // with short lists of candidates
+	tenants []*tenant
+	going   []*tenant // those that are Leaving, and those chosen so far
+	giveWay []GiveWay
+	recalls []string // marks for the GPUs that other queues must give back
+
+	forecasts map[string]*forecast // by who is gone
+}
+
+// shortList is how many of the first candidates may make others give way, so that a long queue costs no more.
+const shortList = 64
+
+// mayClear reports whether any task could give way or is about to be gone. Most plans end here.
+func mayClear(in *Input) bool {
+	mayGo := func(o Occupant) bool { return o.Leaving || o.Preemptible || o.Debt.Borrowed }
+	return slices.ContainsFunc(in.Running, mayGo) || slices.ContainsFunc(in.Survey.GPUs, func(g gpustate.GPU) bool {
+		return isComing(&g) || isBorrowed(&g)
+	})
+}
+
+func newClearing(in Input) *clearing {
+	k := &clearing{in: in, tenants: tenantsOf(&in), forecasts: map[string]*forecast{}}
+	for _, t := range k.tenants {
+		if t.own != nil && t.own.Leaving {
+			k.going = append(k.going, t)
+		}
+	}
+	d := newDraft(&in)
+	k.in.Explain = false
+	k.in.Waiting = firstOf(in.Waiting, d)
+	k.in.Light = firstOf(in.Light, d)
+	return k
+}
+
+// firstOf shortens a list. Under --borrow the cap is first for tasks that are not preemptible, wherever they stand.
+func firstOf(list []*Candidate, d *draft) (first []*Candidate) {
+	most := shortList
+	if d.in.Borrowing.On {
+		most *= 2
+	}
+	for _, c := range list {
+		counts := len(first) < shortList || !c.Preemptible
+		if counts && (d.ready(c) || !c.Held && d.bumped(c)) {
+			first = append(first, c)
+		}
+		if len(first) == most {
+			break
+		}
+	}
+	return first
+}
+
+// forecast plans for the machine without those who are going, and some more.
+func (k *clearing) forecast(more ...*tenant) *forecast {
+	var gone []*tenant
+	key := make([]byte, len(k.tenants))
+	for n, t := range k.tenants {
+		if slices.Contains(k.going, t) || slices.Contains(more, t) {
+			gone = append(gone, t)
+			key[n] = 1
+		}
+	}
+	if k.forecasts[string(key)] == nil {
+		k.forecasts[string(key)] = newForecast(without(k.in, gone))
+	}
+	return k.forecasts[string(key)]
+}
+
+// staying lists the tenants that are not going yet and meet a condition, in the order in which they are asked.
+func (k *clearing) staying(meets func(*tenant) bool) (tenants []*tenant) {
+	for _, t := range k.tenants {
+		if meets(t) && !slices.Contains(k.going, t) {
+			tenants = append(tenants, t)
+		}
+	}
+	return tenants
+}
+
+// fewest picks from some tenants those that must go for a goal to be met, or none if it is met anyway or cannot be.
+// It takes them in order until they are enough, and then spares each that the others can do without.
+func (k *clearing) fewest(from []*tenant, met func(*forecast) bool) []*tenant {
+	n := 0
+	for !met(k.forecast(from[:n]...)) {
+		n++
+		if n > len(from) {
+			return nil
+		}
+	}
+	chosen := from[:n]
+	for i := n - 2; i >= 0; i-- {
+		others := slices.Delete(slices.Clone(chosen), i, i+1)
+		if met(k.forecast(others...)) {
+			chosen = others
+		}
+	}
+	return chosen
+}
+
+// send has a tenant go. Another queue's is sent by its own runner, which comes to the same choice.
+func (k *clearing) send(t *tenant, why reason.Reason) {
+	k.going = append(k.going, t)
+	if t.own != nil {
+		k.giveWay = append(k.giveWay, GiveWay{Task: t.own.Candidate, Why: why})
+	}
+}
+
+// forWaiters makes room for each waiter in turn.
+func (k *clearing) forWaiters() {
+	gpus := k.in.Survey.GPUs
+	for _, w := range newLine(&k.in).waiters {
+		recalled := func(t *tenant) bool { return t.borrowed && recalls(w, &gpus[t.gpus[0]]) }
+		for _, t := range k.staying(recalled) {
+			k.send(t, reason.ForWaiter(holderOf(w), true))
+		}
+
+		from := k.staying(func(t *tenant) bool { return givesWayToWaiter(t, w) })
+		for _, t := range k.fewest(from, func(f *forecast) bool { return f.serves(w) }) {
+			k.send(t, reason.ForWaiter(holderOf(w), t.borrowed))
+		}
+	}
+}
+
+func givesWayToWaiter(t *tenant, w *gpustate.Waiter) bool {
+	// A queue of the user's that is at the cap could only borrow in its turn.
+	hasRight := !w.Mine || w.Foreground || !isCapped(w)
+	switch {
+	case t.borrowed && hasRight:
+		return true
+	case t.own == nil || !t.own.Preemptible:
+		return false
+	case w.Mine && (w.Foreground || hasRight && t.own.Debt.HasBorrowed):
+		return true
+	}
+	// The user's queues are told apart by their places: one that it passed is no younger than it was then.
+	since, passed := t.own.Debt.Passed[w.User]
+	return passed && (!w.Mine || !w.Since.After(since))
+}
+
+// forTasks makes room for each of the first candidates in turn.
+func (k *clearing) forTasks() {
+	p := newPlanner(newDraft(&k.in), promises{})
+	for _, c := range slices.Concat(k.in.Waiting, k.in.Light) {
+		if k.forecast().starts(c) {
+			continue
+		}
+		pool := p.pools.of(c)
+		atFront := c.Need > 0 && !pool.hasFront && p.attainable(c, pool)
+		reserves := atFront && (c.Need > 1 || p.overdue(c))
+		k.forTask(c, func(t *tenant) bool { return givesWayToTask(t, c, reserves, p.draft) })
+		if atFront && !k.forecast().starts(c) {
+			pool.hasFront = true
+		}
+	}
+}
+
+// forTask makes room for c among the tenants that may be asked.
+func (k *clearing) forTask(c *Candidate, mayAsk func(*tenant) bool) {
+	isOthers := func(t *tenant) bool { return t.own == nil }
+	from := k.staying(mayAsk)
+	met := func(f *forecast) bool { return f.starts(c) }
+
+	// Another queue's GPUs are not called back only to be borrowed by this one.
+	if start := k.forecast(from...).startOf(c); start != nil && start.Debt.Borrowed {
+		from = slices.DeleteFunc(from, isOthers)
+	}
+	if !met(k.forecast(from...)) {
+		return
+	}
+	for _, t := range k.fewest(from, met) {
+		k.send(t, reason.ForTask(c.ID))
+		if isOthers(t) {
+			k.recalls = append(k.recalls, recallMark+k.in.Survey.GPUs[t.gpus[0]].UUID)
+		}
+	}
+}
+
+// givesWayToTask reports whether t may be asked to go for c, which may be one that has a reservation.
+func givesWayToTask(t *tenant, c *Candidate, reserves bool, d *draft) bool {
+	o := t.own
+	switch {
+	case o == nil:
+		return t.borrowed
+	case !o.Preemptible:
+		return false
+	case (t.borrowed || o.Debt.HasBorrowed) && !c.Preemptible && c.Need > 0:
+		return true
+	}
+	outranks := reserves || d.bumped(c) || c.Priority > o.Priority
+	return outranks && d.in.compare(c, o.Candidate) < 0
+}
+
+// forHandWork gives back borrowed GPUs until as many are idle as --leave-free asks, or as can be.
+func (k *clearing) forHandWork() {
+	from := k.staying(func(t *tenant) bool { return t.own != nil && t.borrowed })
+	leaveFree := leftIdle(&k.in)
+	if len(from) == 0 || k.forecast().unused >= leaveFree {
+		return
+	}
+	goal := min(leaveFree, k.forecast(from...).unused)
+	for _, t := range k.fewest(from, func(f *forecast) bool { return f.unused >= goal }) {
+		k.send(t, reason.ForLeaveFree(leaveFree))
+	}
+}
+
+// decide makes the plan for now, which keeps the room that is coming for those who are to have it.
+func (k *clearing) decide(in Input) Decision {
+	in.Running = slices.Clone(in.Running)
+	for _, g := range k.giveWay {
+		i := slices.IndexFunc(in.Running, func(o Occupant) bool { return o.Candidate == g.Task })
+		in.Running[i].Leaving = true
+	}
+
+	soon := k.forecast()
+	coming := promises{waiters: soon.served, recalls: k.recalls}
+	now := place(k.in, promises{})
+	for _, s := range soon.Starts {
+		if !now.started[s.Task] {
+			coming.tasks = append(coming.tasks, s.Task)
+			coming.withinCap = coming.withinCap || len(s.GPUs) > 0 && !s.Debt.Borrowed && slices.Contains(k.in.Waiting, s.Task)
+		}
+	}
+
+	d := place(in, coming).finish()
+	d.GiveWay = k.giveWay
+	d.Debts = newDebts(&k.in, k.tenants)
+	return d
+}
+
+// promises say who will start once those who are leaving have gone. Nothing passes them meanwhile.
+type promises struct {
+	tasks     []*Candidate
+	waiters   []*gpustate.Waiter
+	withinCap bool     // one of the tasks needs GPUs, and will not borrow them
+	recalls   []string // as in clearing
+}
+
+// RoomFor says which of the caller's tasks, preemptible or not, must give way for some candidates
+// to start. Those come first in their lists. For each that cannot start even so, it gives the reason.
+func RoomFor(in Input, tasks []*Candidate) (giveWay []GiveWay, whyNot map[int64]reason.Reason) {
+	whyNot = map[int64]reason.Reason{}
+	if in.Survey.Problem != "" {
+		for _, c := range tasks {
+			whyNot[c.ID] = reason.DriverProblem{Problem: in.Survey.Problem}
+		}
+		return nil, whyNot
+	}
+
+	k := newClearing(withBorrowed(in))
+	k.forWaiters()
+	mayAsk := func(t *tenant) bool { return t.own != nil || t.borrowed }
+	for _, c := range tasks {
+		k.forTask(c, mayAsk)
+		if k.forecast().starts(c) {
+			continue
+		}
+		emptied := without(k.in, slices.Concat(k.going, k.staying(mayAsk)))
+		emptied.Explain = true
+		whyNot[c.ID] = place(emptied, promises{}).finish().Reasons[c.ID]
+	}
+	return k.giveWay, whyNot
+}

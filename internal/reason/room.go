@@ -1,0 +1,58 @@
+package reason
+
+import (
+	"fmt"
+
+	"gpuqueue/internal/text"
+)
+
+// CodeRoomComing is the code of a task that starts once others have left its GPUs.
+const CodeRoomComing Code = "room_coming"
+
+// RoomComing says that a task waits only for tasks that are being stopped.
+type RoomComing struct{}
+
+func (RoomComing) Code() Code { return CodeRoomComing }
+
+func (RoomComing) String() string { return "starts when the tasks that are being stopped have ended" }
+
+// ForTask is why a task gives way to another of its queue.
+func ForTask(id int64) GaveWay { return GaveWay{Why: fmt.Sprintf("task %d needs the room", id)} }
+
+// ForWaiter is why a task gives way to someone in line.
+func ForWaiter(w Holder, borrowed bool) GaveWay {
+	who := userName(w.User)
+	if w.Mine {
+		who = w.String()
+	}
+	if borrowed {
+		return GaveWay{Why: "its GPUs are borrowed, and " + who + " is in line"}
+	}
+	return GaveWay{Why: who + " needs the room"}
+}
+
+// ForLeaveFree is why a task on borrowed GPUs gives way to those who work by hand.
+func ForLeaveFree(n int) GaveWay {
+	return GaveWay{Why: "its GPUs are borrowed, and --leave-free keeps " + text.Count(n, "GPU") + " idle"}
+}
+
+// CannotBorrow says why a preemptible task that the cap holds back does not borrow. Its code is that of AtCap.
+type CannotBorrow struct {
+	AtCap
+	Most      int  // the most that the user may hold, if that is in the way; else 0
+	Asked     bool // the idle GPUs are wanted by someone in line
+	LeaveFree int  // the setting, if it is in the way; else 0
+}
+
+func (r CannotBorrow) String() string {
+	why := "too few are idle to borrow"
+	switch {
+	case r.Most > 0:
+		why = fmt.Sprintf("--borrow may not go beyond %d", r.Most)
+	case r.Asked:
+		why = "nothing is borrowed that someone in line wants"
+	case r.LeaveFree > 0:
+		why = fmt.Sprintf("--borrow leaves %d idle", r.LeaveFree)
+	}
+	return r.AtCap.String() + "; " + why
+}

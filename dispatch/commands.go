@@ -77,6 +77,8 @@ func (e *engine) change(q request, chosen state.Selection) (Result, error) {
 		return e.cancel(chosen, q.Force, now), nil
 	case "retry":
 		return e.retry(chosen, q.Commands, now)
+	case string(command.Requeue):
+		return requeue(e.queue, chosen), nil
 	case "bump":
 		return e.bump(chosen, now)
 	case "prune":
@@ -123,6 +125,9 @@ func (e *engine) bump(chosen state.Selection, now time.Time) (result Result, err
 }
 
 func (e *engine) retry(chosen state.Selection, commands map[int64]string, now time.Time) (result Result, err error) {
+	for _, t := range e.queue.RetryCancelled(chosen) {
+		result.Tasks = append(result.Tasks, statusOfAttempt(t))
+	}
 	tasks, err := e.queue.Retry(chosen, commands, now)
 	var queued []*state.Task
 	for _, t := range tasks {

@@ -44,3 +44,22 @@ func termsOf(t *state.Task) terms.Terms {
 	}
 	return wanted
 }
+
+// requeue makes the chosen tasks that run give way.
+func requeue(q *state.Queue, chosen state.Selection) (result Result) {
+	changed, leftAlone := q.Requeue(chosen)
+	for _, t := range changed {
+		result.Tasks = append(result.Tasks, statusOfAttempt(t))
+	}
+	for _, t := range leftAlone {
+		result.notef("%s is left alone: %s", t.Label(), t.AttemptReason())
+	}
+	return result
+}
+
+// statusOfAttempt shows a task that is under way, with what there is to say of its attempt.
+func statusOfAttempt(t *state.Task) TaskStatus {
+	view := t.View()
+	view.Reason = t.AttemptReason()
+	return statusOf(view)
+}

@@ -10,6 +10,7 @@ import (
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/state"
+	"gpuqueue/internal/terms"
 	"gpuqueue/internal/text"
 	"gpuqueue/internal/watchdog"
 )
@@ -282,7 +283,7 @@ func (l *loop) tickPeriod() time.Duration {
 	case active && (l.scheduler.place != nil || l.config.OnProgress != nil):
 		return min(l.config.Interval, time.Second) // a place in line lapses after five seconds
 	case active:
-		return l.config.Interval
+		return min(l.config.Interval, terms.RenewEvery)
 	case q.HasUnfit() && len(gpus) > 0:
 		return max(l.config.Interval, 10*time.Second) // only a new card could help
 	}

@@ -75,7 +75,8 @@ func (q request) needsStep() bool {
 }
 
 // repeatable is false for a retry: a second one could queue again a task that has failed meanwhile.
-func (q request) repeatable() bool { return q.Verb != "retry" }
+// A second requeue could stop the next attempt.
+func (q request) repeatable() bool { return q.Verb != "retry" && q.Verb != string(command.Requeue) }
 
 // call readies a request for sending.
 func (q request) call(into *reply, patience time.Duration) control.Call {

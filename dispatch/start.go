@@ -40,7 +40,7 @@ func newStarter(e *engine, config *Config, at control.Queue) *starter {
 		config:   config,
 		stateDir: at.State,
 		tag:      at.Tag(),
-		environ:  machine.WithoutDevices(config.Environ),
+		environ:  machine.WithGrace(machine.WithoutDevices(config.Environ), config.Grace),
 		places:   logs.NewPlaces(at.State, config.LogDir),
 	}
 }

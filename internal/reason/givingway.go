@@ -36,6 +36,9 @@ func (r GaveWay) String() string { return r.Why }
 // Requeued is why a task gives way that the user has named.
 var Requeued = GaveWay{Why: "`gpuqueue requeue` asked for it"}
 
+// RetriedEarly is why a task gives way that was cancelled, and retried before it had ended.
+var RetriedEarly = GaveWay{Why: "it was cancelled, and then retried"}
+
 // RunnerGone is why a task on borrowed GPUs gives way by itself.
 var RunnerGone = GaveWay{Why: "its GPUs were borrowed, and its runner was gone"}
 

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
 )
 
@@ -34,6 +35,7 @@ type page struct {
 	Name, File, Written, Paused string
 
 	Hours, Wasted string
+	GaveWay       string // the GPU-hours of attempts that gave way
 	Counts        []count
 	Timeline      timeline
 	Groups        []group
@@ -147,7 +149,7 @@ type group struct {
 
 func (p *page) account(runs []dispatch.Attempt, byID map[int64]*dispatch.TaskStatus) {
 	groups := map[string]group{}
-	var total, wasted float64
+	var total, wasted, gaveWay float64
 	for _, a := range runs {
 		name := "(no longer listed)"
 		if t := byID[a.Task]; t != nil {
@@ -163,10 +165,14 @@ func (p *page) account(runs []dispatch.Attempt, byID map[int64]*dispatch.TaskSta
 			g.Failed++
 			wasted += h
 		}
+		if a.State == dispatch.State(state.GaveWay) {
+			gaveWay += h
+		}
 		groups[name] = g
 	}
 	p.Hours = hours(total)
 	p.Wasted = hours(wasted)
+	p.GaveWay = hours(gaveWay)
 	p.Groups = slices.SortedFunc(maps.Values(groups), func(a, b group) int {
 		return cmp.Or(cmp.Compare(b.hours, a.hours), cmp.Compare(a.Name, b.Name))
 	})

@@ -109,7 +109,7 @@ func (e evidence) updateOnceBegun() dispatch.Update {
 	case r != nil && r.how == "timeout":
 		u.ExitCode = nil // the status is that of timeout(1)
 		return end(dispatch.JobFailed, "timed out")
-	case exited && r.code == 0 && (slurm == nil || slurm.phase == dispatch.JobCancelled):
+	case exited && (r.code == 0 || e.stopped && r.code <= 128) && (slurm == nil || slurm.phase == dispatch.JobCancelled):
 		return end(dispatch.JobExited, "")
 	case e.stopped:
 		return end(dispatch.JobCancelled, "")

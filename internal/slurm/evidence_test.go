@@ -28,6 +28,8 @@ func TestJudge(t *testing.T) {
 		"the same in capitals":  {evidence{result: term, said: said("*** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO SIGNAL Terminated ***")}, dispatch.JobCancelled, "cancelled"},
 		"result still cached":   {evidence{over: true}, dispatch.JobRunning, ""},
 		"result never came":     {evidence{over: true, overdue: true}, dispatch.JobLost, "no result"},
+		"failed before it":      {evidence{result: &result{how: "exit", code: 3}, stopped: true}, dispatch.JobExited, ""},
+		"saved on the stop":     {evidence{result: &result{how: "signal"}, stopped: true}, dispatch.JobCancelled, ""},
 		"done before the stop":  {evidence{result: &result{how: "exit"}, stopped: true}, dispatch.JobExited, ""},
 	} {
 		c.mark = &mark{}

@@ -43,6 +43,33 @@ func (q *Queue) Cancel(s Selection, force bool, now time.Time) (changed, leftAlo
 	return changed, leftAlone
 }
 
+// Requeue makes the chosen tasks that run give way. It leaves alone those that are being stopped for good, or are out of reach.
+func (q *Queue) Requeue(s Selection) (changed, leftAlone []*Task) {
+	for _, t := range s.unfinished(q.board) {
+		switch {
+		case t.State() != Running:
+		case q.GiveWay(t, reason.Requeued) || t.GivesWay() && !t.live.OutOfReach:
+			changed = append(changed, t)
+		default:
+			leftAlone = append(leftAlone, t)
+		}
+	}
+	return changed, leftAlone
+}
+
+// RetryCancelled is Retry for the chosen tasks that were cancelled and are still saving. They give way instead.
+func (q *Queue) RetryCancelled(s Selection) (changed []*Task) {
+	for _, t := range s.unfinished(q.board) {
+		if t.live != nil && !t.live.OutOfReach && t.row.Cancelled && t.row.Condemned == "" {
+			t.row.Cancelled = false
+			t.row.GivingWay = ""
+			q.GiveWay(t, reason.RetriedEarly)
+			changed = append(changed, t)
+		}
+	}
+	return changed
+}
+
 // Bump makes the chosen tasks that wait the next to start. It leaves alone those that their site has, and has not begun.
 func (q *Queue) Bump(s Selection, now time.Time) (bumped, leftAlone []*Task, err error) {
 	var ids []int64

@@ -1,0 +1,4 @@
+package command
+
+// Requeue makes running tasks give way.
+const Requeue Verb = "requeue"

@@ -44,6 +44,8 @@ func (e *engine) answer(q request, look state.Look) (reply, error) {
 
 func (e *engine) show(q request, look state.Look) (a reply, err error) {
 	switch q.Verb {
+	case string(command.Adding):
+		return answerAdding(e.queue, q.Arguments.Adding, look)
 	case "names":
 		a.Names, err = state.Names(e.queue)
 	case string(command.Results), string(command.Show):

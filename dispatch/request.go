@@ -71,7 +71,7 @@ func (q request) changes() bool { return !command.Verb(q.Verb).OnlyLooks() }
 // needsStep reports whether a runner must catch up first: the command may follow an append that no event has told of yet.
 func (q request) needsStep() bool {
 	listsTasks := q.Verb == "status" || command.Verb(q.Verb).Describes()
-	return q.changes() || listsTasks && !q.View.AsIs
+	return q.changes() || q.Verb == string(command.Adding) || listsTasks && !q.View.AsIs
 }
 
 // repeatable is false for a retry: a second one could queue again a task that has failed meanwhile.

@@ -83,7 +83,9 @@ func (l *loop) catchUp(q request) error {
 
 func (l *loop) serve(q request) (reply, error) {
 	reasons := func() map[int64]reason.Reason { return l.scheduler.reasons(!q.View.AsIs) }
-	return l.answer(q, state.Look{Plan: reasons})
+	a, err := l.answer(q, state.Look{Plan: reasons})
+	a.Answer.Adding.Variables = q.Arguments.Adding.Among(l.config.Environ)
+	return a, err
 }
 
 // Sample returns the GPUs and counts the tasks, as they were after the runner's last step. It has the GPUs

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gpuqueue/internal/appender"
 	"gpuqueue/internal/document"
 )
 
@@ -91,7 +92,7 @@ func TestCopiesAreMadeAgain(t *testing.T) {
 		q.must(draft.Write())
 
 		// The swap now displaces a file that has no other name, with a line that nobody has read.
-		q.must(q.Replace(draft, q.now, func() error { return errors.Join(appendTo(q.path, "c\n"), q.commit()) }))
+		q.must(q.Replace(draft, q.now, func() error { return errors.Join(appender.Append(q.path, "c\n"), q.commit()) }))
 		q.shows("b\nc\n")
 	})
 }

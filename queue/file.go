@@ -29,6 +29,7 @@ type Config struct {
 // open, and only one goroutine may use it.
 type File struct {
 	Location
+	holder
 	config Config
 	trust  trust
 
@@ -39,6 +40,8 @@ type File struct {
 	rewritten time.Time // when the last draft was begun
 	size      int64     // of the last rewrite
 }
+
+type holder = document.Holder
 
 // Open restores a file's state from the store. It reads nothing new: see [File.Read].
 func Open(at Location, store Store, config Config) (*File, error) {
@@ -55,7 +58,7 @@ func Open(at Location, store Store, config Config) (*File, error) {
 		return nil, err
 	}
 
-	f := &File{Location: at, config: config, doc: doc}
+	f := &File{Location: at, holder: document.Hold(doc), config: config, doc: doc}
 	// A guest starts nothing, and the next runner checks for itself.
 	f.trust = trust{at: &f.Location, anyWriter: config.Trust || config.Guest}
 	f.copies = &copies{at: &f.Location, doc: doc, trust: f.trust, guest: config.Guest}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"gpuqueue/internal/appender"
 	"gpuqueue/internal/taskfile"
 )
 
@@ -540,7 +541,7 @@ func BenchmarkFile(b *testing.B) {
 				b.Run(fmt.Sprintf("%s/%s/%d", mode, format[0], lines), func(b *testing.B) {
 					f := open(b, mode != "append")
 					for b.Loop() {
-						err := appendTo(f.Path, format[1]+"python more.py\n")
+						err := appender.Append(f.Path, format[1]+"python more.py\n")
 						if change, problem := f.Read(time.Now()); len(change.Added) != 1 {
 							b.Fatalf("read %d tasks: %v, %v", len(change.Added), err, problem)
 						}

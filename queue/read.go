@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"gpuqueue/internal/appender"
 	"gpuqueue/internal/document"
 	"gpuqueue/internal/nfs"
 )
@@ -162,7 +163,7 @@ func (r *reader) readMissing(now time.Time) {
 
 // create makes the missing file, unless a writer gets there first.
 func (r *reader) create() error {
-	if err := appendTo(r.at.Path, ""); err != nil {
+	if err := appender.Append(r.at.Path, ""); err != nil {
 		return err
 	}
 	r.doc.Note(0, false, "created, since it did not exist")

@@ -1,14 +1,11 @@
 package queue
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 
-	"gpuqueue/internal/document"
-	"gpuqueue/internal/nfs"
+	"gpuqueue/internal/appender"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/taskfile"
 )
@@ -22,29 +19,20 @@ func (r *Refusal) Error() string { return r.cause }
 
 func refuse(format string, args ...any) error { return &Refusal{fmt.Sprintf(format, args...)} }
 
-func tooLarge(path string) error {
-	return refuse("%s is larger than the limit of %d MiB; split it into several files", path, taskfile.MaxFileBytes>>20)
+func tooLarge(path string) error { return refuse("%s %v", path, appender.ErrTooLarge) }
+
+// asRefusal marks the errors which say that a file is no task file.
+func asRefusal(err error) error {
+	if errors.Is(err, appender.ErrTooLarge) || errors.Is(err, appender.ErrScript) {
+		return refuse("%v", err)
+	}
+	return err
 }
 
 // readText reads a whole task file, within the limit.
 func readText(path string) (string, error) {
-	nfs.Refresh(path)
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	var data bytes.Buffer
-	if info, err := file.Stat(); err == nil && info.Size() > taskfile.MaxFileBytes {
-		return "", tooLarge(path)
-	} else if err == nil {
-		data.Grow(int(info.Size()) + bytes.MinRead)
-	}
-	_, err = data.ReadFrom(io.LimitReader(file, taskfile.MaxFileBytes+1))
-	if data.Len() > taskfile.MaxFileBytes {
-		return "", tooLarge(path)
-	}
-	return document.Decode(data.Bytes(), document.ParserFor(taskfile.IsYAML(path))), err
+	text, err := appender.ReadText(path)
+	return text, asRefusal(err)
 }
 
 func refuseScript(path string) error {

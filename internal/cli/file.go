@@ -88,9 +88,13 @@ func runnerCommand(file string) string {
 
 // tellIfIdle speaks up if what was just queued is not going to start.
 func tellIfIdle(status dispatch.Status) {
-	if status.Paused != "" {
-		tell("nothing starts for now: %s", status.Paused)
-	} else if status.Runner == "" {
-		tell("no runner is up; tasks start once you run `%s`", runnerCommand(status.File))
+	tellIfNothingStarts(status.File, status.Runner != "", status.Paused)
+}
+
+func tellIfNothingStarts(file string, runnerIsUp bool, paused string) {
+	if paused != "" {
+		tell("nothing starts for now: %s", paused)
+	} else if !runnerIsUp {
+		tell("no runner is up; tasks start once you run `%s`", runnerCommand(file))
 	}
 }

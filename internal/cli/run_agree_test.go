@@ -37,8 +37,8 @@ func TestRunAndTheQueueAgree(t *testing.T) {
 		options := [][2]string{{"env", pick("A=2", "A={gpu}", "CUDA_VISIBLE_DEVICES=5,6,7")}, {"dir", pick(".", "/")}}
 
 		file := filepath.Join(dir, fmt.Sprint("tasks", i))
-		entry, err := taskfile.FormatText(args, options)
-		if err := cmp.Or(err, os.WriteFile(file, []byte(entry), 0o600)); err != nil {
+		entry, err := taskfile.NewEntry(file, args, options)
+		if err := cmp.Or(err, os.WriteFile(file, []byte(entry.Text), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 		tasks, _, err := queue.Check(file, queue.Config{Dir: dir})

@@ -11,14 +11,17 @@ type Verb string
 
 // OnlyLooks reports whether a verb leaves the queue as it is.
 func (v Verb) OnlyLooks() bool {
-	return v == "status" || v == "attempts" || v == "names" || v.Describes()
+	return v == "status" || v == "attempts" || v == "names" || v == Adding || v.Describes()
 }
 
 // Arguments are what a verb needs beside its tasks.
-type Arguments struct{}
+type Arguments struct {
+	Adding AddingQuestion `json:",omitzero"`
+}
 
 // An Answer is what a verb gives back beside the tasks that it has changed.
 type Answer struct {
+	Adding  AddingAnswer           `json:",omitzero"`
 	Files   map[int64]ledger.Files `json:",omitempty"` // of each task that has any
 	Details *Details               `json:",omitempty"`
 }

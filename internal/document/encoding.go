@@ -18,10 +18,10 @@ func IsUTF16(data []byte) bool {
 
 // Decode turns a file's bytes into text that is empty or ends in a newline.
 // parse may be nil where the text is only searched.
-func Decode(data []byte, parse taskfile.Parser) string { return withoutHoles(transcode(data), parse) }
+func Decode(data []byte, parse taskfile.Parser) string { return withoutHoles(Transcode(data), parse) }
 
-// transcode gives UTF-8 whose lines all end in a newline.
-func transcode(data []byte) string {
+// Transcode gives UTF-8 whose lines all end in a newline.
+func Transcode(data []byte) string {
 	if IsUTF16(data) {
 		// What `echo >>` has added to such a file has no zero bytes, and is not UTF-16.
 		end := len(data)

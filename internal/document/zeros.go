@@ -109,7 +109,7 @@ func linesLeftOpen(lines string, cause error, parse taskfile.Parser) int {
 
 // beginsWithHole reports whether a hole stands where the revision comment does.
 func beginsWithHole(data []byte) bool {
-	first, _, _ := strings.Cut(transcode(data[:min(len(data), 256)]), "\n")
+	first, _, _ := strings.Cut(Transcode(data[:min(len(data), 256)]), "\n")
 	_, _, found := cutAtHole(first)
 	return found
 }

@@ -112,6 +112,6 @@ func (l *Ledger) writeTask(id int64, t *Task, setups map[*task.Setup]string) err
 	if err != nil {
 		return err
 	}
-	return l.exec("INSERT OR REPLACE INTO tasks VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
-		id, t.Run, t.State, t.Name, t.Batch, t.Command, nanos(t.Started), nanos(t.Ended), t.Cause, details, t.Spec, setup)
+	return l.exec("INSERT OR REPLACE INTO tasks VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)",
+		id, t.Run, t.State, t.Name, t.Batch, t.Command, nanos(t.Started), nanos(t.Ended), t.Cause, details, t.Spec, setup, t.Key)
 }

@@ -14,6 +14,7 @@ type Query struct {
 	Name         string
 	ByPattern    bool // Name is a task.Pattern, and the tasks that fit it count as having one name
 	LastBatch    bool // with Name: only the last batch under it in the given States
+	Key          string
 	States       []string
 	Run          int64
 	Contains     string // part of the command
@@ -23,7 +24,8 @@ type Query struct {
 	WithSpec     bool
 }
 
-func (q Query) where() (string, []any) {
+// where takes the name of the column of keys, which a ledger of format 1 lacks.
+func (q Query) where(key string) (string, []any) {
 	terms := []string{"1"}
 	args := []any{}
 	add := func(wanted bool, term string, values ...any) {
@@ -48,6 +50,7 @@ func (q Query) where() (string, []any) {
 	add(q.Name != "", named, names...)
 	add(q.LastBatch, "batch = (SELECT batch FROM tasks WHERE "+named+" AND "+inStates+" ORDER BY batch DESC LIMIT 1)", slices.Concat(names, states)...)
 	add(len(states) > 0, inStates, states...)
+	add(q.Key != "", key+" = ? AND "+key+" != ''", q.Key)
 	add(q.Run != 0, "run = ?", q.Run)
 	add(q.Contains != "", "instr(command, ?) > 0", q.Contains)
 	add(!q.EndedSince.IsZero(), "ended >= ?", nanos(q.EndedSince))
@@ -75,7 +78,8 @@ func (q Query) fitsName(name string) bool {
 }
 
 func (l *Ledger) statement(q Query) (string, []any) {
-	where, args := q.where()
+	key := l.column("key", "''")
+	where, args := q.where(key)
 	spec := "NULL, ''"
 	if q.WithSpec {
 		spec = "spec, " + l.column("setup", "''")
@@ -85,7 +89,7 @@ func (l *Ledger) statement(q Query) (string, []any) {
 		order = "ended DESC LIMIT ?"
 		args = append(args, q.Latest)
 	}
-	return "SELECT id, run, state, name, batch, command, started, ended, cause, details, " + spec + " FROM tasks WHERE " + where + " ORDER BY " + order, args
+	return "SELECT id, run, state, name, " + key + ", batch, command, started, ended, cause, details, " + spec + " FROM tasks WHERE " + where + " ORDER BY " + order, args
 }
 
 // fits applies the query to a task in memory, as where does in SQL. It leaves out LastBatch.
@@ -93,6 +97,7 @@ func (q Query) fits(t *Task) bool {
 	switch {
 	case q.ToID != 0 && (t.ID < q.FromID || t.ID > q.ToID),
 		q.Name != "" && !q.fitsName(t.Name),
+		q.Key != "" && q.Key != t.Key,
 		len(q.States) > 0 && !slices.Contains(q.States, t.State),
 		q.Run != 0 && q.Run != t.Run,
 		!strings.Contains(t.Command, q.Contains),

@@ -15,6 +15,8 @@ CREATE TABLE attempts (
 `, `
 CREATE TABLE setups (key TEXT PRIMARY KEY, above TEXT NOT NULL, code TEXT NOT NULL);
 ALTER TABLE tasks ADD COLUMN setup TEXT NOT NULL DEFAULT '';
+ALTER TABLE tasks ADD COLUMN key TEXT NOT NULL DEFAULT '';
+CREATE INDEX tasks_by_key ON tasks (key) WHERE key != '';
 ALTER TABLE attempts ADD COLUMN facts BLOB NOT NULL DEFAULT '{}';
 `}
 

@@ -17,6 +17,7 @@ type Task struct {
 	Run     int64 // the run in which it last changed
 	State   string
 	Name    string
+	Key     string // given by `gpuqueue add --key`
 	Batch   int64
 	Command string
 	Started time.Time
@@ -130,7 +131,7 @@ func (l *Ledger) Tasks(q Query) ([]*Task, error) {
 		var started, ended int64
 		var details sql.RawBytes
 		var setupKey string
-		err := rows.Scan(&t.ID, &t.Run, &t.State, &t.Name, &t.Batch, &t.Command, &started, &ended, &t.Cause, &details, &t.Spec, &setupKey)
+		err := rows.Scan(&t.ID, &t.Run, &t.State, &t.Name, &t.Key, &t.Batch, &t.Command, &started, &ended, &t.Cause, &details, &t.Spec, &setupKey)
 		if err == nil {
 			err = json.Unmarshal(details, &t.Details)
 		}

@@ -14,6 +14,7 @@ import (
 type board struct {
 	tasks    map[int64]*Task
 	underWay map[string]*Task // by token
+	keyed    keyIndex
 
 	restraints *Restraints // nil on a board whose tasks are never listed
 
@@ -118,6 +119,7 @@ func (b *board) place(t *Task, s *stage) {
 	t.unfit = t.problem != nil && t.Def.Problem == ""
 
 	b.tasks[t.ID] = t
+	b.keyed.add(t)
 	s.tasks = append(s.tasks, t)
 	if t.Def.Mended != nil {
 		b.mendable = append(b.mendable, t)
@@ -155,6 +157,7 @@ func (b *board) remove(t *Task) {
 	}
 	b.unlist(t)
 	delete(b.tasks, t.ID)
+	b.keyed.trim(t.Def.Key, b)
 	b.count(t, -1)
 
 	// The last stage lives as long as the runner, and only later ones need their list.

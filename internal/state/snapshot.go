@@ -127,13 +127,7 @@ func (l Look) unfinished(q *Queue, why *explainer) (views []TaskView) {
 			}
 		}
 
-		view := t.View()
-		view.State = t.State()
-		view.Reason = why.reasonOf(t)
-		view.Warnings = slices.Concat(t.Def.Warnings, strayWarnings(t.row))
-		if base := q.DirOf(t); view.Dir == "" && base != "" {
-			view.Dir = t.InForce().WorkDir(base)
-		}
+		view := viewOfUnfinished(q, t, why.reasonOf(t))
 		if view.State == Waiting {
 			places++
 			view.Place = places
@@ -141,6 +135,17 @@ func (l Look) unfinished(q *Queue, why *explainer) (views []TaskView) {
 		views = append(views, view)
 	}
 	return views
+}
+
+func viewOfUnfinished(q *Queue, t *Task, why reason.Reason) TaskView {
+	view := t.View()
+	view.State = t.State()
+	view.Reason = why
+	view.Warnings = slices.Concat(t.Def.Warnings, strayWarnings(t.row))
+	if base := q.DirOf(t); view.Dir == "" && base != "" {
+		view.Dir = t.InForce().WorkDir(base)
+	}
+	return view
 }
 
 // ended costs the same however long the history, if there is a limit.

@@ -179,6 +179,7 @@ func storeDefinition(row *ledger.Task, def *queue.Task) {
 	row.Warnings = def.Warnings
 	row.Params = task.ParamsOf(def)
 	row.Name = def.Name
+	row.Key = def.Key
 	row.Command = def.Command
 	row.Spec, _ = task.MarshalWithoutSetup(def) // strings and numbers always encode
 	row.Setup = task.DetailsOf(def).Setup

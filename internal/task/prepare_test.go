@@ -272,7 +272,7 @@ func TestEachListsWhatBashLists(t *testing.T) {
 	}
 }
 
-func TestFormatTextKeepsArguments(t *testing.T) {
+func TestAnEntryKeepsArguments(t *testing.T) {
 	home := bashHome(t)
 	odd := []string{"a b", "$HOME", "#gq gpus=9", "it's", "{gpu}", "{id}\n", "two\nlines\r\n", "", "~", "*", "“x”", "–x", "caf\xe9", "\u00a0", `\`}
 	for _, c := range []struct {
@@ -287,7 +287,8 @@ func TestFormatTextKeepsArguments(t *testing.T) {
 		{[]string{"echo a\n\necho ${PWD##*/}\n"}, "a sub (0)"},
 		{[]string{"cat <<E\nx\nE"}, "x (0)"},
 	} {
-		entry, err := taskfile.FormatText(c.args, [][2]string{{"dir", "x"}, {"dir", "sub"}, {"env", "B=it's # x"}})
+		written, err := taskfile.NewEntry("tasks.txt", c.args, [][2]string{{"dir", "x"}, {"dir", "sub"}, {"env", "B=it's # x"}})
+		entry := written.Text
 		if err != nil || len(c.args) > 1 && strings.Count(entry, "\n") != 1 {
 			t.Fatalf("%q gives %q, %v", c.args, entry, err)
 		}
@@ -297,7 +298,7 @@ func TestFormatTextKeepsArguments(t *testing.T) {
 		}
 	}
 	for _, args := range [][]string{nil, {""}, {"a 'b"}, {"a \\"}, {"a <<E"}, {"a &&"}, {"--x", "y"}, {"a", "\x00"}, {"a #gq gpu=1"}} {
-		if entry, err := taskfile.FormatText(args, nil); err == nil {
+		if entry, err := taskfile.NewEntry("tasks.txt", args, nil); err == nil {
 			t.Errorf("%q gives %q and no error", args, entry)
 		}
 	}

@@ -9,21 +9,7 @@ import (
 	"gpuqueue/internal/task"
 )
 
-// FormatText returns the lines, usually one, that queue args as one task in a text file.
-// None of the file's set-up applies to it. Each option is a key and a value for Options.Set.
-func FormatText(args []string, options [][2]string) (string, error) {
-	entry, err := textEntryOf(args, options)
-	if err != nil {
-		return "", err
-	}
-	// Read it back, so that the user hears of a fault now. On a cluster more is allowed, and the runner will judge.
-	if _, err := readTextEntry(entry, Config{Cluster: true}); err != nil {
-		return "", err
-	}
-	return entry, nil
-}
-
-// ReadCommand returns the tasks that FormatText's lines would give, without a file.
+// ReadCommand returns the tasks that a Request's entry in a text file would give, without a file.
 func ReadCommand(args []string, options [][2]string, config Config) ([]*task.Task, error) {
 	entry, err := textEntryOf(args, options)
 	if err != nil {
@@ -32,6 +18,7 @@ func ReadCommand(args []string, options [][2]string, config Config) ([]*task.Tas
 	return readTextEntry(entry, config)
 }
 
+// textEntryOf returns the lines, usually one, that queue args as one task in a text file.
 func textEntryOf(args []string, options [][2]string) (string, error) {
 	command, err := task.CommandOf(args)
 	if err != nil {
@@ -65,7 +52,7 @@ func readTextEntry(entry string, config Config) ([]*task.Task, error) {
 	case err != nil:
 		return nil, err
 	case len(chunks) != 1 || chunks[0].Kind != TaskChunk:
-		return nil, errors.New("the command does not read as one task; put it in a script and queue that")
+		return nil, errNotOneTask
 	case chunks[0].Tasks[0].Problem != "":
 		return nil, errors.New(chunks[0].Tasks[0].Problem)
 	}

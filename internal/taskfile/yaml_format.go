@@ -1,7 +1,6 @@
 package taskfile
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -10,9 +9,9 @@ import (
 	"gpuqueue/internal/task"
 )
 
-// FormatYAML returns the line that queues a command at the end of any readable
+// yamlEntryOf returns the line that queues a command at the end of any readable
 // file: nothing above can take in a dash in the first column.
-func FormatYAML(args []string, options [][2]string) (string, error) {
+func yamlEntryOf(args []string, options [][2]string) (string, error) {
 	command, err := task.CommandOf(args)
 	if err != nil {
 		return "", err
@@ -45,13 +44,5 @@ func FormatYAML(args []string, options [][2]string) (string, error) {
 		}
 		line += key + ": " + value + ", "
 	}
-	line += "setup: no}\n"
-	// Read it back, so that the user hears of a fault now. On a cluster more is allowed, and the runner will judge.
-	chunks, err := ParseYAML(line, Config{Cluster: true})
-	if err != nil {
-		return "", err
-	} else if tasks := chunks[0].Tasks; len(tasks) > 0 && tasks[0].Problem != "" {
-		return "", errors.New(tasks[0].Problem)
-	}
-	return line, nil
+	return line + "setup: no}\n", nil
 }

@@ -11,7 +11,7 @@ import (
 
 func TestFormatYAML(t *testing.T) {
 	args := []string{"a b", "", `"it's" \`, "x: y, #gq gpus=9", "{lr}", "- two\nlines\u2028\u0085", "\xff\t😀", "$HOME"}
-	line, err := FormatYAML(append([]string{"printf", "<%s>"}, args...),
+	line, err := formatYAML(append([]string{"printf", "<%s>"}, args...),
 		[][2]string{{"dir", "/a: b"}, {"env", "A=1,2"}, {"gpus", "1"}, {"env", "B=\n"}, {"GPUS", "2"}, {"name", "null"}})
 	if err != nil || strings.Count(line, "\n") != 1 {
 		t.Fatalf("got %q, %v; want one line", line, err)
@@ -30,11 +30,16 @@ func TestFormatYAML(t *testing.T) {
 		}
 	}
 	for _, option := range [][2]string{{"gpus", "x"}, {"dir", "\xff"}, {"env", "A=" + strings.Repeat("x", shell.MaxBytes)}} {
-		if _, err := FormatYAML([]string{"a"}, [][2]string{option}); err == nil {
+		if _, err := formatYAML([]string{"a"}, [][2]string{option}); err == nil {
 			t.Errorf("%.40q was accepted", option)
 		}
 	}
-	if _, err := FormatYAML([]string{"a #gq each"}, nil); err == nil {
+	if _, err := formatYAML([]string{"a #gq each"}, nil); err == nil {
 		t.Error("a line that reads as invalid was accepted")
 	}
+}
+
+func formatYAML(args []string, options [][2]string) (string, error) {
+	entry, err := NewEntry("tasks.yaml", args, options)
+	return entry.Text, err
 }

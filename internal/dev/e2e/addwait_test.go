@@ -21,13 +21,18 @@ func TestAddDoesNotWaitForARunnerThatSaysWhyItReadsNothing(t *testing.T) {
 	u.equal("it went on waiting", strings.Contains(said, "waiting for its id"), false)
 }
 
-func TestAddSaysThatItsTaskIsQueuedWhileTheRunnerIsStopped(t *testing.T) {
+func TestAddDoesNotWaitLongForAStoppedRunner(t *testing.T) {
 	u := newUser(t, 1)
 	runner := u.start().says("running ")
 	runner.signal(syscall.SIGSTOP)
 
-	add := u.prepare("add", "gpuwork", "a").start().says("waiting for its id")
+	add := u.prepare("add", "gpuwork", "a").start()
+	keyed := u.prepare("add", "--key", "k", "gpuwork", "b").start()
+	u.contains(add.exits(0), "added to", "is stopped")
+	u.contains(keyed.exits(2), "nothing is queued", "is stopped")
+
+	next := u.prepare("add", "gpuwork", "a").start()
 	runner.signal(syscall.SIGCONT)
-	add.exits(0)
-	u.equal("the id", add.stdout.String(), "1\n")
+	next.exits(0)
+	u.equal("the id", next.stdout.String(), "2\n")
 }

@@ -1,4 +1,4 @@
-// Package git tells which commit a task runs from.
+// Package git finds a task's repository and commit, and runs git there without changing it.
 package git
 
 import (
@@ -27,12 +27,8 @@ func Commit(dir string) string {
 // findGitDir returns the git directory of the work tree that holds dir, or "".
 func findGitDir(dir string) string {
 	for filepath.IsAbs(dir) {
-		dotGit := filepath.Join(dir, ".git")
-		if unix.Access(dotGit, unix.F_OK) == nil {
-			if linked, ok := strings.CutPrefix(read(dotGit), "gitdir: "); ok {
-				return resolve(dir, linked)
-			}
-			return dotGit
+		if unix.Access(filepath.Join(dir, ".git"), unix.F_OK) == nil {
+			return gitDirOf(dir)
 		}
 		if dir == "/" {
 			break
@@ -40,6 +36,15 @@ func findGitDir(dir string) string {
 		dir = filepath.Dir(dir)
 	}
 	return ""
+}
+
+// gitDirOf returns the git directory of the work tree whose root is given.
+func gitDirOf(root string) string {
+	dotGit := filepath.Join(root, ".git")
+	if linked, ok := strings.CutPrefix(read(dotGit), "gitdir: "); ok {
+		return resolve(root, linked)
+	}
+	return dotGit
 }
 
 func head(gitDir string) string {

@@ -34,12 +34,19 @@ func (e *engine) answer(q request, look state.Look) (reply, error) {
 	result, err := e.change(q, chosen)
 	e.queue.Replan = true
 	unsaved := e.queue.Commit()
-	if unsaved == nil {
+	isRunner := look.Plan != nil && !isLockLost(unsaved)
+	switch {
+	case unsaved == nil:
 		tellAmended(e.queue, e.site)
-	} else if err == nil {
+	case err != nil:
+	case isRunner && command.Verb(q.Verb).OnlyRestrains():
+		result.notef("that holds while this runner lives; it is stored once the state can be written again (%v)", unsaved)
+	case isRunner:
+		err = fmt.Errorf("the change is not saved yet: %w; free some space or mend that, and the runner saves it and carries it out", unsaved)
+	default:
 		err = fmt.Errorf("the change is not saved: %w; free some space or mend that, then see `gpuqueue status`", unsaved)
 	}
-	return reply{Result: result}, err
+	return reply{Result: result, Answer: command.Answer{Limit: e.queue.Restraints().Limit()}}, err
 }
 
 func (e *engine) show(q request, look state.Look) (a reply, err error) {
@@ -50,6 +57,8 @@ func (e *engine) show(q request, look state.Look) (a reply, err error) {
 		a.Names, err = state.Names(e.queue)
 	case string(command.Results), string(command.Show):
 		return describe(e.queue, command.Verb(q.Verb), look)
+	case string(command.ShowLimit):
+		a.Answer.Limit = e.queue.Restraints().Limit()
 	case "attempts":
 		a.Attempts, err = e.attempts()
 	default:
@@ -83,6 +92,8 @@ func (e *engine) change(q request, chosen state.Selection) (Result, error) {
 		return requeue(e.queue, chosen), nil
 	case "bump":
 		return e.bump(chosen, now)
+	case string(command.Set), string(command.Limit), string(command.PauseUntil):
+		return steered(e, q, chosen, now)
 	case "prune":
 		return e.prune(chosen, q.Before)
 	case "pause":

@@ -10,8 +10,10 @@ import (
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/state"
+	"gpuqueue/internal/steer"
 	"gpuqueue/internal/terms"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/wake"
 	"gpuqueue/internal/watchdog"
 )
 
@@ -26,6 +28,7 @@ type loop struct {
 	rewriter  *rewriter
 	reporter  *reporter
 	watchdog  *watchdog.Watchdog
+	clock     *wake.Alarm // for the times that the user has named
 	alarms    alarms
 
 	// readDue is set when the file may have changed. An event sets it, and so does
@@ -62,6 +65,7 @@ func newLoop(e *engine, r *Runner) *loop {
 	l.rewriter = &rewriter{engine: e, owner: r.owner, written: make(chan error, 1)}
 	l.reporter = &reporter{engine: e, onProgress: r.config.OnProgress, published: &r.summary}
 	l.watchdog = watchdog.New(e.narrator, r.config.Rules.MaxLog, r.config.Interval)
+	l.clock = wake.NewAlarm()
 	return l
 }
 
@@ -90,6 +94,7 @@ func (l *loop) run(ctx context.Context, fileChanged <-chan struct{}, calls <-cha
 				continue
 			}
 		case <-l.watchdog.Alarm():
+		case <-l.clock.C:
 		case <-timer.C:
 		}
 
@@ -147,6 +152,7 @@ func (l *loop) step(now time.Time) error {
 	q.PassWaits()
 
 	if q.Unwritable == nil {
+		steer.KeepHours(q, now)
 		q.Unwritable = l.scheduler.startAndCommit(now)
 		q.PassWaits()
 	}
@@ -297,19 +303,20 @@ func (l *loop) nextWake(now time.Time) time.Time {
 	} else {
 		l.alarms.tick = earliest(l.alarms.tick, now.Add(period))
 	}
-	wake := earliest(l.alarms.tick, l.alarms.mend, l.alarms.scripts, l.rewriter.nextDraft())
+	next := earliest(l.alarms.tick, l.alarms.mend, l.alarms.scripts, l.rewriter.nextDraft())
 	if l.narrator.HasWarnings() {
-		wake = earliest(wake, now.Add(time.Millisecond))
+		next = earliest(next, now.Add(time.Millisecond))
 	}
 
 	q := l.queue
 	switch {
 	case q.Unwritable != nil:
-		return wake
+		return next
 	case q.Replan || q.Stale() || l.readDue:
 		return now
 	}
-	return earliest(wake, q.File().NextRead(), l.scheduler.retryAt)
+	l.clock.Set(q.Restraints().Next())
+	return earliest(next, q.File().NextRead(), l.scheduler.retryAt, q.Restraints().Next())
 }
 
 // finishRewrite follows the writing of a draft.
@@ -370,6 +377,7 @@ func (l *loop) leave() error {
 // close closes the site and the queue, whichever of them are open.
 func (l *loop) close() error {
 	l.watchdog.Close()
+	l.clock.Close()
 	if l.rewriter.draft != nil {
 		<-l.rewriter.written // nothing may be written once the lock is gone
 	}

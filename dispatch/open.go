@@ -175,6 +175,9 @@ func (r *Runner) firstRead(e *engine) error {
 	if obstacle := e.queue.Obstacle(); reason.CodeOf(obstacle) == reason.CodePaused {
 		r.narrator.Warnf("%s", obstacle)
 	}
+	for _, why := range e.queue.Restraints().OnAll() {
+		r.narrator.Warnf("%s", why)
+	}
 	for _, why := range e.queue.Cards().SetAside() {
 		r.narrator.WarnOnce(why.String())
 	}

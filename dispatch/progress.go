@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -46,7 +47,7 @@ func (r *reporter) report(s *scheduler, now time.Time, ticked bool) {
 	wasBusy := r.busy || s.starter.failedToStart
 	s.starter.failedToStart = false
 	r.busy = r.queue.Busy()
-	if wasBusy && !r.busy {
+	if wasBusy && !r.busy && !r.queue.Restraints().DelaySome() {
 		r.tellEmpty(counts)
 	}
 	if r.onProgress == nil {
@@ -79,7 +80,7 @@ func (r *reporter) tellEmpty(counts map[State]int) {
 }
 
 func (r *reporter) progress(s *scheduler, now time.Time) Progress {
-	p := Progress{Counts: countsOf(r.queue.Counts()), Reason: reason.Text(r.queue.Obstacle()), Since: s.since}
+	p := Progress{Counts: countsOf(r.queue.Counts()), Reason: reason.Text(cmp.Or(r.queue.Obstacle(), r.queue.Restraints().OfHours())), Since: s.since}
 	if r.busy && r.left > 0 && reason.Foreseeable(s.decision.Reason) {
 		p.Left = max(r.left-now.Sub(r.leftAt), time.Second)
 	}

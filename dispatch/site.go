@@ -36,6 +36,8 @@ type follower interface {
 	// Amend tells an attempt its time limit, whether its GPUs are borrowed, and whether a Stop means giving way.
 	// Queue.Amend has it called. Its error says why the attempt cannot be told, so a call before a change is the test for that.
 	Amend(t *state.Task) error
+	// HeldElsewhere counts the GPUs that the user holds apart from this queue's tasks. A guest on a machine sees none.
+	HeldElsewhere() int
 
 	// These are as in Backend.
 	Stop(token string)

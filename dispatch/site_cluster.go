@@ -78,6 +78,14 @@ func (s *clusterSite) Amend(*state.Task) error {
 	return errors.New("it is submitted to Slurm, which keeps its limits")
 }
 
+func (s *clusterSite) HeldElsewhere() int {
+	held := s.cluster.Room().Held
+	for _, t := range s.queue.UnderWay() {
+		held -= t.Stored().Count
+	}
+	return max(held, 0)
+}
+
 func (s *clusterSite) Describe() string { return "through Slurm" }
 
 func (s *clusterSite) Changed() (attempts, claims <-chan struct{}) { return s.cluster.Changed(), nil }

@@ -165,6 +165,13 @@ func (s *localSite) Changed() (attempts, claims <-chan struct{}) {
 	return s.supervisors.Changed(), s.ClaimsChanged()
 }
 
+func (s *localSite) HeldElsewhere() int {
+	if s.GPUs == nil {
+		return 0
+	}
+	return s.GPUs.HeldElsewhere()
+}
+
 func (s *localSite) RunsHere() bool { return true }
 
 func (s *localSite) Assign(start plan.Start) assignment {

@@ -85,6 +85,7 @@ type Status struct {
 	Tasks   []TaskStatus  // in id order, then file order
 
 	SetAside []string // a sentence for each bad card
+	Limited  []string // one for --hours and one for `gpuqueue limit`, while they hold
 }
 
 // States returns every state, unfinished ones first.
@@ -119,6 +120,9 @@ func Preview(defs []*queue.Task, defaultGPUs int, limits Limits, dir string) []T
 
 func statusOfQueue(file string, s state.Snapshot) Status {
 	status := Status{File: file, Paused: reason.Text(s.Obstacle), Reading: s.Reading, Counts: countsOf(s.Counts), Left: s.Left, Tasks: statusesOf(s.Tasks)}
+	for _, why := range s.Limited {
+		status.Limited = append(status.Limited, why.String())
+	}
 	for _, why := range s.SetAside {
 		status.SetAside = append(status.SetAside, why.String())
 	}

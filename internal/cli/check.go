@@ -12,7 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/inforce"
 	"gpuqueue/internal/screen"
+	"gpuqueue/internal/task"
 	"gpuqueue/internal/taskfile"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
@@ -87,6 +89,10 @@ func (s *settings) check() (*reading, error) {
 		return nil, err
 	} else if err != nil {
 		return nil, failf("%v", err)
+	}
+	defaults, _ := inforce.ParseDefaults(s.Rules.Defaults) // its flag has tried it
+	for _, t := range tasks {
+		t.Options = (*queue.Options)(defaults.Under((*task.Options)(t.Options)))
 	}
 	r := &reading{tasks: tasks, statuses: dispatch.Preview(tasks, s.DefaultGPUs, s.Limits, dir), notes: notes}
 	said := map[string]bool{}
@@ -185,6 +191,10 @@ func describeOptions(o *queue.Options) string {
 	add(o.Dir != "", "dir", o.Dir)
 	add(o.Log != "", "log", o.Log)
 	add(o.NoMask, "mask", "no")
+	for _, key := range []string{"preemptible", "signal", "hold", "begin", "stall", "snapshot"} {
+		value := (*task.Options)(o).Typed(key)
+		add(value != "", key, value)
+	}
 	add(len(o.Sbatch) > 0, "sbatch", strconv.Quote(strings.Join(o.Sbatch, " ")))
 	add(o.GroupLimit > 0, "at-once", strconv.Itoa(o.GroupLimit))
 	for _, variable := range o.Env {

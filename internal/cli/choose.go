@@ -3,11 +3,13 @@ package cli
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
 	"gpuqueue/internal/setting"
+	"gpuqueue/internal/when"
 )
 
 const choosing = `
@@ -35,7 +37,7 @@ func withTasks(s *settings, c *cobra.Command, run func(dispatch.Client, dispatch
 	c.Long += choosing
 	c.Flags().StringVar(&ch.Match, "match", "", "only tasks whose command contains this `text`")
 	c.Flags().StringSliceVar(&ch.states, "state", nil, "only tasks in these `states`: "+strings.Join(stateNames(), ", "))
-	c.Flags().Var(setting.Duration(&ch.Since, ""), "since", "only tasks that ended this recently, or have not ended")
+	c.Flags().Var(setting.NewValue(&ch.Since, "WHEN", "", parseSince), "since", "only tasks that ended since then, as in 2d, 9:00 or a date, or have not ended")
 	offer(c, "state", stateNames()...)
 	c.ValidArgsFunction = completeTasks(s)
 	c.RunE = func(_ *cobra.Command, args []string) error {
@@ -60,6 +62,8 @@ func withTasks(s *settings, c *cobra.Command, run func(dispatch.Client, dispatch
 	}
 	return c
 }
+
+func parseSince(typed string) (time.Duration, error) { return when.Ago(typed, time.Now()) }
 
 // offer completes the value of a flag that c has.
 func offer(c *cobra.Command, flag string, values ...string) {

@@ -97,7 +97,7 @@ A setting comes from its flag, else GPUQUEUE_<FLAG>, else
 		{"See the queue:", []*cobra.Command{statusCommand(s), showCommand(s), logsCommand(s), resultsCommand(s), topCommand(s), waitCommand(s),
 			checkCommand(s), reportCommand(s)}},
 		{"Change the queue:", []*cobra.Command{addCommand(s), editCommand(s), bumpCommand(s), requeueCommand(s), cancelCommand(s), retryCommand(s),
-			pauseCommand(s, true), pauseCommand(s, false), pruneCommand(s)}},
+			setCommand(s), limitCommand(s), pauseCommand(s), resumeCommand(s), pruneCommand(s)}},
 		{"Without a queue:", []*cobra.Command{runCommand(s), pickCommand(s), gpusCommand(s), doctorCommand(s), demoCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -153,32 +153,6 @@ func bumpCommand(s *settings) *cobra.Command {
 	return out.takeFlag(c)
 }
 
-func pauseCommand(s *settings, on bool) *cobra.Command {
-	var out changes
-	c := &cobra.Command{Use: "resume", Short: "Start tasks again after a pause, and on GPUs that were set aside"}
-	if on {
-		c = &cobra.Command{Use: "pause", Short: "Start no more tasks until resume; running ones go on"}
-	}
-	c.Args = atMost(0)
-	c.RunE = func(*cobra.Command, []string) error {
-		client, err := s.existingClient()
-		if err != nil {
-			return err
-		}
-		if err := client.Pause(on); err != nil {
-			return err
-		}
-		if on {
-			tell("paused; `%s` goes on", commandLine(s.File, "resume"))
-			return out.print(nil)
-		}
-		tell("resumed")
-		askIfIdle(client)
-		return out.print(nil)
-	}
-	return out.takeFlag(s.give(c, fileFlags))
-}
-
 func pruneCommand(s *settings) *cobra.Command {
 	var out changes
 	var all bool

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -20,6 +21,7 @@ import (
 	"gpuqueue/internal/metrics"
 	"gpuqueue/internal/notify"
 	"gpuqueue/internal/screen"
+	"gpuqueue/internal/setting"
 	"gpuqueue/internal/slurm"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
@@ -70,6 +72,9 @@ func (s *settings) runQueue() error {
 	}
 
 	ctx, stop := interrupted()
+	setting.Watch(ctx, machineConfig, func(path string) {
+		warn(path + " has changed; restart the runner for that to apply, which leaves its tasks running")
+	})
 	well, err := s.drain(ctx, config, warn)
 	signalled := ctx.Err() != nil
 
@@ -105,6 +110,9 @@ func (s *settings) vet() error {
 	}
 	if _, err := s.sbatchFields(); err != nil && s.backend == "slurm" {
 		return err
+	}
+	if s.backend == "slurm" && !s.Rules.Hours.Always() {
+		return errors.New("--hours cannot work under Slurm, which decides when a job starts; leave it out, or give tasks a `begin`")
 	}
 	notifier, err := notify.New(notify.Config{URLs: s.notify}) // it contacts no service
 	if err == nil {

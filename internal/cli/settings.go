@@ -12,8 +12,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/inforce"
 	"gpuqueue/internal/setting"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/when"
 )
 
 // settings are the flags that may also come from the environment and the config files.
@@ -34,10 +36,10 @@ type settings struct {
 // The settings, in the groups that commands take.
 var (
 	fileFlags    = []string{"file"}
-	readingFlags = []string{"gpus", "split"}
+	readingFlags = []string{"gpus", "defaults", "split"}
 	gpuFlags     = []string{"only", "exclude", "max-load", "max-memory", "ignore-processes", "user", "avoid-containers", "lock-files", "lock-dir", "simulate"}
 	placingFlags = []string{"max-per-user", "order", "per-gpu", "leave-free", "share-with-others", "settle", "interval"}
-	runnerFlags  = []string{"exit-when-empty", "keep-file", "trust-file", "append", "log-dir", "max-log", "patience", "pause-after", "grace"}
+	runnerFlags  = []string{"exit-when-empty", "keep-file", "trust-file", "append", "log-dir", "max-log", "patience", "pause-after", "hours", "grace"}
 	tellingFlags = []string{"notify", "notify-on", "on-event", "tensorboard", "metrics"}
 	slurmFlags   = []string{"backend", "sbatch-args", "max-pending"}
 )
@@ -55,6 +57,7 @@ func newSettings() *settings {
 	l := &s.Limits
 	f.Var(setting.NewValue(&s.File, "file", "", parseTaskFile), "file", "the task file, text or YAML; {host} is this host (default ~/task_queue.txt)")
 	f.Var(setting.NewValue(&s.DefaultGPUs, "N", "1", parseGPUs), "gpus", "GPUs for a task that does not say")
+	f.Var(setting.NewValue(&s.Rules.Defaults, "options", "", parseDefaults), "defaults", "options for the tasks that do not say, such as 'preemptible=yes retries=1'")
 	f.BoolVar(&s.Split, "split", false, "run a script's statements side by side; implies --keep-file")
 	f.Var(setting.Choice(&s.backend, backends...), "backend", "where tasks run: local or slurm")
 
@@ -86,6 +89,7 @@ func newSettings() *settings {
 	f.Var(setting.NewValue(&s.Rules.MaxLog, "size", "", text.ParseSize), "max-log", "stop and fail a task whose log passes this size, such as 2G")
 	f.Var(setting.Duration(&l.Patience, "24h"), "patience", "how long a big task lets others pass on a guess; 0 keeps strict order")
 	f.Var(setting.Count(&s.PauseAfter, "5", 0), "pause-after", "pause after N quick failures in a row; 0 never")
+	f.Var(setting.NewValue(&s.Rules.Hours, "hours", "", when.ParseHours), "hours", "start tasks only then, as in 20:00-08:00 or sat-sun,20:00-08:00")
 	f.Var(setting.Duration(&s.Grace, "40s"), "grace", "time between TERM and KILL")
 	f.StringArrayVar(&s.notify, "notify", nil, "send notifications to this `URL`; better in the config file, since ps shows flags")
 	f.StringSliceVar(&s.notifyOn, "notify-on", []string{"failed", "stalled", "paused", "empty"}, "`events` to tell of: start, done, failed, stalled, paused, empty")
@@ -103,6 +107,11 @@ func newSettings() *settings {
 		}
 	}
 	return s
+}
+
+func parseDefaults(typed string) (string, error) {
+	_, err := inforce.ParseDefaults(typed)
+	return strings.TrimSpace(typed), err
 }
 
 func parseInterval(s string) (time.Duration, error) {

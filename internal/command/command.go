@@ -4,19 +4,28 @@
 // know but refuses a verb. So whatever must not be passed over has a verb of its own.
 package command
 
-import "gpuqueue/internal/ledger"
+import (
+	"time"
+
+	"gpuqueue/internal/inforce"
+	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/plan"
+)
 
 // A Verb names what the owner is to do.
 type Verb string
 
 // OnlyLooks reports whether a verb leaves the queue as it is.
 func (v Verb) OnlyLooks() bool {
-	return v == "status" || v == "attempts" || v == "names" || v == Adding || v.Describes()
+	return v == "status" || v == "attempts" || v == "names" || v == Adding || v == ShowLimit || v.Describes()
 }
 
 // Arguments are what a verb needs beside its tasks.
 type Arguments struct {
-	Adding AddingQuestion `json:",omitzero"`
+	Adding  AddingQuestion `json:",omitzero"`
+	Options []inforce.Word `json:",omitempty"`
+	Limit   LimitWish      `json:",omitzero"`
+	Until   time.Time      `json:",omitzero"`
 }
 
 // An Answer is what a verb gives back beside the tasks that it has changed.
@@ -24,4 +33,5 @@ type Answer struct {
 	Adding  AddingAnswer           `json:",omitzero"`
 	Files   map[int64]ledger.Files `json:",omitempty"` // of each task that has any
 	Details *Details               `json:",omitempty"`
+	Limit   plan.Limit             `json:",omitzero"`
 }

@@ -12,7 +12,10 @@
 package inforce
 
 import (
+	"errors"
 	"fmt"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -42,13 +45,18 @@ func ParseDefaults(typed string) (Defaults, error) {
 		if key == "name" || key == "key" || key == "key" || strings.HasPrefix(key, "after") {
 			fault = fmt.Errorf("%s is for one task and not for all; write it on the task's line", key)
 		}
+		if key == "sbatch" {
+			fault = errors.New("sbatch's options for all tasks go in --sbatch-args")
+		}
 		return trial.Set(key, value)
 	}
 
 	d := task.ReadDirectiveTo(keep, typed, nil)
 	switch {
+	case len(typed) > 1<<16:
+		return nil, errors.New("it is over 64 KiB; give fewer options")
 	case d.Err != nil:
-		return nil, fmt.Errorf("%s", strings.TrimPrefix(d.Err.Error(), "#gq: "))
+		return nil, errors.Unwrap(d.Err) // without its "#gq"
 	case d.Each || d.Setup || d.Task || d.Reset || d.NoSetup:
 		return nil, fmt.Errorf("%q has a word that is no option; write key=value, as in 'preemptible=yes retries=1'", typed)
 	}
@@ -98,4 +106,41 @@ func Begin(at time.Time) Word { return Word{"begin", at.Format(time.RFC3339Nano)
 func beginOf(typed string, now time.Time) time.Time {
 	moment, _ := when.Parse(typed) // Options.Set has tried it
 	return moment.After(now)
+}
+
+// IsWord reports whether an argument of `gpuqueue set` is an option, and not a task.
+func IsWord(argument string) bool { return wordStart.MatchString(argument) }
+
+var wordStart = regexp.MustCompile(`^[A-Za-z][\w-]*=`)
+
+// ParseWords reads the options of `gpuqueue set`, as they are meant by a caller in dir at now.
+func ParseWords(arguments []string, dir string, now time.Time) ([]Word, error) {
+	var words []Word
+	for _, argument := range arguments {
+		key, value, _ := strings.Cut(argument, "=")
+		w := Word{strings.ToLower(key), value}
+		if !task.ListOptions[w.Key] && slices.ContainsFunc(words, func(old Word) bool { return old.Key == w.Key }) {
+			return nil, fmt.Errorf("option %s is given twice; keep one", w.Key)
+		}
+		if _, err := Apply(task.NewOptions(), []Word{w}); err != nil {
+			return nil, err
+		}
+
+		switch w.Key {
+		case "key":
+			return nil, errors.New("a task keeps the key under which it was added; leave key out")
+		case "begin":
+			at, err := when.NowOrLater(value, now)
+			if err != nil {
+				return nil, fmt.Errorf("option begin: %w", err)
+			}
+			w = Begin(at)
+		case "dir":
+			if !filepath.IsAbs(value) && !strings.HasPrefix(value, "~") {
+				w.Value = filepath.Join(dir, value)
+			}
+		}
+		words = append(words, w)
+	}
+	return words, nil
 }

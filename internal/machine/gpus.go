@@ -149,11 +149,11 @@ func (g *GPUs) attemptsHere() []*state.Task {
 	return slices.DeleteFunc(g.queue.UnderWay(), func(t *state.Task) bool { return t.Whereabouts().Elsewhere != nil })
 }
 
-// withOwnClaims is the last reading, with each task's GPUs taken until its end has been collected.
+// withOwnClaims is the last reading under any limit, with each task's GPUs taken until its end has been collected.
 // Its claim goes a moment earlier, and the end may pause the queue or free a better task.
 func (g *GPUs) withOwnClaims() gpustate.Survey {
 	survey := g.survey
-	survey.GPUs = slices.Clone(survey.GPUs)
+	survey.GPUs = slices.Clone(g.queue.Restraints().Limit().Narrow(survey.GPUs))
 	for _, t := range g.attemptsHere() {
 		row := t.Stored()
 		isOwn := func(c gpustate.Claim) bool { return c.Queue == g.tag && c.Task == t.ID }
@@ -168,6 +168,18 @@ func (g *GPUs) withOwnClaims() gpustate.Survey {
 	return survey
 }
 
+// HeldElsewhere counts the user's GPUs on which no task of this queue runs.
+func (g *GPUs) HeldElsewhere() (held int) {
+	g.ReadGPUs(true)
+	isOwn := func(c gpustate.Claim) bool { return c.Queue == g.tag }
+	for _, gpu := range g.withOwnClaims().GPUs {
+		if gpu.Mine && !slices.ContainsFunc(gpu.Claims, isOwn) {
+			held++
+		}
+	}
+	return held
+}
+
 // StandInLine posts or renews the queue's place among those who wait. nil gives it up.
 func (g *GPUs) StandInLine(place *gpustate.Waiter) { g.machine.Wait(place) }
 
@@ -176,7 +188,7 @@ func (g *GPUs) RetryAt() time.Time { return g.claimAt }
 
 // Claim claims the GPUs of a start.
 func (g *GPUs) Claim(start plan.Start, uuids []string, now time.Time) (*gpustate.Hold, error) {
-	hold, err := g.machine.Claim(ClaimFor(start, uuids, g.queue.Settings().Limits, now))
+	hold, err := g.machine.Claim(ClaimFor(start, uuids, g.queue.Restraints().Limits(), now))
 	if errors.Is(err, gpustate.ErrConflict) {
 		return nil, err
 	}
@@ -220,7 +232,7 @@ func (g *GPUs) Observe(now time.Time) {
 }
 
 func (g *GPUs) scene() scene {
-	return scene{gpus: g.withOwnClaims().GPUs, before: g.earlier, tag: g.tag, cap: g.queue.Settings().Limits.MaxPerUser, rules: g.config}
+	return scene{gpus: g.withOwnClaims().GPUs, before: g.earlier, tag: g.tag, cap: g.queue.Restraints().Limits().MaxPerUser, rules: g.config}
 }
 
 // A gpuUse is what one reading shows of one task.

@@ -72,8 +72,8 @@ func (l Limit) Blocks(gpus []gpustate.GPU, limits Limits) func(*Candidate) bool 
 
 // Beyond returns the running tasks that must give way for the limit to hold at once: those on a GPU that it
 // excludes, and then the fewest that bring the user under its cap, or as near as this queue can. Of equally
-// few it takes the youngest. other names the GPUs of the user's other work, which stay held whatever goes.
-func (l Limit) Beyond(running []Occupant, gpus []gpustate.GPU, other []string) (beyond []Occupant) {
+// few it takes the youngest. elsewhere counts the GPUs of the user's other work.
+func (l Limit) Beyond(running []Occupant, gpus []gpustate.GPU, elsewhere int) (beyond []Occupant) {
 	excluded := func(uuid string) bool {
 		return slices.ContainsFunc(gpus, func(g gpustate.GPU) bool { return g.UUID == uuid && l.Excludes(&g) })
 	}
@@ -91,8 +91,8 @@ func (l Limit) Beyond(running []Occupant, gpus []gpustate.GPU, other []string) (
 		return beyond
 	}
 
-	holdings := holdingsOf(staying, other)
-	over := len(other) - *l.MaxPerUser
+	holdings := holdingsOf(staying)
+	over := elsewhere - *l.MaxPerUser
 	for _, h := range holdings {
 		over += h.gpus
 	}
@@ -110,11 +110,10 @@ type holding struct {
 	began time.Time // of its oldest task
 }
 
-// holdingsOf groups the tasks that hold GPUs which other work does not, youngest first.
-func holdingsOf(running []Occupant, other []string) (holdings []holding) {
+// holdingsOf groups the tasks that hold GPUs, youngest first.
+func holdingsOf(running []Occupant) (holdings []holding) {
 	for _, o := range running {
-		h := holding{tasks: []Occupant{o}, began: o.Started}
-		h.uuids = slices.DeleteFunc(slices.Clone(o.UUIDs), func(uuid string) bool { return slices.Contains(other, uuid) })
+		h := holding{tasks: []Occupant{o}, uuids: o.UUIDs, began: o.Started}
 
 		var apart []holding
 		for _, earlier := range holdings {

@@ -70,6 +70,6 @@ func (r *Limited) String() string {
 // Why a task gives way that the user's rules have caught up with.
 var (
 	HoursEnded  = GaveWay{Why: "it is preemptible, and --hours ended"}
-	BeyondLimit = GaveWay{Why: "`gpuqueue limit --now` asked for its GPUs"}
+	BeyondLimit = GaveWay{Why: "it was beyond `gpuqueue limit`"}
 	Resubmitted = GaveWay{Why: "its job was taken back from Slurm, since its options changed"}
 )

@@ -6,7 +6,6 @@ package setting
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,8 +22,8 @@ func Resolve(flags *pflag.FlagSet, machineFile string) (machineCap int, err erro
 		return 0, err
 	}
 	r := reader{flags: flags, machineFile: machineFile}
-	if dir, err := os.UserConfigDir(); err == nil {
-		if err := r.readConfig(filepath.Join(dir, "gpuqueue", "config.yaml"), false); err != nil {
+	if path := userFile(); path != "" {
+		if err := r.readConfig(path, false); err != nil {
 			return 0, err
 		}
 	}

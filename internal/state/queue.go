@@ -215,6 +215,9 @@ func (q *Queue) Cards() Cards {
 	return Cards{Health: q.store.health, gpus: m.Cards, limits: m.Limits, board: q.board}
 }
 
+// Command returns what to type to run gpuqueue on this queue.
+func (q *Queue) Command(args ...string) string { return q.config.Command(args...) }
+
 // Restraints returns what the user has put in tasks' way.
 func (q *Queue) Restraints() *Restraints { return q.board.restraints }
 

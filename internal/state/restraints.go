@@ -133,6 +133,9 @@ func (r *Restraints) anyListed(fits func(*Task) bool) bool {
 // Limit returns what `gpuqueue limit` has set.
 func (r *Restraints) Limit() plan.Limit { return r.queue.store.memory.Limit }
 
+// Limits returns the runner's, as the limit has tightened them.
+func (r *Restraints) Limits() plan.Limits { return r.Limit().Tighten(r.queue.Settings().Limits) }
+
 // SetLimit replaces the limit. The zero value ends it.
 func (r *Restraints) SetLimit(limit plan.Limit, now time.Time) {
 	r.queue.store.memory.Limit = limit
@@ -190,9 +193,4 @@ func (r *Restraints) limits(t *Task, planned reason.Reason) bool {
 }
 
 // inWords writes a coming time, and "" for none.
-func inWords(at time.Time) string {
-	if at.IsZero() {
-		return ""
-	}
-	return when.Words(at, time.Now())
-}
+func inWords(at time.Time) string { return when.Words(at, time.Now()) }

@@ -63,6 +63,10 @@ func (e *Edit) check(t *Task, options *plan.Options, now time.Time) error {
 		return e.checkRunning(t, options, now)
 	}
 
+	if err := e.checkSbatch(t, options); err != nil {
+		return fmt.Errorf("%s: %w", t.Label(), err)
+	}
+
 	m := &e.queue.store.memory
 	trial := *t
 	trial.Options = options
@@ -71,6 +75,18 @@ func (e *Edit) check(t *Task, options *plan.Options, now time.Time) error {
 		return fmt.Errorf("%s would be invalid: %s", t.Label(), problem)
 	}
 	return nil
+}
+
+// checkSbatch refuses a change by which Slurm would be asked for other GPUs than the cap counts.
+func (e *Edit) checkSbatch(t *Task, options *plan.Options) error {
+	if e.Sets("sbatch") && task.DetailsOf(t.Def).Job != nil {
+		return errors.New("its sbatch options come from its line and its script; edit those")
+	}
+	settings := e.queue.Settings()
+	if !settings.Cluster || !e.Sets("sbatch") && !e.Sets("gpus") {
+		return nil
+	}
+	return task.CheckSbatchGPUs(options.Sbatch, needOf(options, settings.DefaultGPUs))
 }
 
 func (e *Edit) checkRunning(t *Task, options *plan.Options, now time.Time) error {
@@ -82,6 +98,9 @@ func (e *Edit) checkRunning(t *Task, options *plan.Options, now time.Time) error
 		if !slices.Contains(whileRunning, w.Key) {
 			return fmt.Errorf("%s is running, so its %s cannot be changed, only its time, stall and preemptible%s", t.Label(), w.Key, others)
 		}
+	}
+	if t.row.Borrowed && !options.Preemptible {
+		return fmt.Errorf("%s runs on borrowed GPUs, which it must be ready to give back; requeue it first, or leave it preemptible", t.Label())
 	}
 	// Whoever types time=1h for "one more hour" must not lose the task.
 	if ran := now.Sub(t.row.Started); e.Sets("time") && options.Time > 0 && options.Time <= ran {

@@ -1,10 +1,12 @@
 package task
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"gpuqueue/internal/sbatch"
 	"gpuqueue/internal/text"
 )
 
@@ -94,4 +96,13 @@ func (o *Options) plainKeys() (keys []string) {
 		}
 	}
 	return keys
+}
+
+// CheckSbatchGPUs refuses options for sbatch that ask for another number of GPUs than their task.
+func CheckSbatchGPUs(options []string, need int) error {
+	gpus, err := sbatch.GPUsOf(options)
+	if err == nil && gpus >= 0 && gpus != need {
+		err = fmt.Errorf("its sbatch options ask for %s, and the task for %d; make them agree on its line", text.Count(gpus, "GPU"), need)
+	}
+	return err
 }

@@ -126,7 +126,11 @@ func Ago(typed string, now time.Time) (time.Duration, error) {
 const dateAndTime = "2006-01-02 15:04"
 
 // Words writes a coming time for a reader at now, as briefly as Parse would read it back: "22:00", "Mon 09:00" or "2030-01-31 09:00".
+// The zero time is "".
 func Words(at, now time.Time) string {
+	if at.IsZero() {
+		return ""
+	}
 	at = at.In(now.Location())
 	ahead := at.Sub(now)
 	layout := dateAndTime

@@ -59,7 +59,7 @@ func missingPrograms(q *state.Queue, tasks []*state.Task) []string {
 	defs := make([]queue.Task, len(tasks))
 	dirs := make([]string, len(tasks))
 	for i, t := range tasks {
-		defs[i] = *t.Def
+		defs[i] = *t.InForce()
 		dirs[i] = q.DirOf(t)
 	}
 	warnings, _ := aside.Do("the search for programs", func() ([]string, error) {

@@ -8,6 +8,7 @@ import (
 	"gpuqueue/internal/command"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/logs"
+	"gpuqueue/internal/machine"
 	"gpuqueue/internal/narrator"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
@@ -67,6 +68,7 @@ func (e *engine) show(q request, look state.Look) (a reply, err error) {
 		var snapshot state.Snapshot
 		snapshot, err = look.At(e.queue, time.Now())
 		a.Status = statusOfQueue(e.narrator.File, snapshot)
+		a.Status.Waiters = machine.Colleagues(e.queue.Settings())
 		a.Files = filesOfRunning(snapshot.Tasks)
 	}
 	return a, err
@@ -94,6 +96,8 @@ func (e *engine) change(q request, chosen state.Selection) (Result, error) {
 		return e.bump(chosen, now)
 	case string(command.Set), string(command.Limit), string(command.PauseUntil):
 		return steered(e, q, chosen, now)
+	case string(command.BumpNow):
+		return e.bumpNow(chosen, now)
 	case "prune":
 		return e.prune(chosen, q.Before)
 	case "pause":

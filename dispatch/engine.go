@@ -9,9 +9,10 @@ import (
 
 // An engine is an open queue with its site: what a runner and a guest have in common.
 type engine struct {
-	queue    *state.Queue
-	site     site // nil for a guest while no attempt is under way, and for a command that only looks
-	narrator *narrator.Narrator
+	queue     *state.Queue
+	site      site // nil for a guest while no attempt is under way, and for a command that only looks
+	narrator  *narrator.Narrator
+	scheduler *scheduler // nil for a guest
 }
 
 // adopt takes over the attempts that an earlier owner left under way.

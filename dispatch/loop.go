@@ -24,12 +24,11 @@ type loop struct {
 	at     control.Queue
 	owner  *control.Owner
 
-	scheduler *scheduler
-	rewriter  *rewriter
-	reporter  *reporter
-	watchdog  *watchdog.Watchdog
-	clock     *wake.Alarm // for the times that the user has named
-	alarms    alarms
+	rewriter *rewriter
+	reporter *reporter
+	watchdog *watchdog.Watchdog
+	clock    *wake.Alarm // for the times that the user has named
+	alarms   alarms
 
 	// readDue is set when the file may have changed. An event sets it, and so does
 	// whatever could have missed one. The next step reads the file, and clears it.

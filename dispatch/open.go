@@ -10,6 +10,7 @@ import (
 
 	"gpuqueue/internal/control"
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/machine"
 	"gpuqueue/internal/narrator"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
@@ -132,6 +133,8 @@ func (r *Runner) beginRun(q *state.Queue, newRun bool) error {
 		Defaults:    r.config.Rules.Defaults,
 		Cluster:     r.site.isCluster(),
 		Python:      pythonEnvironment(),
+		Borrowing:   r.config.Rules.Borrowing,
+		LockDir:     machine.LockDirOf(r.config.Machine),
 	}
 	start, err := q.Run(settings, newRun)
 	if err != nil {
@@ -153,6 +156,9 @@ func (r *Runner) firstRead(e *engine) error {
 	where := e.site.Describe()
 	if limit := r.config.Limits.MaxPerUser; limit > 0 {
 		where += fmt.Sprintf(", at most %d at once", limit)
+		if b := r.config.Rules.Borrowing; b.On && b.Most != limit {
+			where += " and what preemptible tasks borrow"
+		}
 	}
 	r.narrator.Infof("running %s %s", text.Line(r.config.File), where)
 

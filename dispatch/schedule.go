@@ -43,6 +43,11 @@ func (s *scheduler) startAndCommit(now time.Time) error {
 	s.decision = plan.Decision{}
 	if !saving && q.Obstacle() == nil && q.Ready() {
 		s.decision = s.site.Decide(s.input(now), true)
+	} else if runsPreemptible(q) {
+		s.decision = s.site.Decide(withoutCandidates(s.input(now)), true)
+	}
+	for id, debt := range s.decision.Debts {
+		q.SetDebt(q.Task(id), debt)
 	}
 	for _, c := range s.decision.Fronts {
 		c.Front = now
@@ -59,6 +64,9 @@ func (s *scheduler) startAndCommit(now time.Time) error {
 	stillWaits := s.decision.Next != nil || beaten || saving
 	s.since = waitingSince(s.since, s.decision, gotGPUs || !stillWaits, now)
 	s.retryAt = hitchesAt
+	if runsPreemptible(q) {
+		s.retryAt = earliest(s.retryAt, now.Add(watchLine))
+	}
 	if claimsAt := s.site.RetryAt(); claimsAt.After(now) {
 		s.retryAt = earliest(s.retryAt, claimsAt)
 	}

@@ -176,8 +176,12 @@ func (s *localSite) RunsHere() bool { return true }
 
 func (s *localSite) Assign(start plan.Start) assignment {
 	at := s.Place(start)
+	started := "started"
+	if start.Debt.Borrowed {
+		started += " on borrowed GPUs"
+	}
 	return assignment{
-		attempt: ledger.LastAttempt{
+		attempt: state.WithDebt(ledger.LastAttempt{
 			Host:   s.host,
 			Boot:   s.boot,
 			Count:  len(start.GPUs),
@@ -186,9 +190,9 @@ func (s *localSite) Assign(start plan.Start) assignment {
 			Models: at.Models,
 			Port:   at.Port,
 			Shared: start.Joins,
-		},
+		}, start.Debt),
 		env:          at.Environment(start.Task.NoMask),
-		announcement: "started: CUDA_VISIBLE_DEVICES=" + at.Visible,
+		announcement: started + ": CUDA_VISIBLE_DEVICES=" + at.Visible,
 	}
 }
 

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"time"
 
+	"gpuqueue/gpustate"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
@@ -84,8 +85,9 @@ type Status struct {
 	Left    time.Duration // expected until the queue is empty; 0 if unknown
 	Tasks   []TaskStatus  // in id order, then file order
 
-	SetAside []string // a sentence for each bad card
-	Limited  []string // one for --hours and one for `gpuqueue limit`, while they hold
+	SetAside []string          // a sentence for each bad card
+	Waiters  []gpustate.Waiter // the colleagues in line on the runner's machine, without Holds and UUIDs
+	Limited  []string          // one for --hours and one for `gpuqueue limit`, while they hold
 }
 
 // States returns every state, unfinished ones first.

@@ -132,14 +132,18 @@ func chooseByEditing(client dispatch.Client, chosen dispatch.Selection) (dispatc
 
 func bumpCommand(s *settings) *cobra.Command {
 	var out changes
+	var now bool
 	c := withTasks(s, &cobra.Command{
 		Use:     "bump TASK...",
 		Short:   "Make a task the next to start",
 		Long:    "Make waiting tasks the next to start, ahead of any priority and past any `wait`.\nThey still wait for their `after`.",
-		Example: "  gpuqueue bump 42\n  gpuqueue bump $(gpuqueue add -- python urgent.py)",
+		Example: "  gpuqueue bump 42\n  gpuqueue bump --now $(gpuqueue add -- python urgent.py)",
 	}, func(client dispatch.Client, chosen dispatch.Selection) error {
 		if chosen.Empty() {
 			return errors.New("say which task to bump, by id or name")
+		}
+		if now {
+			return bumpNow(client, chosen, &out)
 		}
 		result, err := client.Bump(chosen)
 		if err != nil {
@@ -150,6 +154,7 @@ func bumpCommand(s *settings) *cobra.Command {
 		}
 		return out.conclude(client, chosen, result, "bumped", "no chosen task is waiting")
 	})
+	c.Flags().BoolVar(&now, "now", false, "also make as many running tasks give way as it needs, preemptible ones first")
 	return out.takeFlag(c)
 }
 

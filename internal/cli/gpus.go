@@ -12,6 +12,7 @@ import (
 	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/machine"
+	"gpuqueue/internal/plan"
 	"gpuqueue/internal/screen"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
@@ -39,9 +40,10 @@ type processRecord struct {
 }
 
 type claimRecord struct {
-	User  string    `json:"user"`
-	Task  int64     `json:"task"`
-	Since time.Time `json:"since"`
+	User     string    `json:"user"`
+	Task     int64     `json:"task"`
+	Since    time.Time `json:"since"`
+	Borrowed bool      `json:"borrowed"`
 }
 
 func ifKnown[T any](known bool, value T) *T {
@@ -63,7 +65,7 @@ func recordOf(g gpustate.GPU) gpuRecord {
 		r.Processes = append(r.Processes, processRecord{p.PID, p.User, ifKnown(p.Memory >= 0, p.Memory/text.MiB), p.Graphics})
 	}
 	for _, c := range g.Claims {
-		r.Claims = append(r.Claims, claimRecord{c.User, c.Task, c.Since})
+		r.Claims = append(r.Claims, claimRecord{c.User, c.Task, c.Since, c.Loan.Borrowed})
 	}
 	return r
 }
@@ -113,6 +115,8 @@ func withBadCards(survey gpustate.Survey, named string) gpustate.Survey {
 }
 
 func printGPUs(survey gpustate.Survey, asJSON bool) error {
+	survey.GPUs = plan.MarkBorrowed(survey.GPUs)
+	survey.Waiters = plan.Colleagues(survey.Waiters)
 	if survey.Problem != "" {
 		tell("%s", survey.Problem)
 	}
@@ -121,7 +125,7 @@ func printGPUs(survey gpustate.Survey, asJSON bool) error {
 		for _, g := range survey.GPUs {
 			records = append(records, recordOf(g))
 		}
-		return printJSON(map[string]any{"gpus": records})
+		return printJSON(map[string]any{"gpus": records, "waiters": waiterRecords(survey.Waiters)})
 	}
 	return emit(stdout().GPUs(survey))
 }

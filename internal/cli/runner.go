@@ -104,6 +104,9 @@ func keepThreads() {
 
 // vet finds the faults of settings that are read late. A bad --append would else fail task after task.
 func (s *settings) vet() error {
+	if err := s.vetBorrowing(); err != nil {
+		return err
+	}
 	probe := queue.Task{Command: "python train.py", Options: queue.NewOptions()}
 	if _, err := probe.Prepare(queue.Launch{Dir: "/", Append: s.Append}); err != nil {
 		return err
@@ -159,7 +162,7 @@ func (s *settings) drain(ctx context.Context, config dispatch.Config, warn func(
 	if err != nil {
 		return false, err
 	}
-	for _, note := range append(s.strayVariables(), s.inheritedLimit()) {
+	for _, note := range append(s.strayVariables(), s.inheritedLimit(), s.vainBorrowing()) {
 		if note != "" {
 			warn(note)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/plan"
 	"gpuqueue/internal/report"
 	"gpuqueue/internal/setting"
 	"gpuqueue/internal/tui"
@@ -62,7 +63,7 @@ func (t *topSource) GPUs() ([]gpustate.GPU, error) {
 	if survey.Problem != "" {
 		return survey.GPUs, errors.New(survey.Problem)
 	}
-	return survey.GPUs, nil
+	return plan.MarkBorrowed(survey.GPUs), nil
 }
 
 func (t *topSource) Cancel(id int64) error { return acted(t.client.Cancel(byID(id), false)) }

@@ -10,6 +10,8 @@ type queueJSON struct {
 	Tasks  []dispatch.TaskStatus `json:"tasks"`
 	Runner *runnerJSON           `json:"runner"` // nil if none is up
 	Paused bool                  `json:"paused"` // no task may start, whatever GPUs are idle
+
+	Waiters []waiterRecord `json:"waiters"`
 }
 
 type runnerJSON struct {
@@ -18,7 +20,7 @@ type runnerJSON struct {
 }
 
 func jsonOfQueue(file string, status dispatch.Status) queueJSON {
-	return queueJSON{Tasks: status.Tasks, Runner: runnerOf(file, status), Paused: status.Paused != ""}
+	return queueJSON{Tasks: status.Tasks, Runner: runnerOf(file, status), Paused: status.Paused != "", Waiters: waiterRecords(status.Waiters)}
 }
 
 // runnerOf goes by the runner's card, which every release writes.

@@ -15,6 +15,9 @@ import (
 // A Verb names what the owner is to do.
 type Verb string
 
+// BumpNow is `bump --now`.
+const BumpNow Verb = "bump-now"
+
 // OnlyLooks reports whether a verb leaves the queue as it is.
 func (v Verb) OnlyLooks() bool {
 	return v == "status" || v == "attempts" || v == "names" || v == Adding || v == ShowLimit || v.Describes()

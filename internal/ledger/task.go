@@ -85,6 +85,10 @@ type LastAttempt struct {
 	GaveWay   string `json:"gave_way,omitempty"`   // for a task that waits again, why the attempt before did
 	Borrowed  bool   `json:"borrowed,omitempty"`   // its GPUs are beyond the cap, so it gives way by itself if its runner is gone
 
+	// The rest of its debt, as the planner has it.
+	HasBorrowed   bool                 `json:"has_borrowed,omitempty"`
+	PassedWaiters map[string]time.Time `json:"passed_waiters,omitempty"`
+
 	Shared    bool  `json:"shared,omitempty"`    // other work has been on its GPU
 	Cancelled bool  `json:"cancelled,omitempty"` // the user has asked for its end
 	PeakVRAM  int64 `json:"peak_vram,omitempty"`

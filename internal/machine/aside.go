@@ -27,12 +27,16 @@ func SetAside(survey gpustate.Survey, record health.Record) gpustate.Survey {
 
 // lastResort plans the start of one rerun on a card that is set aside, if the queue has such a rerun and it can start now.
 func lastResort(cards state.Cards, in plan.Input) (plan.Decision, bool) {
+	if len(in.Insisting) > 0 {
+		return plan.Decision{}, false // that plan starts nothing
+	}
 	survey := in.Survey
 	in.Light = nil
 	for _, c := range cards.LastResorts() {
 		in.Waiting = []*plan.Candidate{c}
 		in.Survey = SetAside(survey, cards.Health.ForRerun(c.ID))
 		if d := plan.OnMachine(in); len(d.Starts) > 0 {
+			d.GiveWay = nil // that is for a plan of the whole queue, which follows
 			return d, true
 		}
 	}

@@ -30,9 +30,8 @@ const shortList = 64
 // mayClear reports whether any task could give way or is about to be gone. Most plans end here.
 func mayClear(in *Input) bool {
 	mayGo := func(o Occupant) bool { return o.Leaving || o.Preemptible || o.Debt.Borrowed }
-	return slices.ContainsFunc(in.Running, mayGo) || slices.ContainsFunc(in.Survey.GPUs, func(g gpustate.GPU) bool {
-		return isComing(&g) || isBorrowed(&g)
-	})
+	mayFree := func(g gpustate.GPU) bool { return isComing(&g) || isBorrowed(&g) }
+	return len(in.Insisting) > 0 || slices.ContainsFunc(in.Running, mayGo) || slices.ContainsFunc(in.Survey.GPUs, mayFree)
 }
 
 func newClearing(in Input) *clearing {
@@ -153,6 +152,25 @@ func givesWayToWaiter(t *tenant, w *gpustate.Waiter) bool {
 	return passed && (!w.Mine || !w.Since.After(since))
 }
 
+// forInsisting makes room for the tasks of `bump --now`, among all of the caller's.
+// For each that cannot start even so, it returns what would still be in its way.
+func (k *clearing) forInsisting() map[int64]reason.Reason {
+	whyNot := map[int64]reason.Reason{}
+	mayAsk := func(t *tenant) bool { return t.own != nil || t.borrowed }
+	for _, c := range slices.Concat(k.in.Waiting, k.in.Light) {
+		if !slices.Contains(k.in.Insisting, c.ID) {
+			continue
+		}
+		k.forTask(c, mayAsk)
+		if !k.forecast().starts(c) {
+			emptied := without(k.in, slices.Concat(k.going, k.staying(mayAsk)))
+			emptied.Explain = true
+			whyNot[c.ID] = place(emptied, promises{}).finish().Reasons[c.ID]
+		}
+	}
+	return whyNot
+}
+
 // forTasks makes room for each of the first candidates in turn.
 func (k *clearing) forTasks() {
 	p := newPlanner(newDraft(&k.in), promises{})
@@ -249,30 +267,4 @@ type promises struct {
 	waiters   []*gpustate.Waiter
 	withinCap bool     // one of the tasks needs GPUs, and will not borrow them
 	recalls   []string // as in clearing
-}
-
-// RoomFor says which of the caller's tasks, preemptible or not, must give way for some candidates
-// to start. Those come first in their lists. For each that cannot start even so, it gives the reason.
-func RoomFor(in Input, tasks []*Candidate) (giveWay []GiveWay, whyNot map[int64]reason.Reason) {
-	whyNot = map[int64]reason.Reason{}
-	if in.Survey.Problem != "" {
-		for _, c := range tasks {
-			whyNot[c.ID] = reason.DriverProblem{Problem: in.Survey.Problem}
-		}
-		return nil, whyNot
-	}
-
-	k := newClearing(withBorrowed(in))
-	k.forWaiters()
-	mayAsk := func(t *tenant) bool { return t.own != nil || t.borrowed }
-	for _, c := range tasks {
-		k.forTask(c, mayAsk)
-		if k.forecast().starts(c) {
-			continue
-		}
-		emptied := without(k.in, slices.Concat(k.going, k.staying(mayAsk)))
-		emptied.Explain = true
-		whyNot[c.ID] = place(emptied, promises{}).finish().Reasons[c.ID]
-	}
-	return k.giveWay, whyNot
 }

@@ -41,6 +41,18 @@ func newLine(in *Input) line {
 	return l
 }
 
+// Colleagues returns, for showing, the other users who wait for GPUs and not only for their own cap. The longest wait comes first.
+func Colleagues(waiters []gpustate.Waiter) (colleagues []gpustate.Waiter) {
+	for _, w := range waiters {
+		if !w.Mine && !isCapped(&w) {
+			w.UUIDs = nil
+			colleagues = append(colleagues, w)
+		}
+	}
+	slices.SortStableFunc(colleagues, func(a, b gpustate.Waiter) int { return a.Since.Compare(b.Since) })
+	return colleagues
+}
+
 // seenToHold reports whether others count a GPU as the user's. Unlike GPU.Mine it leaves out the
 // accounts of --user, which others do not know: two runners that each thought they held more would both yield.
 func seenToHold(g *gpustate.GPU, user string) bool {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"time"
 
 	"gpuqueue/gpustate"
@@ -63,6 +64,8 @@ type Input struct {
 	// Without it tasks go by priority, then by id.
 	Compare   func(a, b *Candidate) int `json:"-"`
 	Borrowing Borrowing
+	// Insisting has the ids of bumped tasks for which any of Running may give way, as under `bump --now`. It implies Explain.
+	Insisting []int64
 
 	LightLimit int       // how many tasks without a GPU may run at once
 	Since      time.Time // the caller's own place in line, as in gpustate.Waiter
@@ -131,6 +134,7 @@ func (d Decision) Place(since time.Time, foreground bool) *gpustate.Waiter {
 
 // OnMachine says which tasks start now on this machine's GPUs, and why the others wait.
 func OnMachine(in Input) Decision {
+	in.Explain = in.Explain || len(in.Insisting) > 0
 	if in.Survey.Problem != "" {
 		d := newDraft(&in)
 		d.startLight(unlimited, nil)
@@ -144,9 +148,12 @@ func OnMachine(in Input) Decision {
 	}
 	k := newClearing(in)
 	k.forWaiters()
+	whyNot := k.forInsisting()
 	k.forTasks()
 	k.forHandWork()
-	return k.decide(in)
+	d := k.decide(in)
+	maps.Copy(d.Reasons, whyNot)
+	return d
 }
 
 // place decides the starts.

@@ -56,3 +56,25 @@ func (r CannotBorrow) String() string {
 	}
 	return r.AtCap.String() + "; " + why
 }
+
+// The codes of a task that runs on borrowed GPUs, and of one that could not give way where it would run.
+const (
+	CodeBorrowed     Code = "borrowed"
+	CodeNoPreemption Code = "no_preemption"
+)
+
+// Borrowed says that a running task is beyond the cap.
+type Borrowed struct{}
+
+func (Borrowed) Code() Code { return CodeBorrowed }
+
+func (Borrowed) String() string { return "on borrowed GPUs; it gives way to any colleague in line" }
+
+// NoPreemption says that a task is preemptible on a cluster.
+type NoPreemption struct{}
+
+func (NoPreemption) Code() Code { return CodeNoPreemption }
+
+func (NoPreemption) String() string {
+	return "only Slurm decides which job gives way; take preemptible out, and ask for a preemptible partition or QOS with sbatch="
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/charmbracelet/x/ansi"
 
@@ -39,7 +40,11 @@ func (s Screen) GPUs(survey gpustate.Survey) string {
 		}
 		rows = append(rows, r)
 	}
-	return s.Table([]string{"GPU", "STATE", "MODEL", "MEMORY", "LOAD", "WHO"}, rows)
+	out := s.Table([]string{"GPU", "STATE", "MODEL", "MEMORY", "LOAD", "WHO"}, rows)
+	if inLine := InLine(survey.Waiters, time.Now()); inLine != "" {
+		out += "\n" + s.Hang("", inLine) + "\n"
+	}
+	return out
 }
 
 // Who says who is on g, as "ana task 12 (20G), bo pid 4242 (8G)", or "" if nobody is.
@@ -56,6 +61,7 @@ func Who(g gpustate.GPU) string {
 	for _, c := range g.Claims {
 		o := of(c.User)
 		o.claimed = true
+		o.borrowed = o.borrowed || c.Loan.Borrowed
 		o.inClaims += max(0, c.Used)
 		if c.Task > 0 && c.Queue != gpurule.ForegroundTag {
 			o.tasks = append(o.tasks, int(c.Task))
@@ -84,7 +90,7 @@ func Who(g gpustate.GPU) string {
 // An occupant is one user's share of a GPU. Their claims and their processes tell of the same memory.
 type occupant struct {
 	name                  string
-	claimed               bool
+	claimed, borrowed     bool
 	tasks, pids           []int
 	inClaims, inProcesses int64
 }
@@ -102,6 +108,9 @@ func (o *occupant) String() string {
 		s += " pid " + text.Ints(o.pids)
 	case !o.claimed:
 		s += " display"
+	}
+	if o.borrowed {
+		s += " borrowed"
 	}
 	if memory := max(o.inClaims, o.inProcesses); memory > 0 {
 		s += " (" + text.Size(memory) + ")"

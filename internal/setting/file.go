@@ -19,7 +19,7 @@ import (
 type reader struct {
 	flags       *pflag.FlagSet
 	machineFile string
-	machineCap  int
+	machine     Machine
 }
 
 // readConfig sets the settings that are still unset from a config file, if it exists.
@@ -56,7 +56,15 @@ func (r *reader) readConfig(path string, machine bool) error {
 			caps = value
 		case name == "caps":
 			return fmt.Errorf("%s: caps belong in %s; set your own with max-per-user", place, r.machineFile)
+		case name == "borrow" && machine: // there it allows borrowing, and turns it on for nobody
+			r.machine.AllowsBorrowing, err = text.ParseYesNo(value.Value)
+			if err != nil {
+				return fmt.Errorf("%s: borrow: %s", place, Quoting(value.Value, "give true or false"))
+			}
 		default:
+			if name == "max-per-user" && machine {
+				r.machine.GaveMaxPerUser = !r.flags.Changed(name)
+			}
 			if err := r.configure(name, value, place); err != nil {
 				return err
 			}
@@ -111,7 +119,7 @@ func (r *reader) readCaps(caps *yaml.Node, path string) error {
 		if err != nil {
 			return fmt.Errorf("%s:%d: the cap for %s: %w", path, caps.Line, name, err)
 		}
-		r.machineCap = limit
+		r.machine.Cap = limit
 		break
 	}
 	return nil

@@ -15,22 +15,28 @@ import (
 	"gpuqueue/internal/text"
 )
 
-// Resolve sets the flags that the command line has not. It also returns the cap
-// on GPUs that the machine's config file gives this user, or 0 for none.
-func Resolve(flags *pflag.FlagSet, machineFile string) (machineCap int, err error) {
+// A Machine is what the machine's config file says of the user's share.
+type Machine struct {
+	Cap             int  // from its caps; 0 for none
+	GaveMaxPerUser  bool // that setting is from there too
+	AllowsBorrowing bool // --borrow may pass both
+}
+
+// Resolve sets the flags that the command line has not.
+func Resolve(flags *pflag.FlagSet, machineFile string) (Machine, error) {
 	if err := readVariables(flags); err != nil {
-		return 0, err
+		return Machine{}, err
 	}
 	r := reader{flags: flags, machineFile: machineFile}
 	if path := userFile(); path != "" {
 		if err := r.readConfig(path, false); err != nil {
-			return 0, err
+			return Machine{}, err
 		}
 	}
 	if err := r.readConfig(machineFile, true); err != nil {
-		return 0, err
+		return Machine{}, err
 	}
-	return r.machineCap, nil
+	return r.machine, nil
 }
 
 func readVariables(flags *pflag.FlagSet) (err error) {

@@ -17,10 +17,11 @@ import (
 
 // Cards is what a queue knows of its GPUs, for judging where its tasks can run. It is good until the queue next changes.
 type Cards struct {
-	Health health.Record
-	gpus   []gpustate.GPU
-	limits plan.Limits
-	board  *board
+	Health    health.Record
+	gpus      []gpustate.GPU
+	limits    plan.Limits
+	borrowing plan.Borrowing
+	board     *board
 }
 
 // without returns the GPUs with some of them ruled out.
@@ -36,7 +37,7 @@ func (c Cards) without(closed func(uuid string) bool) []gpustate.GPU {
 
 // tooFewWithout reports whether a task could never start without some cards.
 func (c Cards) tooFewWithout(t *plan.Candidate, closed func(uuid string) bool) bool {
-	return plan.Impossible(t, c.without(closed), c.limits) != nil
+	return plan.Impossible(t, c.without(closed), c.borrowing.LimitsFor(t, c.limits)) != nil
 }
 
 // stranded returns a test for whether a task cannot do without the cards that are set aside.
@@ -45,7 +46,9 @@ func (c Cards) stranded() func(*plan.Candidate) bool {
 		return func(*plan.Candidate) bool { return false }
 	}
 	good := c.without(c.Health.Has)
-	return func(t *plan.Candidate) bool { return plan.Impossible(t, good, c.limits) != nil }
+	return func(t *plan.Candidate) bool {
+		return plan.Impossible(t, good, c.borrowing.LimitsFor(t, c.limits)) != nil
+	}
 }
 
 // unstranded returns the tasks that the good cards can serve.

@@ -212,7 +212,7 @@ func (q *Queue) SetCards(gpus []gpustate.GPU) bool {
 // Cards returns what the queue knows of its GPUs now.
 func (q *Queue) Cards() Cards {
 	m := &q.store.memory
-	return Cards{Health: q.store.health, gpus: m.Cards, limits: m.Limits, board: q.board}
+	return Cards{Health: q.store.health, gpus: m.Cards, limits: m.Limits, borrowing: m.Borrowing, board: q.board}
 }
 
 // Command returns what to type to run gpuqueue on this queue.
@@ -309,11 +309,14 @@ func (q *Queue) PlanInput(now time.Time) plan.Input {
 		Limits:  m.Limit.Tighten(m.Limits),
 		History: &q.history,
 		Bumped:  m.Bumped,
+		Compare: q.board.compare,
+
+		Borrowing: m.borrowing(),
 		// A list of ten thousand gpus=0 lines must not become as many processes.
 		LightLimit: max(16, runtime.NumCPU()),
 	}
 	for _, t := range q.UnderWay() {
-		in.Running = append(in.Running, plan.Occupant{Candidate: &t.Candidate, Started: t.row.Started, UUIDs: t.row.UUIDs, Leaving: t.MustStop()})
+		in.Running = append(in.Running, t.occupant())
 	}
 	return in
 }

@@ -18,6 +18,9 @@ type Settings struct {
 	Defaults    string      `json:"defaults,omitempty"` // as typed after --defaults
 	Cluster     bool        `json:"cluster"`
 	Python      string      `json:"python"` // the environment that tasks get, to tell the user when it changes
+
+	Borrowing plan.Borrowing `json:"borrowing,omitzero"`
+	LockDir   LockDir        `json:"lock_dir,omitzero"`
 }
 
 // memory is what a runner leaves in the ledger for guests and for the next runner.
@@ -83,7 +86,10 @@ func (m *memory) problemOf(t *Task) reason.Reason {
 	if m.Cluster && t.Stall > 0 && t.Need > 0 {
 		return reason.StallUnseen{}
 	}
-	return plan.Impossible(&t.Candidate, m.Cards, m.Limits)
+	if m.Cluster && t.Preemptible {
+		return reason.NoPreemption{}
+	}
+	return plan.Impossible(&t.Candidate, m.Cards, m.Borrowing.LimitsFor(&t.Candidate, m.Limits))
 }
 
 // A dirSpan gives the directory of the runner that first read the tasks from an id on.

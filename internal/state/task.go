@@ -148,6 +148,8 @@ func (t *Task) AttemptReason() reason.Reason {
 		return reason.BeingStopped{Task: t.ID, Host: there.Host}
 	case t.row.GivingWay != "" && !t.live.OutOfReach:
 		return reason.GivingWay{Task: t.ID, Why: t.row.GivingWay, Host: there.Host}
+	case t.row.Borrowed:
+		return cmp.Or(t.live.Elsewhere, t.live.pending, reason.Reason(reason.Borrowed{}))
 	}
 	return cmp.Or(t.live.Elsewhere, t.live.pending)
 }

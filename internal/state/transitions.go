@@ -9,6 +9,7 @@ import (
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/health"
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/queue"
 )
@@ -337,12 +338,10 @@ func (q *Queue) Amend(t *Task) {
 	q.amended = append(q.amended, t.row.Token)
 }
 
-// SetBorrowed says whether an attempt's GPUs are beyond the cap. Start.Attempt says so for its beginning.
-func (q *Queue) SetBorrowed(t *Task, borrowed bool) {
-	if t.row.Borrowed != borrowed {
-		t.row.Borrowed = borrowed
-		q.Amend(t)
-	}
+// SetDebt says whether an attempt's GPUs are beyond the cap, and whom it has passed. Start.Attempt says so for its beginning.
+func (q *Queue) SetDebt(t *Task, debt plan.Debt) {
+	t.row.LastAttempt = WithDebt(t.row.LastAttempt, debt)
+	q.Amend(t)
 }
 
 // SetPending says why an attempt has not begun, or with nil that it has.

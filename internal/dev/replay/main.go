@@ -46,13 +46,15 @@ func run(w io.Writer, path string, gpus int, load float64, patience time.Duratio
 		{name: "no durations", patience: patience},
 		{name: "no durations, kinds", patience: patience, kinds: true},
 		{name: "time given", patience: patience, timed: true},
+		{name: "preemptible", patience: patience, preemptible: true},
+		{name: "preemptible, resumes", patience: patience, preemptible: true, resumes: true},
 	}
 	if slices.ContainsFunc(jobs, func(j job) bool { return j.milli < 1000 }) {
 		policies = append(policies,
 			policy{name: "no durations, vram", patience: patience, share: true},
 			policy{name: "time given, vram", patience: patience, timed: true, share: true})
 	}
-	fmt.Fprintf(w, "%-22s%11s%24s%22s\n", "", "mean wait", "longest multi-GPU wait", "all at once: busy")
+	fmt.Fprintf(w, "%-22s%11s%24s%22s%10s\n", "", "mean wait", "longest multi-GPU wait", "all at once: busy", "wasted")
 	for _, p := range policies {
 		spread, err := replay(shape(jobs, gpus, load), gpus, p)
 		if err != nil {
@@ -62,7 +64,7 @@ func run(w io.Writer, path string, gpus int, load float64, patience time.Duratio
 		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
-		fmt.Fprintf(w, "%-22s%9.1f h%22.0f h%21.1f%%\n", p.name, spread.meanWait.Hours(), spread.longestBig.Hours(), 100*atOnce.busy)
+		fmt.Fprintf(w, "%-22s%9.1f h%22.0f h%21.1f%%%9.1f%%\n", p.name, spread.meanWait.Hours(), spread.longestBig.Hours(), 100*atOnce.busy, 100*spread.wasted)
 	}
 	return nil
 }

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"gpuqueue/gpustate"
+	"gpuqueue/internal/setting"
+)
+
+// applyCap brings --max-per-user under the machine's cap, and keeps --borrow within what the machine allows.
+func (s *settings) applyCap(machine setting.Machine) {
+	own := s.Limits.MaxPerUser
+	if machine.Cap > 0 && (own == 0 || machine.Cap < own) {
+		s.Limits.MaxPerUser = machine.Cap
+	}
+
+	borrowing := &s.Rules.Borrowing
+	if !borrowing.On {
+		return
+	}
+	if !s.flags.Changed("leave-free") {
+		borrowing.LeaveFree = 1
+	}
+	if machine.AllowsBorrowing {
+		return
+	}
+	borrowing.Most = machine.Cap
+	if machine.GaveMaxPerUser {
+		*borrowing = borrowing.Within(own)
+	}
+}
+
+func (s *settings) vetBorrowing() error {
+	if s.Rules.Borrowing.On && s.backend == "slurm" {
+		return errors.New("--borrow needs to see idle GPUs and who waits for them, which Slurm does not show; leave it out, or give --borrow=false")
+	}
+	return nil
+}
+
+// vainBorrowing says why --borrow has no effect, if it has none.
+func (s *settings) vainBorrowing() string {
+	switch borrowing := s.Rules.Borrowing; {
+	case !borrowing.On:
+	case s.Limits.MaxPerUser == 0:
+		return "--borrow does nothing without a cap, since any idle GPU may be taken; set --max-per-user to your share"
+	case borrowing.Most == s.Limits.MaxPerUser:
+		return fmt.Sprintf("--borrow does nothing, since the cap of %d is from %s, which does not say `borrow: true`", borrowing.Most, machineConfig)
+	}
+	return ""
+}
+
+// A waiterRecord is a colleague in line, as `gpus --json` and `status --json` print them. Fields may be added, never changed.
+type waiterRecord struct {
+	User  string    `json:"user"`
+	GPUs  int       `json:"gpus"`
+	Since time.Time `json:"since"`
+}
+
+func waiterRecords(waiters []gpustate.Waiter) []waiterRecord {
+	records := []waiterRecord{}
+	for _, w := range waiters {
+		records = append(records, waiterRecord{w.User, w.Need, w.Since})
+	}
+	return records
+}

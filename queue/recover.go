@@ -85,8 +85,7 @@ func (c *copies) resume(info os.FileInfo) {
 		c.doc.Head.Kept = document.Progress{}
 		c.doc.HeadChanged()
 	}
-	text := c.doc.Head.Stamp() + c.doc.Text()
-	showsDocument := s != nil && s.Read == int64(len(text)) && s.Sum == document.Checksum(0, []byte(text))
+	showsDocument := s != nil && c.doc.ShownBy(s.Progress)
 	if !showsDocument || c.doc.HasTakenEntries() {
 		c.doc.Edits++
 	}

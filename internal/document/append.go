@@ -51,12 +51,17 @@ func (d *Document) readAddition(text string, earlier []mark) (*Addition, error) 
 	if n := len(context); n > 0 && a.at < len(d.entries) && context[n-1] == d.entries[a.at] {
 		context = context[:n-1]
 	}
-	if d.readBelow(a, context, text, earlier) == nil {
+	err := d.readBelow(a, context, text, earlier)
+	if taskfile.IsPastLimit(err) {
+		return a, err // reading the whole file would only take long
+	}
+	if err == nil {
 		// Entries that read as before stay as they are, though the new text may have closed one.
 		for len(a.entries) > 0 && a.at < len(d.entries) && sameEntry(a.entries[0], d.entries[a.at]) {
 			// The parser may now give it a made-up anchor, so that it stays in the file
 			// between two YAML entries that would otherwise join: see taskfile's keepApart.
 			if e := d.entries[a.at]; len(a.entries[0].Defines) > len(e.Defines) {
+				e.rarities = new(*e.rarities)
 				e.Defines = a.entries[0].Defines
 				d.context = append(slices.DeleteFunc(d.context, func(c *entry) bool { return c == e }), e)
 			}
@@ -79,7 +84,8 @@ func (d *Document) readBelow(a *Addition, context []*entry, text string, earlier
 	reopened := textOf(d.entries[a.at:])
 	a.old = marksOf(d.entries[a.at:])
 	line := d.NextLine - strings.Count(above, "\n") - strings.Count(reopened, "\n")
-	entries, err := d.parser.read(above+reopened+text, line, d.entries, marksOf(context), a.old, earlier)
+	others := d.weight - weightOf(context) - weightOf(d.entries[a.at:])
+	entries, err := d.parser.read(above+reopened+text, line, others, d.entries, marksOf(context), a.old, earlier)
 	if err != nil {
 		return err
 	}

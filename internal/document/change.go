@@ -44,9 +44,9 @@ func (c *Change) noteContext(e *entry, yaml bool) {
 	}
 	if !yaml && e.Open == taskfile.Closed {
 		code := strings.ReplaceAll(strings.TrimSpace(e.Text), "\r\n", "\n")
-		c.Notes = append(c.Notes, Note{Line: e.line, Text: "set-up for the tasks below: " + code, Source: taskfile.SetupSource(code)})
+		c.Notes = append(c.Notes, Note{Line: int(e.line), Text: "set-up for the tasks below: " + code, Source: taskfile.SetupSource(code)})
 	}
 	for _, warning := range e.Warnings {
-		c.note(e.line, true, "%s", warning)
+		c.note(int(e.line), true, "%s", warning)
 	}
 }

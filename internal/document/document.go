@@ -1,10 +1,12 @@
 package document
 
 import (
+	"bufio"
 	"crypto/rand"
 	"slices"
 	"strings"
 
+	"gpuqueue/internal/idmap"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/taskfile"
 )
@@ -29,11 +31,13 @@ type Document struct {
 	NextLine int   // the number that the next appended line has on disk
 	Edits    int64 // counts the changes that the file on disk should show
 
-	entries []*entry
-	context []*entry        // those that affect the entries below them
-	places  map[int64]place // of the tasks and `wait` lines that are not taken
-	change  Change          // what has happened since the last PopChange
-	parser  parser
+	entries  []*entry
+	context  []*entry         // those that affect the entries below them
+	places   idmap.Map[place] // of the tasks and `wait` lines that are not taken
+	weight   int              // of all entries
+	longFrom int              // a test may lower it
+	change   Change           // what has happened since the last PopChange
+	parser   parser
 
 	store      Store
 	pending    map[string][]byte // records that are encoded, and not yet committed
@@ -53,7 +57,7 @@ type place struct {
 // Load reads a document from the store, or begins a new one. Call Restore next.
 func Load(store Store, config Config) (*Document, error) {
 	d := &Document{
-		places:     map[int64]place{},
+		longFrom:   longFrom,
 		store:      store,
 		pending:    map[string][]byte{},
 		dirtyPages: map[int64]bool{},
@@ -85,11 +89,12 @@ func Load(store Store, config Config) (*Document, error) {
 func (d *Document) Restore() error {
 	marks := marksOf(d.entries)
 	text := textOf(d.entries)
-	parsed, err := d.parser.reread(text, d.entries, marks)
+	shareMemory(d.entries, text, marks)
+	parsed, err := d.parser.reread(text, 0, d.entries, marks)
 	if err != nil {
 		return err
 	}
-	skipStamps(parsed, d.Head.Stamps)
+	numberLines(parsed, d.Head.Stamps)
 	d.NextLine = 1 + strings.Count(text, "\n") + len(d.Head.Stamps)
 	if !slices.EqualFunc(parsed, d.entries, sameEntry) {
 		// The text reads differently now: comments have joined, or a glob, a batch script or the parser has changed.
@@ -113,6 +118,16 @@ func (d *Document) Restore() error {
 	d.entries = parsed
 	d.pageMarks = marksPerPage
 	return nil
+}
+
+// shareMemory has loaded entries use their parts of the joined text and marks, which frees their own.
+func shareMemory(entries []*entry, text string, marks []mark) {
+	for _, e := range entries {
+		e.Text = text[:len(e.Text)]
+		e.marks = slices.Clip(marks[:len(e.marks)])
+		text = text[len(e.Text):]
+		marks = marks[len(e.marks):]
+	}
 }
 
 // backdate gives new marks the age of the text that they stand for, which editors already hold.
@@ -159,6 +174,18 @@ func (d *Document) NextSerial() int64 {
 	return d.Head.Serial
 }
 
+// ShownBy reports whether the bytes that were read of a file are the current revision's.
+func (d *Document) ShownBy(p Progress) bool {
+	sum := NewChecksum()
+	w := bufio.NewWriter(sum)
+	size, _ := w.WriteString(d.Head.Stamp()) // a hash takes all
+	for _, e := range d.entries {
+		n, _ := w.WriteString(e.Text)
+		size += n
+	}
+	return w.Flush() == nil && p.Read == int64(size) && p.Sum == sum.Sum32()
+}
+
 // Text returns the entries' text, without the revision comment.
 func (d *Document) Text() string { return textOf(d.entries) }
 
@@ -168,7 +195,7 @@ func (d *Document) IsEmpty() bool { return len(d.entries) == 0 }
 // Waiting returns the tasks that have not been taken, in file order, invalid
 // ones included. A `wait` line is among them, with a negative ID.
 func (d *Document) Waiting() []*task.Task {
-	tasks := make([]*task.Task, 0, len(d.places))
+	tasks := make([]*task.Task, 0, d.places.Len())
 	for _, e := range d.entries {
 		tasks = e.appendWaiting(tasks)
 	}
@@ -178,48 +205,65 @@ func (d *Document) Waiting() []*task.Task {
 // splice puts entries in place of those from position at on. Marks without an id
 // are new. They came in a file that carried the revision addedTo, if that is not 0.
 func (d *Document) splice(at int, entries []*entry, addedTo int64) {
-	for _, e := range slices.Backward(d.entries[at:]) {
-		if n := len(d.context); n > 0 && d.context[n-1] == e {
-			d.context = d.context[:n-1]
-		}
-		d.dirtyPages[e.page] = true
-		for i := range e.marks {
-			if e.marks[i].taken {
-				d.pending[numbered(takenKey, e.marks[i].id)] = nil
-			}
-			delete(d.places, e.marks[i].id)
-		}
-		d.change.Reordered = true
-		d.pageMarks = marksPerPage
+	d.replace(at, d.entries[at:], entries, addedTo)
+}
+
+// replace is splice where only some of those entries leave. The others are among the new ones, in their order.
+func (d *Document) replace(at int, leaving, entries []*entry, addedTo int64) {
+	for _, e := range slices.Backward(leaving) {
+		d.unindex(e)
 	}
 	clear(d.entries[at:])
-	d.entries = d.entries[:at]
+	d.entries = slices.Grow(d.entries[:at], len(entries))
+
+	// Pages are numbered in the order of their entries. So a new entry with a kept one below it joins that one's page.
+	for i, e := range slices.Backward(entries) {
+		if !e.inDocument && i+1 < len(entries) {
+			e.page = entries[i+1].page
+		}
+	}
+
 	var above *entry
 	for _, e := range entries {
-		fresh := d.number(e, addedTo)
+		if !e.inDocument {
+			d.admit(e, above, addedTo)
+		} else if restorePrev(e) {
+			bindPrev(e, above, d.Head.Last)
+			applyPrev(e)
+			d.dirtyPages[e.page] = true
+		}
 		if e.Kind == taskfile.TaskChunk {
-			d.bindPrev(e, above)
 			above = e
 		}
-		if len(d.entries) == 0 || d.pageMarks+len(e.marks) > marksPerPage {
-			e.page = d.NextSerial()
-			d.pageMarks = 0
-		} else {
-			e.page = d.entries[len(d.entries)-1].page
-		}
-		d.pageMarks += len(e.marks)
-		d.dirtyPages[e.page] = true
 		d.entries = append(d.entries, e)
-		d.index(e)
-		if fresh {
-			d.change.announce(e, d.parser.yaml)
-		}
 	}
 	if above != nil && above.marks[len(above.marks)-1].id == d.Head.NextTask-1 {
 		d.Head.Last = idRanges(above.marks)
 	}
 	d.dirtyHead = true
 	d.Edits++
+}
+
+// admit readies a parsed entry to follow the document's last. Above is the last task entry that came with it.
+func (d *Document) admit(e, above *entry, addedTo int64) {
+	fresh := d.number(e, addedTo)
+	bindPrev(e, above, d.Head.Last)
+
+	switch {
+	case e.page != 0:
+	case len(d.entries) == 0 || d.pageMarks+len(e.marks) > marksPerPage:
+		e.page = d.NextSerial()
+		d.pageMarks = len(e.marks)
+	default:
+		e.page = d.entries[len(d.entries)-1].page
+		d.pageMarks += len(e.marks)
+	}
+	d.dirtyPages[e.page] = true
+
+	d.index(e)
+	if fresh {
+		d.change.announce(e, d.parser.yaml)
+	}
 }
 
 // number gives ids to an entry's new marks, and reports whether it has any.
@@ -244,73 +288,42 @@ func (d *Document) number(e *entry, addedTo int64) (fresh bool) {
 	return fresh
 }
 
-// bindPrev fixes what after=prev means for an entry: the one above it, or the
-// one queued last.
-func (d *Document) bindPrev(e, above *entry) {
-	ids := ""
-	for i, t := range e.Tasks {
-		m := &e.marks[i]
-		if !waitsForPrev(t) || m.prev() != "" {
-			continue
-		}
-		if ids == "" {
-			ids = d.Head.Last
-			if above != nil {
-				ids = idRanges(above.marks)
-			}
-		}
-		m.setPrev(ids)
-	}
-}
-
 // index makes an entry's tasks known by their ids.
 func (d *Document) index(e *entry) {
+	e.inDocument = true
+	d.weight += e.weight()
 	if e.affectsBelow() {
 		d.context = append(d.context, e)
 	}
-	var unbound, bound *task.Options
+	applyPrev(e)
 	for i := range e.marks {
 		m := &e.marks[i]
 		if e.Kind == taskfile.TaskChunk {
-			t := e.Tasks[i]
-			t.ID = m.id
-			t.Batch = m.firstRevision
-			if waitsForPrev(t) {
-				if t.Options != unbound {
-					unbound = t.Options
-					bound = withPrev(t.Options, m.prev())
-				}
-				t.Options = bound
-			}
+			e.Tasks[i].ID = m.id
+			e.Tasks[i].Batch = m.firstRevision
 		}
 		if !m.taken && (e.Kind == taskfile.TaskChunk || e.Kind == taskfile.WaitChunk) {
 			e.waiting++
-			d.places[m.id] = place{e, i}
+			d.places.Set(m.id, place{e, i})
 		}
 	}
 }
 
-// withPrev replaces prev by ids. With nothing before it, a task has nothing to wait for.
-func withPrev(o *task.Options, ids string) *task.Options {
-	bound := *o
-	bound.After = replacePrev(o.After, ids)
-	bound.AfterAny = replacePrev(o.AfterAny, ids)
-	return &bound
-}
-
-func replacePrev(refs []string, ids string) []string {
-	if !slices.Contains(refs, "prev") {
-		return refs
+// unindex undoes index, for an entry that is about to be replaced. Of several, the last must come first.
+func (d *Document) unindex(e *entry) {
+	d.weight -= e.weight()
+	if n := len(d.context); n > 0 && d.context[n-1] == e {
+		d.context = d.context[:n-1]
 	}
-	refs = slices.DeleteFunc(slices.Clone(refs), func(ref string) bool { return ref == "prev" })
-	if ids == "" || ids == noPrev {
-		return refs
+	for i := range e.marks {
+		if e.marks[i].taken {
+			d.pending[numbered(takenKey, e.marks[i].id)] = nil
+		}
+		d.places.Delete(e.marks[i].id)
 	}
-	return append(refs, strings.Split(ids, ",")...)
-}
-
-func waitsForPrev(t *task.Task) bool {
-	return slices.Contains(t.After, "prev") || slices.Contains(t.AfterAny, "prev")
+	d.dirtyPages[e.page] = true
+	d.pageMarks = marksPerPage
+	d.change.Reordered = true
 }
 
 // NoteSetup logs all set-up lines and their warnings.

@@ -9,21 +9,53 @@ import (
 )
 
 // An entry is a chunk in its place in the file.
+// There may be a million, so it holds the chunk's fields in as little room as will do.
 type entry struct {
-	*taskfile.Chunk
-	marks   []mark // one for each task, or one for the chunk
-	line    int    // where it starts on disk
-	lines   int    // how many it has
-	page    int64  // the checkpoint record that holds it
-	waiting int    // marks not taken
+	Text  string
+	Tasks []*task.Task
+	*rarities
+
+	marks      []mark // one for each task, or one for the chunk
+	page       int64  // the checkpoint record that holds it
+	line       int32  // where it starts on disk
+	lines      int32  // how many it has
+	waiting    int32  // marks not taken
+	inDocument bool   // it has been indexed, as a save's kept entries have
+	Kind       taskfile.Kind
+	Open       taskfile.Openness
 }
 
-// newEntries gives chunks their hashes and line numbers, the first being line.
+// rarities are the fields of a chunk that few have. Entries share them, so copy them before a change.
+type rarities struct {
+	Fence, Residue, Statement string
+	Defines, Uses, Warnings   []string
+	Facts                     []taskfile.Fact
+}
+
+var noRarities = new(rarities)
+
+func raritiesOf(c *taskfile.Chunk) *rarities {
+	if len(c.Fence)+len(c.Residue)+len(c.Statement)+len(c.Defines)+len(c.Uses)+len(c.Warnings)+len(c.Facts) == 0 {
+		return noRarities
+	}
+	return &rarities{Fence: c.Fence, Residue: c.Residue, Statement: c.Statement, Defines: c.Defines, Uses: c.Uses, Warnings: c.Warnings, Facts: c.Facts}
+}
+
+// shape returns what tells whether an entry is whole.
+func (e *entry) shape() *taskfile.Chunk {
+	return &taskfile.Chunk{Text: e.Text, Kind: e.Kind, Open: e.Open, Fence: e.Fence}
+}
+
+// newEntries gives chunks their hashes and line numbers, the first being line. It empties the list as it goes, to free them.
 func newEntries(chunks []*taskfile.Chunk, line int) []*entry {
 	entries := make([]*entry, len(chunks))
 	setups := map[*task.Setup]chainHash{}
 	for i, c := range chunks {
-		e := &entry{Chunk: c, marks: make([]mark, max(1, len(c.Tasks))), line: line, lines: strings.Count(c.Text, "\n")}
+		chunks[i] = nil
+		e := &entry{Text: c.Text, Tasks: c.Tasks, Kind: c.Kind, Open: c.Open, rarities: raritiesOf(c)}
+		e.marks = make([]mark, max(1, len(c.Tasks)))
+		e.line = int32(line)
+		e.lines = int32(strings.Count(c.Text, "\n"))
 		whole := taskfile.HashWords(uint64(c.Kind), c.Text)
 		if c.Kind == taskfile.WaitChunk {
 			whole = taskfile.HashWords(uint64(c.Kind), "")
@@ -35,7 +67,7 @@ func newEntries(chunks []*taskfile.Chunk, line int) []*entry {
 			chain := hashSetup(t.Setup, setups)
 			m.entryHash = taskfile.HashWords(whole^chain.now^t.Variant, t.Command)
 			if chain.first != chain.now {
-				m.firstHash = taskfile.HashWords(whole^chain.first^t.Variant, t.Command)
+				m.notes = &markNotes{firstHash: taskfile.HashWords(whole^chain.first^t.Variant, t.Command)}
 			}
 			m.setupHash = m.commandHash
 			if t.Setup != nil {
@@ -43,10 +75,10 @@ func newEntries(chunks []*taskfile.Chunk, line int) []*entry {
 			}
 		}
 		if len(c.Facts) > 0 {
-			e.marks[0].notes = &markNotes{facts: c.Facts}
+			e.marks[0].ownNotes().facts = c.Facts
 		}
 		entries[i] = e
-		line += e.lines
+		line += int(e.lines)
 	}
 	return entries
 }
@@ -83,19 +115,34 @@ func (e *entry) isNew() bool {
 // affectsBelow reports whether the entries below cannot be read without this one.
 func (e *entry) affectsBelow() bool { return e.Kind == taskfile.ContextChunk || len(e.Defines) > 0 }
 
+// weight is what the entry counts towards taskfile.MaxTasks.
+func (e *entry) weight() int {
+	if e.Kind == taskfile.PlainChunk {
+		return 0
+	}
+	return len(e.marks)
+}
+
+func weightOf(entries []*entry) (weight int) {
+	for _, e := range entries {
+		weight += e.weight()
+	}
+	return weight
+}
+
 // moveTo renumbers an entry and its tasks.
 func (e *entry) moveTo(line int) {
-	if shift := line - e.line; shift != 0 {
+	if shift := line - int(e.line); shift != 0 {
 		for _, t := range e.Tasks {
 			t.Line += shift
 		}
-		e.line = line
+		e.line = int32(line)
 	}
 }
 
 func (e *entry) appendWaiting(tasks []*task.Task) []*task.Task {
 	if e.Kind == taskfile.WaitChunk && e.waiting > 0 {
-		return append(tasks, &task.Task{ID: e.marks[0].id, Line: e.line, Command: "wait", Options: task.NewOptions()})
+		return append(tasks, &task.Task{ID: e.marks[0].id, Line: int(e.line), Command: "wait", Options: task.NewOptions()})
 	}
 	for i, t := range e.Tasks {
 		if !e.marks[i].taken {
@@ -122,7 +169,7 @@ func textOf(entries []*entry) string {
 func openEnd(entries []*entry) (*entry, int) {
 	lines := 0
 	for _, e := range slices.Backward(entries) {
-		lines += e.lines
+		lines += int(e.lines)
 		if e.Kind != taskfile.PlainChunk {
 			if e.Open != taskfile.Closed {
 				return e, lines
@@ -144,5 +191,5 @@ func openEndOf(entries []*entry) *OpenEnd {
 	if e == nil {
 		return nil
 	}
-	return &OpenEnd{Chunk: e.Chunk, Lines: lines}
+	return &OpenEnd{Chunk: e.shape(), Lines: lines}
 }

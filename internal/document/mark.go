@@ -1,6 +1,7 @@
 package document
 
 import (
+	"gpuqueue/internal/task"
 	"gpuqueue/internal/taskfile"
 	"gpuqueue/internal/text"
 )
@@ -17,8 +18,6 @@ type mark struct {
 	entryHash   uint64 // of its whole entry and all set-up above it
 	setupHash   uint64 // of its command and the last set-up line above it
 	commandHash uint64 // of its command alone
-	// firstHash is the entryHash of the first release, where that took less for set-up, or 0. It is not stored.
-	firstHash uint64
 
 	taken    bool // it has left the queue
 	returned bool // it had left the text, and the user is yet to be told that it will not run again
@@ -29,6 +28,20 @@ type mark struct {
 type markNotes struct {
 	facts []taskfile.Fact // of the entry, on its first mark
 	prev  string          // the ids for which after=prev stands
+
+	// These two are not stored.
+	firstHash uint64        // the entryHash of the first release, where that took less for set-up, or 0
+	unbound   *task.Options // as they were while they still said prev
+}
+
+// ownNotes returns notes to change. Copies of a mark share theirs, so these are new.
+func (m *mark) ownNotes() *markNotes {
+	notes := new(markNotes)
+	if m.notes != nil {
+		*notes = *m.notes
+	}
+	m.notes = notes
+	return notes
 }
 
 func (m *mark) prev() string {
@@ -39,20 +52,15 @@ func (m *mark) prev() string {
 }
 
 func (m *mark) setPrev(ids string) {
-	if ids == m.prev() {
-		return
+	if ids != m.prev() {
+		m.ownNotes().prev = ids
 	}
-	notes := markNotes{prev: ids}
-	if m.notes != nil {
-		notes.facts = m.notes.facts
-	}
-	m.notes = &notes
 }
 
 // asFirstStored returns the entryHash by which a mark of the first release would stand for this one.
 func (m *mark) asFirstStored() uint64 {
-	if m.id == 0 && m.firstHash != 0 {
-		return m.firstHash
+	if m.id == 0 && m.notes != nil && m.notes.firstHash != 0 {
+		return m.notes.firstHash
 	}
 	return m.entryHash
 }
@@ -115,7 +123,11 @@ func match(entries []*entry, candidates []mark) []mark {
 }
 
 func marksOf(entries []*entry) []mark {
-	var marks []mark
+	count := 0
+	for _, e := range entries {
+		count += len(e.marks)
+	}
+	marks := make([]mark, 0, count)
 	for _, e := range entries {
 		marks = append(marks, e.marks...)
 	}

@@ -5,9 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 
+	"gpuqueue/internal/idmap"
 	"gpuqueue/internal/taskfile"
 )
 
@@ -35,7 +35,8 @@ func (d *Document) FindBasis(s *Save, running map[int64]bool) error {
 	if s.lostStamp && !d.Head.Keep {
 		// It may be of any revision, so it deletes nothing and repeats nothing.
 		started, err := d.startedAndGone(nil)
-		s.maybe = append(started, marksOf(d.entries)...)
+		s.maybeGone = started
+		s.had = func(*mark) certainty { return perhaps }
 		return err
 	}
 	revision := s.Revision
@@ -55,25 +56,32 @@ func (d *Document) FindBasis(s *Save, running map[int64]bool) error {
 	}
 	gone, err := d.goneSince(revision)
 	counted := map[int64]bool{}
-	for i, m := range slices.Concat(gone, marksOf(d.entries)) {
-		hasLeft := i < len(gone)
-		seen := saved[m.id] || saved == nil && m.firstRevision <= revision
+	had := func(m *mark, hasLeft bool) certainty {
+		seen := saved == nil && m.firstRevision <= revision || saved != nil && saved.Get(m.id)
 		// A second editor may hold the same revision, with started lines that the first one's save lacked.
 		inRevision := m.addedTo == revision || m.firstRevision <= revision
-		maybe := inRevision && (m.taken || !hasLeft)
-		if counted[m.id] || !seen && !maybe {
+		switch {
+		case counted[m.id]:
+			return never
+		case seen:
+			return surely
+		case inRevision && (m.taken || !hasLeft):
+			return perhaps
+		}
+		return never
+	}
+	for _, m := range gone {
+		switch had(&m, true) {
+		case surely:
+			s.seenGone = append(s.seenGone, d.asReturned(m))
+		case perhaps:
+			s.maybeGone = append(s.maybeGone, d.asReturned(m))
+		case never:
 			continue
 		}
-		if hasLeft {
-			m = d.asReturned(m)
-		}
 		counted[m.id] = true
-		if seen {
-			s.seen = append(s.seen, m)
-		} else {
-			s.maybe = append(s.maybe, m)
-		}
 	}
+	s.had = func(m *mark) certainty { return had(m, false) }
 	return err
 }
 
@@ -91,31 +99,32 @@ func (d *Document) asReturned(m mark) mark {
 // and for a new list, where only what runs now does.
 func (d *Document) findListBasis(s *Save, running map[int64]bool) (err error) {
 	if d.Head.Keep {
-		s.seen, err = d.startedAndGone(nil)
+		s.seenGone, err = d.startedAndGone(nil)
 	} else if len(running) > 0 {
-		s.seen, err = d.startedAndGone(running)
+		s.seenGone, err = d.startedAndGone(running)
 	}
 	// Until the first rewrite, started lines are still in the text that the user has edited.
 	startedLinesShow := d.Head.Keep || !d.Head.Stamped
-	for _, m := range marksOf(d.entries) {
+	s.had = func(m *mark) certainty {
 		if !m.taken || startedLinesShow || running[m.id] {
-			s.seen = append(s.seen, m)
+			return surely
 		}
+		return never
 	}
 	return err
 }
 
 // savedIDs returns the marks of the last save that carried a revision, or nil if none has.
-func (d *Document) savedIDs(revision int64) (map[int64]bool, error) {
-	var ids map[int64]bool
+func (d *Document) savedIDs(revision int64) (*idmap.Map[bool], error) {
+	var ids *idmap.Map[bool]
 	key := numbered(savePrefix, revision)
 	err := d.scan(key, key, func(_ string, value []byte) error {
-		ids = map[int64]bool{}
+		ids = new(idmap.Map[bool])
 		in := decoder{rest: string(value)}
 		id := int64(0)
 		for range in.count() {
 			id += in.number()
-			ids[id] = true
+			ids.Set(id, true)
 		}
 		return in.err
 	})
@@ -124,14 +133,17 @@ func (d *Document) savedIDs(revision int64) (map[int64]bool, error) {
 
 // remember stores the marks of a save. The same editor's next save carries the same
 // revision, and is compared with them.
-func (d *Document) remember(revision int64, marks []mark) {
-	value := binary.AppendVarint(nil, int64(len(marks)))
-	last := int64(0)
-	for i := range marks {
-		value = binary.AppendVarint(value, marks[i].id-last)
-		last = marks[i].id
+func (d *Document) remember(revision int64, entries []*entry) {
+	var steps []byte
+	var count, last int64
+	for _, e := range entries {
+		for i := range e.marks {
+			steps = binary.AppendVarint(steps, e.marks[i].id-last)
+			last = e.marks[i].id
+			count++
+		}
 	}
-	d.pending[numbered(savePrefix, revision)] = value
+	d.pending[numbered(savePrefix, revision)] = append(binary.AppendVarint(nil, count), steps...)
 	d.Head.Saves = append(slices.DeleteFunc(d.Head.Saves, func(r int64) bool { return r == revision }), revision)
 	if len(d.Head.Saves) > savesKept {
 		i := 0
@@ -143,10 +155,14 @@ func (d *Document) remember(revision int64, marks []mark) {
 	}
 }
 
-// ParseSave parses a save, with line numbers as they are on disk.
+// ParseSave parses a save, and changes nothing. An error has its line as it is on disk.
 func (d *Document) ParseSave(s *Save) (err error) {
-	s.entries, err = d.parser.reread(s.Text, d.entries, s.seen, s.maybe)
-	skipStamps(s.entries, s.stamps)
+	if len(d.entries) >= d.longFrom && d.parseChanges(s) {
+		return nil
+	}
+	s.compareWith(d.entries)
+	s.parsed, err = d.parser.reread(s.Text, 0, d.entries, s.seen, s.maybe)
+	s.entries = s.parsed
 	if syntax := (*taskfile.SyntaxError)(nil); errors.As(err, &syntax) {
 		for _, stamp := range s.stamps {
 			if syntax.Line >= stamp {
@@ -160,9 +176,10 @@ func (d *Document) ParseSave(s *Save) (err error) {
 // Merge makes a parsed save the document, and returns the revision for which it now stands.
 func (d *Document) Merge(s *Save) int64 {
 	s.match()
+	numberLines(s.entries, s.stamps)
 	d.notePassedOver(s.entries)
 	later, deleted := d.missingFrom(s)
-	d.unbindPrev(s.entries)
+	unbindPrev(s.entries, &d.places)
 	revision := s.Revision
 	if revision == 0 {
 		d.Head.Revision++
@@ -170,8 +187,8 @@ func (d *Document) Merge(s *Save) int64 {
 	}
 	authored := s.surelyAuthored() // before the new entries get their ids
 	d.removeMarks(deleted, !s.NewList)
-	d.splice(0, s.entries, revision)
-	d.remember(revision, marksOf(authored))
+	d.replace(0, s.replaced, s.entries, revision)
+	d.remember(revision, authored)
 	d.NextLine = 1 + strings.Count(s.Text, "\n") + len(s.stamps)
 	d.Head.Stamped = s.Revision != 0
 	d.Head.Stamps = s.stamps
@@ -183,49 +200,36 @@ func (d *Document) Merge(s *Save) int64 {
 }
 
 // Fill makes a parsed save the text of an empty document, with nothing to compare it to.
-func (d *Document) Fill(s *Save) { d.splice(0, s.entries, 0) }
+func (d *Document) Fill(s *Save) {
+	numberLines(s.entries, s.stamps)
+	d.splice(0, s.entries, 0)
+}
 
 // missingFrom sorts what a matched save lacks into the entries that its author
 // never had, which stay, and the marks that go.
 func (d *Document) missingFrom(s *Save) (later []*entry, deleted []mark) {
-	present := map[int64]bool{}
-	seen := map[int64]bool{}
-	for _, e := range s.entries {
+	var present, seen idmap.Map[bool]
+	for _, e := range s.parsed {
 		for i := range e.marks {
-			present[e.marks[i].id] = true
+			present.Set(e.marks[i].id, true)
 		}
 	}
 	for i := range s.seen {
-		seen[s.seen[i].id] = true
+		seen.Set(s.seen[i].id, true)
 	}
-	authorHad := func(m mark) bool { return seen[m.id] || present[m.id] }
-	for _, e := range d.entries {
+	authorHad := func(m mark) bool { return seen.Get(m.id) || present.Get(m.id) }
+	for _, e := range s.replaced {
 		if !s.NewList && !e.allTaken() && !slices.ContainsFunc(e.marks, authorHad) {
 			later = append(later, e)
 			continue
 		}
 		for _, m := range e.marks {
-			if !present[m.id] {
+			if !present.Get(m.id) {
 				deleted = append(deleted, m)
 			}
 		}
 	}
 	return later, deleted
-}
-
-// unbindPrev forgets what after=prev stood for where that entry has not begun
-// to run: it then means whatever the save has above it.
-func (d *Document) unbindPrev(entries []*entry) {
-	for _, e := range entries {
-		for i := range e.marks {
-			first, _, _ := strings.Cut(strings.ReplaceAll(e.marks[i].prev(), ",", "-"), "-")
-			if id, err := strconv.ParseInt(first, 10, 64); err == nil {
-				if p, waiting := d.places[id]; waiting && p.entry.waiting == len(p.entry.marks) {
-					e.marks[i].setPrev("")
-				}
-			}
-		}
-	}
 }
 
 // keepBelow puts entries back below a merged save, whose set-up now applies to them.

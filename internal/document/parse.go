@@ -32,12 +32,12 @@ func ParserFor(yaml bool) taskfile.Parser {
 }
 
 // read parses text, whose first line has the given number, reusing the facts of earlier marks.
-// Held is the document's entries as they stand.
-func (p parser) read(text string, line int, held []*entry, earlier ...[]mark) ([]*entry, error) {
-	chunks, err := p.parse(text, taskfile.Config{Dir: p.dir, Cluster: p.cluster, Recall: recaller(earlier...), Knows: knower(earlier)})
+// Others is as in taskfile.Config, and held is the document's entries as they stand.
+func (p parser) read(text string, line, others int, held []*entry, earlier ...[]mark) ([]*entry, error) {
+	chunks, err := p.parse(text, taskfile.Config{Dir: p.dir, Cluster: p.cluster, Others: others, Recall: recaller(earlier...), Knows: knower(earlier)})
 	if err != nil {
 		if syntax := (*taskfile.SyntaxError)(nil); errors.As(err, &syntax) {
-			return nil, &taskfile.SyntaxError{Line: syntax.Line + line - 1, Cause: syntax.Cause}
+			syntax.Line += line - 1
 		}
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func (p parser) read(text string, line int, held []*entry, earlier ...[]mark) ([
 	entries := newEntries(chunks, 1)
 	standIn(entries, held, earlier)
 	for _, e := range entries {
-		e.moveTo(e.line + line - 1)
+		e.moveTo(int(e.line) + line - 1)
 	}
 	return entries, nil
 }
@@ -65,9 +65,9 @@ func (p parser) read(text string, line int, held []*entry, earlier ...[]mark) ([
 // the script has an array, the line may be an edited form of several tasks, and some
 // may have started. They would be forgotten, and run again once the script answers.
 // So reread waits for the script, unless the line's tasks are known: see standIn.
-func (p parser) reread(text string, held []*entry, earlier ...[]mark) ([]*entry, error) {
+func (p parser) reread(text string, others int, held []*entry, earlier ...[]mark) ([]*entry, error) {
 	for {
-		entries, err := p.read(text, 1, held, earlier...)
+		entries, err := p.read(text, 1, others, held, earlier...)
 		if err != nil {
 			return nil, err
 		}

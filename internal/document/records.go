@@ -98,7 +98,7 @@ func (d *Document) load() error {
 			return ErrDamaged // without the head, the file would be read as new and run again
 		}
 		for in.rest != "" {
-			e := &entry{Chunk: &taskfile.Chunk{Text: in.text()}, marks: in.marks(), page: numberOf(key, pagePrefix)}
+			e := &entry{Text: in.text(), rarities: noRarities, marks: in.marks(), page: numberOf(key, pagePrefix)}
 			if len(e.marks) == 0 {
 				return ErrDamaged
 			}
@@ -123,13 +123,14 @@ func (d *Document) Committed() { d.pending = map[string][]byte{} }
 // Checkpoint encodes what has changed. It stays pending until Committed is called.
 // A nil value deletes its key. sources is asked if the head is to be stored.
 func (d *Document) Checkpoint(sources func() []*Source) map[string][]byte {
+	var value []byte
 	for page := range d.dirtyPages {
-		var value []byte
+		value = value[:0]
 		i, _ := slices.BinarySearchFunc(d.entries, page, func(e *entry, page int64) int { return cmp.Compare(e.page, page) })
 		for ; i < len(d.entries) && d.entries[i].page == page; i++ {
 			value = d.appendMarks(appendText(value, d.entries[i].Text), d.entries[i].marks)
 		}
-		d.pending[numbered(pagePrefix, page)] = value
+		d.pending[numbered(pagePrefix, page)] = append([]byte(nil), value...) // nil for a page that is empty
 	}
 	if d.dirtyHead || len(d.dirtyPages) > 0 {
 		d.Head.Sources = sources()
@@ -157,13 +158,14 @@ func (d *Document) appendMarks(b []byte, marks []mark) []byte {
 		if m.taken {
 			flags |= takenFlag
 		}
-		if m.notes != nil {
+		hasNotes := m.notes != nil && (m.notes.prev != "" || len(m.notes.facts) > 0)
+		if hasNotes {
 			flags |= notesFlag
 		}
 		for _, n := range []int64{flags, m.id, m.firstRevision, m.addedTo, int64(m.entryHash), int64(m.setupHash), int64(m.commandHash)} {
 			b = binary.AppendVarint(b, n)
 		}
-		if m.notes == nil {
+		if !hasNotes {
 			continue
 		}
 		// What a guest found on disk may be wrong for the runner's directory.

@@ -105,7 +105,7 @@ func (e *entry) standInFor(old []mark) {
 		marks = append(marks, mark{entryHash: m.entryHash, setupHash: m.setupHash, commandHash: m.commandHash})
 	}
 	if old[0].notes != nil && len(old[0].notes.facts) > 0 {
-		marks[0].notes = &markNotes{facts: old[0].notes.facts} // what the entry had drawn
+		marks[0].ownNotes().facts = old[0].notes.facts // what the entry had drawn
 	}
 	e.Tasks = tasks
 	e.marks = marks
@@ -134,12 +134,8 @@ func (e *entry) leavingMarks() []mark {
 	origin := taskfile.Fact{Key: originKey, Value: strconv.FormatUint(textHash(e), 16) + " " + strconv.FormatInt(e.marks[0].id, 10)}
 	marks := slices.Clone(e.marks)
 	for i := range marks {
-		var notes markNotes
-		if marks[i].notes != nil {
-			notes = *marks[i].notes
-		}
+		notes := marks[i].ownNotes()
 		notes.facts = append(slices.DeleteFunc(slices.Clone(notes.facts), isOrigin), origin)
-		marks[i].notes = &notes
 	}
 	return marks
 }

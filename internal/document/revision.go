@@ -53,23 +53,35 @@ func (h *Head) Unstamp(text string) *Save {
 // RevisionIn returns the revision that a file's bytes carry, or 0.
 func (h *Head) RevisionIn(data []byte) int64 {
 	if !IsUTF16(data) {
-		last := bytes.LastIndex(data, []byte(stampPrefix))
-		if last < 0 {
+		end := endOfLast(data, []byte(stampPrefix))
+		if end == 0 {
 			return 0
 		}
-		data = data[:min(len(data), last+100)] // the rest may be huge
+		data = data[:min(len(data), end+80)] // the rest may be huge
 	}
 	return h.Unstamp(Decode(data, nil)).Revision
 }
 
-// skipStamps renumbers entries that were parsed from line 1 without the
-// revision comments, which stand on the given lines.
-func skipStamps(entries []*entry, stamps []int) {
-	above := 0
-	for _, e := range entries {
-		for above < len(stamps) && stamps[above] <= e.line+above {
-			above++
+// endOfLast returns where the last of some words ends, or 0. bytes.LastIndex is ten times slower.
+func endOfLast(data, words []byte) (end int) {
+	for {
+		i := bytes.Index(data[end:], words)
+		if i < 0 {
+			return end
 		}
-		e.moveTo(e.line + above)
+		end += i + len(words)
+	}
+}
+
+// numberLines numbers the entries of a whole file, whose revision comments stand on the given lines.
+func numberLines(entries []*entry, stamps []int) {
+	line := 1
+	for _, e := range entries {
+		for len(stamps) > 0 && stamps[0] <= line {
+			stamps = stamps[1:]
+			line++
+		}
+		e.moveTo(line)
+		line += int(e.lines)
 	}
 }

@@ -16,11 +16,11 @@ const GoneKept = 100_000
 // Take marks a task or `wait` as having left the queue. Its entry leaves the
 // file at the first rewrite after all its tasks have.
 func (d *Document) Take(id int64) {
-	p, ok := d.places[id]
-	if !ok {
+	p := d.places.Get(id)
+	if p.entry == nil {
 		return
 	}
-	delete(d.places, id)
+	d.places.Delete(id)
 	p.entry.marks[p.index].taken = true
 	d.pending[numbered(takenKey, id)] = []byte{1}
 	p.entry.waiting--
@@ -35,7 +35,7 @@ func (d *Document) Return(id int64) {
 		for i := range e.marks {
 			if m := &e.marks[i]; m.id == id && m.taken {
 				m.taken = false
-				d.places[id] = place{e, i}
+				d.places.Set(id, place{e, i})
 				e.waiting++
 				d.pending[numbered(takenKey, id)] = nil
 				d.dirtyPages[e.page] = true
@@ -79,6 +79,7 @@ func (d *Document) removeTaken() {
 		if e.allTaken() && !slices.ContainsFunc(e.Defines, func(anchor string) bool { return used[anchor] }) {
 			gone = append(gone, e.leavingMarks()...)
 			d.dirtyPages[e.page] = true
+			d.weight -= e.weight()
 			e = d.residueOf(e)
 			if e == nil {
 				continue
@@ -104,7 +105,7 @@ func (d *Document) removeTaken() {
 			d.context = append(d.context, e)
 		}
 		e.moveTo(d.NextLine)
-		d.NextLine += e.lines
+		d.NextLine += int(e.lines)
 	}
 }
 
@@ -113,8 +114,9 @@ func (d *Document) residueOf(e *entry) *entry {
 	if e.Residue == "" {
 		return nil
 	}
-	rest := newEntries([]*taskfile.Chunk{{Text: e.Residue}}, e.line)[0]
+	rest := newEntries([]*taskfile.Chunk{{Text: e.Residue}}, int(e.line))[0]
 	rest.page = e.page
+	rest.inDocument = true
 	rest.marks[0].id = -d.NextSerial()
 	rest.marks[0].firstRevision = e.marks[0].firstRevision
 	return rest
@@ -126,7 +128,8 @@ func (d *Document) residueOf(e *entry) *entry {
 func (d *Document) removeMarks(marks []mark, deletedByUser bool) {
 	var gone []mark
 	for _, m := range marks {
-		p, waiting := d.places[m.id]
+		p := d.places.Get(m.id)
+		waiting := p.entry != nil
 		if waiting && m.id > 0 {
 			d.change.Removed = append(d.change.Removed, p.entry.Tasks[p.index])
 		}

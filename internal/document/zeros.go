@@ -119,7 +119,7 @@ func (c *Change) noteCutShort(e *entry) {
 	if e.Kind != taskfile.PlainChunk {
 		return
 	}
-	number := e.line
+	number := int(e.line)
 	for line := range strings.Lines(e.Text) {
 		if piece, found := strings.CutPrefix(line, cutShort); found {
 			c.note(number, true, "zero bytes, as a power cut leaves them, cut this entry short, so it does not run; queue it again in full: %s", strings.TrimSpace(piece))

@@ -88,8 +88,9 @@ type Parser func(text string, config Config) ([]*Chunk, error)
 
 // A SyntaxError is a parser's error: where the text stops making sense.
 type SyntaxError struct {
-	Line  int
-	Cause string // with the next step
+	Line      int
+	Cause     string // with the next step
+	PastLimit bool   // the text makes sense, but is too much
 }
 
 func (e *SyntaxError) Error() string { return e.Cause }

@@ -35,6 +35,16 @@ var (
 	tooMuchWaste    = "this loop and others above it are invalid, and too large to check; mend them or take them out"
 )
 
+func pastLimit(line int, cause string) error {
+	return &SyntaxError{Line: line, Cause: cause, PastLimit: true}
+}
+
+// IsPastLimit reports whether a parser has refused a text for the size of the whole.
+func IsPastLimit(err error) bool {
+	fault, ok := errors.AsType[*SyntaxError](err)
+	return ok && fault.PastLimit
+}
+
 // A pass is one way to go over a file. All but the first only count, each more closely and at more cost than the one before.
 type pass uint8
 
@@ -170,7 +180,7 @@ func (t *tally) add(c *Chunk, line int) error {
 
 func (t *tally) check(line int) error {
 	if t.err == nil && t.passed != "" {
-		return &SyntaxError{line, t.passed}
+		return pastLimit(line, t.passed)
 	}
 	return t.err
 }
@@ -191,7 +201,7 @@ func checkYAMLLength(text string, config Config) error {
 			t.tasks++
 		}
 		if t.tasks > MaxTasks {
-			return &SyntaxError{number, tooManyTasks}
+			return pastLimit(number, tooManyTasks)
 		}
 	}
 	return nil

@@ -49,7 +49,7 @@ type textParser struct {
 // ParseText is the parser for files of bash statements. It fails as a whole only past a limit.
 func ParseText(text string, config Config) ([]*Chunk, error) {
 	if text != "" && !strings.HasSuffix(text, "\n") {
-		return nil, &SyntaxError{strings.Count(text, "\n") + 1, "the last line has no end; add a newline"}
+		return nil, &SyntaxError{Line: strings.Count(text, "\n") + 1, Cause: "the last line has no end; add a newline"}
 	}
 	if err := checkLength(text, config); err != nil {
 		return nil, err

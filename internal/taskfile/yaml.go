@@ -61,9 +61,9 @@ func parseYAML(text string, config Config, tally *tally) ([]*Chunk, error) {
 			c.Kind = ContextChunk
 			last = c
 			if key, _ := yamlKey(p.frame); key == "tasks" && stray != "" {
-				return nil, &SyntaxError{strayLine, misplacedKey(stray)} // it was meant for all tasks
+				return nil, &SyntaxError{Line: strayLine, Cause: misplacedKey(stray)} // it was meant for all tasks
 			} else if err := f.readFrame(p, c); err != nil {
-				return nil, cmp.Or(tally.check(line), error(&SyntaxError{line, err.Error()}))
+				return nil, cmp.Or(tally.check(line), error(&SyntaxError{Line: line, Cause: err.Error()}))
 			}
 			tally.tasks++
 		default:

@@ -123,7 +123,7 @@ func cutYAML(text string, room int) ([]*piece, error) {
 
 func (c *cutter) fail(at int, format string, args ...any) {
 	if c.err == nil {
-		c.err = &SyntaxError{1 + strings.Count(c.text[:at], "\n"), fmt.Sprintf(format, args...)}
+		c.err = &SyntaxError{Line: 1 + strings.Count(c.text[:at], "\n"), Cause: fmt.Sprintf(format, args...)}
 	}
 }
 
@@ -154,8 +154,8 @@ func (c *cutter) cut(p *piece, end int) {
 		p.comments = slices.DeleteFunc(c.comments, func(s span) bool { return s.start < c.pos || s.start >= end })
 		c.room--
 	}
-	if c.room < 0 {
-		c.fail(c.pos, "%s", tooManyTasks)
+	if c.room < 0 && c.err == nil {
+		c.err = pastLimit(1+strings.Count(c.text[:c.pos], "\n"), tooManyTasks)
 	}
 	c.pos = end
 	c.comments = nil

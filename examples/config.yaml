@@ -3,7 +3,7 @@
 max-per-user: 2
 leave-free: 1
 settle: 2m
-notify-on: [failed, paused, empty]
+notify-on: [failed, stalled, paused, empty]
 # notify:
 #   - pushplus://YOUR-TOKEN
 #   - ntfy://ntfy.sh/your-topic

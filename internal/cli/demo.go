@@ -12,6 +12,7 @@ import (
 
 	"gpuqueue/dispatch"
 	"gpuqueue/examples"
+	"gpuqueue/internal/results"
 )
 
 func demoCommand() *cobra.Command {
@@ -36,10 +37,31 @@ func demoCommand() *cobra.Command {
 					return err
 				}
 			}
+			if err := demonstrateResults(filepath.Join(dir, "tasks.yaml")); err != nil {
+				return err
+			}
 			fmt.Println("\nTo run your own tasks, leave `gpuqueue` in tmux and type:\n  echo \"python train.py\" >> ~/task_queue.txt")
 			return nil
 		},
 	}
+}
+
+func demonstrateResults(file string) error {
+	source := results.Source{Client: dispatch.Client{File: file}}
+	for _, step := range []struct {
+		flags   string
+		options results.Options
+	}{
+		{"--sort -val_acc", results.Options{Sort: "-val_acc"}},
+		{"--mean-over seed", results.Options{MeanOver: []string{"seed"}}},
+	} {
+		table, err := source.Table(dispatch.Selection{Tasks: []string{"sweep"}}, step.options)
+		if err != nil {
+			return err
+		}
+		fmt.Printf("\n== gpuqueue results sweep %s\n%s", step.flags, stdout().Results(table))
+	}
+	return nil
 }
 
 func demonstrate(ctx context.Context, dir, name string) error {

@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/results"
+	"gpuqueue/internal/screen"
 )
 
 // A taskList is what `check --json` and the commands that change the queue print.
@@ -45,6 +47,7 @@ func statusCommand(s *settings) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		markDiverged(client, status.Tasks, asJSON)
 		return show(client.File, status, view)
 	})
 	// Before a first task there is no default file, which is an empty queue and no mistake.
@@ -60,4 +63,18 @@ func statusCommand(s *settings) *cobra.Command {
 	c.Flags().BoolVar(&all, "all", false, "show every task")
 	c.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return c
+}
+
+// markDiverged tells of metrics that are NaN: in JSON as a warning, and else beside the reason.
+func markDiverged(client dispatch.Client, tasks []dispatch.TaskStatus, asJSON bool) {
+	marks := results.Diverged(client, tasks)
+	for i, t := range tasks {
+		switch mark := marks[*t.ID]; {
+		case mark == "":
+		case asJSON:
+			tasks[i].Warnings = append(t.Warnings, mark)
+		default:
+			tasks[i].Reason = screen.Join("; ", t.Reason, mark)
+		}
+	}
 }

@@ -11,7 +11,8 @@ func Foreseeable(r Reason) bool {
 		return Foreseeable(r.Now)
 	}
 	switch CodeOf(r) {
-	case CodeAboutToStart, CodeFileBeingSaved, CodeBelowWait, CodeAfterPending, CodeAtCap, CodeBehindInOrder, CodeArrayLimit, CodeCPUTaskLimit, CodeClusterFull:
+	case CodeAboutToStart, CodeFileBeingSaved, CodeBelowWait, CodeAfterPending, CodeRoomComing,
+		CodeAtCap, CodeBehindInOrder, CodeArrayLimit, CodeCPUTaskLimit, CodeClusterFull:
 		return true
 	}
 	return r == nil

@@ -11,6 +11,8 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"gpuqueue/dispatch"
+	reasons "gpuqueue/internal/reason"
+	"gpuqueue/internal/results"
 	"gpuqueue/internal/text"
 )
 
@@ -24,7 +26,7 @@ func ColourOf(state dispatch.State) ansi.BasicColor { return stateColours[state]
 
 // Status is what `gpuqueue status` prints.
 func (s Screen) Status(status dispatch.Status, view dispatch.View, now time.Time) string {
-	header := []string{"ID", "STATE", "GPUS", "TIME", "NAME", "COMMAND"}
+	header := []string{"ID", "STATE", "GPUS", "TIME", "ENDED", "NAME", "COMMAND"}
 	// What has ended comes first, so that it is what scrolls off a short screen.
 	tasks := slices.SortedStableFunc(slices.Values(status.Tasks), func(a, b dispatch.TaskStatus) int {
 		return cmp.Or(cmp.Compare(tableOrder[a.State], tableOrder[b.State]), cmp.Compare(a.Place, b.Place))
@@ -40,12 +42,18 @@ func (s Screen) Status(status dispatch.Status, view dispatch.View, now time.Time
 			hidden--
 		}
 	}
-	if !slices.ContainsFunc(tasks, func(t dispatch.TaskStatus) bool { return t.Name != "" }) {
-		header = slices.Delete(header, 4, 5)
-		for i := range rows {
-			rows[i].Cells = slices.Delete(rows[i].Cells, 4, 5)
+	if s.IsTerminal() {
+		for i, label := range Labels(tasks) {
+			rows[i].Label = label
 		}
 	}
+	if !slices.ContainsFunc(tasks, func(t dispatch.TaskStatus) bool { return t.Name != "" }) {
+		header = dropColumn("NAME", header, rows)
+	}
+	if !s.IsTerminal() || !slices.ContainsFunc(tasks, func(t dispatch.TaskStatus) bool { return DateIfOld(&t, now) != "" }) {
+		header = dropColumn("ENDED", header, rows)
+	}
+
 	out := s.Table(header, rows)
 	if view.Waiting > 0 && hidden > 0 {
 		out += fmt.Sprintf("and %d more in the queue; --all shows them\n", hidden)
@@ -54,6 +62,15 @@ func (s Screen) Status(status dispatch.Status, view dispatch.View, now time.Time
 		out += "\n"
 	}
 	return out + s.statusFooter(status)
+}
+
+// dropColumn takes a column out of the rows, and returns the header without it.
+func dropColumn(heading string, header []string, rows []Row) []string {
+	at := slices.Index(header, heading)
+	for i := range rows {
+		rows[i].Cells = slices.Delete(rows[i].Cells, at, at+1)
+	}
+	return slices.Delete(header, at, at+1)
 }
 
 var tableOrder = map[dispatch.State]int{dispatch.Running: 1, dispatch.Waiting: 2, dispatch.Invalid: 3}
@@ -72,15 +89,24 @@ func statusRow(t dispatch.TaskStatus, now time.Time, lastWords bool) Row {
 		reason = fmt.Sprintf("line %d: %s", t.Line, reason)
 	case t.State == dispatch.Waiting:
 		gpus = fmt.Sprintf("(%d)", t.WantGPUs)
-	case t.State == dispatch.Failed && lastWords:
+	case t.State == dispatch.Failed && lastWords && !NamesCause(&t):
 		if last := strings.TrimSpace(strings.Join(text.Tail(t.Log, 1), "")); last != "" {
 			reason += ": " + text.Clip(last, 120)
 		}
 	case reason == string(t.State):
 		reason = ""
 	}
-	cells := []string{strconv.FormatInt(*t.ID, 10), string(t.State), cmp.Or(gpus, "-"), cmp.Or(took, "-"), text.Clip(cmp.Or(t.Name, "-"), 24), t.Command}
-	return Row{Cells: cells, Colour: ColourOf(t.State), Remark: reason}
+	cells := []string{
+		strconv.FormatInt(*t.ID, 10), string(t.State), cmp.Or(gpus, "-"), cmp.Or(took, "-"),
+		cmp.Or(DateIfOld(&t, now), "-"), text.Clip(cmp.Or(t.Name, "-"), 24), t.Command,
+	}
+	return Row{Cells: cells, Colour: ColourOf(t.State), Remark: reason, News: Join(": ", Going(&t), t.LastLine)}
+}
+
+// NamesCause reports whether a failure's reason says more than its exit status, as with a line from its log.
+func NamesCause(t *dispatch.TaskStatus) bool {
+	exited := t.ReasonCode == string(reasons.CodeExitStatus) && t.ExitCode != nil
+	return exited && t.Reason != reasons.ExitStatus{Status: *t.ExitCode}.String()
 }
 
 func (s Screen) statusFooter(status dispatch.Status) string {
@@ -95,11 +121,6 @@ func (s Screen) statusFooter(status dispatch.Status) string {
 	if status.Runner != "" {
 		runner = "run by " + status.Runner
 	}
-	out := ""
-	for _, line := range append([]string{status.File + ": " + runner, summary, status.Paused}, status.SetAside...) {
-		if line != "" {
-			out += s.Hang("", text.Line(line)) + "\n"
-		}
-	}
-	return out
+	lines := append([]string{status.File + ": " + runner, summary, status.Paused}, status.SetAside...)
+	return s.paragraphs(append(lines, results.CodeNote(status.Tasks)))
 }

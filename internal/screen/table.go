@@ -5,6 +5,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"gpuqueue/internal/params"
 	"gpuqueue/internal/text"
 )
 
@@ -14,6 +15,10 @@ type Row struct {
 	Colour ansi.BasicColor // of the second cell; black for none
 	Remark string
 	Known  bool // a terminal shows the remark already, above or below
+
+	// Only a terminal shows these.
+	Label params.Label // before the last cell
+	News  string       // below the row, cut to one line
 }
 
 // Table aligns rows. On a terminal the last cell is cut to fit and a
@@ -35,25 +40,29 @@ func (s Screen) Table(header []string, rows []Row) string {
 		line := ""
 		for i, cell := range r.Cells[:len(r.Cells)-1] {
 			padding := strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)+2)
-			if i == 1 && s.Colour && r.Colour != ansi.Black {
-				cell = ansi.Style{}.ForegroundColor(r.Colour).Styled(cell)
+			if i == 1 {
+				cell = s.paint(cell, r.Colour)
 			}
 			line += cell + padding
 		}
 		last := r.Cells[len(r.Cells)-1]
 		if s.IsTerminal() {
 			if room := s.Width - ansi.StringWidth(line); room >= 10 {
-				last = Squeeze(last, room)
+				last = Labelled(r.Label, last, room)
 			}
 			line = ansi.Truncate(line+last, s.Width, "…")
 		} else {
 			line += last
 		}
 		line = strings.TrimRight(line, " ")
+		branch := strings.Repeat(" ", widths[0]+2) + "└ "
 		if remark := text.Line(r.Remark); remark != "" && !s.IsTerminal() {
 			line += "  # " + remark
 		} else if remark != "" && !r.Known {
-			line += "\n" + s.Hang(strings.Repeat(" ", widths[0]+2)+"└ ", remark)
+			line += "\n" + s.Hang(branch, remark)
+		}
+		if r.News != "" && s.IsTerminal() {
+			line += "\n" + ansi.Truncate(branch+text.Line(r.News), s.Width, "…")
 		}
 		out.WriteString(line + "\n")
 	}

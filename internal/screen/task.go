@@ -1,6 +1,9 @@
 package screen
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
@@ -47,4 +50,35 @@ func DateIfOld(t *dispatch.TaskStatus, now time.Time) string {
 		return ""
 	}
 	return t.Ended.Local().Format(time.DateOnly)
+}
+
+// worthTelling is the shortest silence that is shown, in seconds. Any task has shorter ones between two lines.
+const worthTelling = 3
+
+// Going says how a running task is going, as "25%, about 4m left, silent for 30s", or is "".
+func Going(t *dispatch.TaskStatus) string {
+	var parts []string
+	switch {
+	case t.Progress != nil && t.WholeRun:
+		parts = append(parts, percent(*t.Progress))
+	case t.Progress != nil:
+		parts = append(parts, "a bar at "+percent(*t.Progress))
+	}
+	if t.SecondsLeft != nil {
+		parts = append(parts, "about "+seconds(*t.SecondsLeft)+" left")
+	}
+	if t.SilentSeconds != nil && *t.SilentSeconds >= worthTelling {
+		parts = append(parts, "silent for "+seconds(*t.SilentSeconds))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// percent rounds down, so that 100% means the end. The small term keeps 0.29 from becoming 28%.
+func percent(fraction float64) string { return fmt.Sprintf("%d%%", int(100*fraction+1e-9)) }
+
+func seconds(n int64) string { return text.Duration(time.Duration(n) * time.Second) }
+
+// Join joins the parts that are not empty.
+func Join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
 }

@@ -2,6 +2,7 @@ package task
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 
 	"gpuqueue/internal/shell"
@@ -39,8 +40,22 @@ func WithCommand(t *Task, command string) *Task {
 	tasks[0].ID = t.ID
 	tasks[0].Line = t.Line
 	tasks[0].Batch = t.Batch
-	tasks[0].Params = t.Params
+	if keepsValues(t, command) {
+		tasks[0].Params = t.Params
+	}
 	return tasks[0]
+}
+
+// keepsValues reports whether an edited command still has the values of t's loop or matrix wherever
+// t's had them. If not, they are no longer its parameters, and would put it in the wrong row of results.
+func keepsValues(t *Task, command string) bool {
+	for _, p := range t.Params.List() {
+		value := regexp.MustCompile(`(^|[^\w.])` + regexp.QuoteMeta(strings.ToValidUTF8(p.Value, "")) + `($|[^\w.])`)
+		if len(value.FindAllString(command, -1)) < len(value.FindAllString(t.Command, -1)) {
+			return false
+		}
+	}
+	return true
 }
 
 // cutDirectives returns code without its #gq comments, and sets their options in o.

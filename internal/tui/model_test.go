@@ -85,7 +85,7 @@ func TestASmallScreenShowsEveryGPUAndEachKindOfTask(t *testing.T) {
 		for i := range n {
 			wantOnScreen(t, m, fmt.Sprintf("90%%  u%d task 1", i))
 		}
-		wantOnScreen(t, m, "--seed 1 ", "GPU 0, 0s", "no idle GPU", "of 10000", "failed (exit 2)", "─ task 1 ─", "p pause")
+		wantOnScreen(t, m, "seed=1 ", "GPU 0, 0s", "no idle GPU", "of 10000", "failed (exit 2)", "─ task 1 ─", "p pause")
 	}
 }
 
@@ -96,9 +96,9 @@ func TestTheCursorFollowsItsTask(t *testing.T) {
 	s.Tasks[3].State = dispatch.Done
 	s.Tasks = s.Tasks[2:]
 	load(m, s)
-	wantOnScreen(t, m, ">   4  python")
+	wantOnScreen(t, m, ">   4  seed=4")
 	load(m, tasks(0, 2, 0))
-	wantOnScreen(t, m, ">  2  python")
+	wantOnScreen(t, m, ">  2  seed=2")
 	load(m, dispatch.Status{})
 	press(m, "down c r b enter tab")
 	wantOnScreen(t, m, "No tasks", "no runner")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/params"
 	reasons "gpuqueue/internal/reason"
 	"gpuqueue/internal/screen"
 	"gpuqueue/internal/text"
@@ -98,24 +99,42 @@ func (m *model) taskPane(lines int) []string {
 			idWidth = max(idWidth, len(strconv.FormatInt(*t.ID, 10)))
 		}
 	}
+
+	// A sweep may be spread over all sections, so its labels come from all the rows in sight.
+	counts := m.share(lines)
+	var inSight []dispatch.TaskStatus
+	for s, count := range counts {
+		for _, t := range m.rows[m.top(s, count):][:count] {
+			inSight = append(inSight, *t)
+		}
+	}
+	labels := screen.Labels(inSight)
+
 	var out []string
-	for s, count := range m.share(lines) {
+	for s, count := range counts {
 		if count == 0 {
 			continue
 		}
 		start, end := m.bounds(s)
-		top := start
+		top := m.top(s, count)
 		place := ""
-		if start <= m.cursor && m.cursor < end {
-			top += clamp(m.cursor-start-count/2, end-start-count)
-		}
 		if count < end-start {
 			place = fmt.Sprintf("%d-%d of %d", top-start+1, top-start+count, end-start)
 		}
 		out = append(out, m.rule(m.heading(s, end-start), place))
-		out = append(out, m.taskRows(top, count, idWidth)...)
+		out = append(out, m.taskRows(top, labels[:count], idWidth)...)
+		labels = labels[count:]
 	}
 	return out
+}
+
+// top is the first of the rows that a section shows.
+func (m *model) top(section, count int) int {
+	start, end := m.bounds(section)
+	if start <= m.cursor && m.cursor < end {
+		return start + clamp(m.cursor-start-count/2, end-start-count)
+	}
+	return start
 }
 
 func (m *model) heading(section, tasks int) string {
@@ -132,16 +151,15 @@ func (m *model) heading(section, tasks int) string {
 	return cmp.Or(strings.Join(parts, ", "), fmt.Sprintf("%d %s", tasks, [...]string{"running", "waiting", "ended"}[section]))
 }
 
-func (m *model) taskRows(top, count, idWidth int) []string {
+func (m *model) taskRows(top int, labels []params.Label, idWidth int) []string {
+	count := len(labels)
 	rows := m.rows[top : top+count]
-	whats := make([]string, count)
 	notes := make([]string, count)
 	whatWidth := 0
 	noteWidth := 0
 	for i, t := range rows {
-		whats[i] = what(t)
-		notes[i] = note(t, m.now)
-		whatWidth = max(whatWidth, width(whats[i]))
+		notes[i] = screen.Join(": ", note(t, m.now), plain(t.LastLine))
+		whatWidth = max(whatWidth, width(what(t, labels[i], m.width)))
 		noteWidth = max(noteWidth, width(notes[i]))
 	}
 	room := m.width - idWidth - 6
@@ -152,7 +170,7 @@ func (m *model) taskRows(top, count, idWidth int) []string {
 		if t.ID != nil {
 			id = strconv.FormatInt(*t.ID, 10)
 		}
-		left := fmt.Sprintf(" %*s  %s  ", idWidth, id, fit(screen.Squeeze(whats[i], room-noteWidth), room-noteWidth))
+		left := fmt.Sprintf(" %*s  %s  ", idWidth, id, fit(what(t, labels[i], room-noteWidth), room-noteWidth))
 		if right := fit(notes[i], noteWidth); top+i == m.cursor {
 			out[i] = reverse.Render(">" + left + right)
 		} else {
@@ -162,11 +180,13 @@ func (m *model) taskRows(top, count, idWidth int) []string {
 	return out
 }
 
-func what(t *dispatch.TaskStatus) string {
-	if t.Name == "" {
-		return plain(t.Command)
+// what says in w columns which task this is.
+func what(t *dispatch.TaskStatus, label params.Label, w int) string {
+	name := ""
+	if t.Name != "" {
+		name = "[" + plain(text.Clip(t.Name, max(4, min(24, w/3)))) + "] "
 	}
-	return "[" + plain(text.Clip(t.Name, 24)) + "] " + plain(t.Command)
+	return name + screen.Labelled(label, plain(t.Command), w-width(name))
 }
 
 // note says how a task stands: where it runs, why it waits or how it ended.
@@ -186,23 +206,23 @@ func note(t *dispatch.TaskStatus, now time.Time) string {
 		if t.Attempts > 1 {
 			parts = append(parts, fmt.Sprintf("attempt %d", t.Attempts))
 		}
+		parts = append(parts, screen.Going(t))
 	default:
 		state := string(t.State)
-		if t.State == dispatch.Failed && t.ExitCode != nil {
+		if t.State == dispatch.Failed && t.ExitCode != nil && !screen.NamesCause(t) {
 			state += fmt.Sprintf(" (exit %d)", *t.ExitCode)
 			if t.ReasonCode == string(reasons.CodeExitStatus) {
 				reason = "" // it would say the same
 			}
 		}
-		if t.Ended != nil {
+		if date := screen.DateIfOld(t, now); date != "" {
+			state += " " + date
+		} else if t.Ended != nil {
 			state += " " + text.Duration(now.Sub(*t.Ended)) + " ago"
 		}
 		parts = append(parts, state)
 	}
-	if reason != "" {
-		parts = append(parts, reason)
-	}
-	return strings.Join(parts, ", ")
+	return screen.Join(", ", append(parts, reason)...)
 }
 
 func title(t *dispatch.TaskStatus) string {

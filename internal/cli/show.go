@@ -11,7 +11,7 @@ import (
 )
 
 func showCommand(s *settings) *cobra.Command {
-	var asJSON bool
+	var asJSON, diff bool
 	c := withTasks(s, &cobra.Command{
 		Use:   "show TASK",
 		Short: "Tell everything about one task",
@@ -26,11 +26,23 @@ and code, its metrics with the line that each came from, and its attempts.`,
 		if err != nil {
 			return err
 		}
-		if asJSON {
-			return printJSON(t)
+		if diff {
+			if err := t.LoadDiff(); err != nil {
+				return failf("%v", err)
+			}
 		}
-		return emit(t.Text(stdout(), time.Now()))
+
+		switch {
+		case asJSON:
+			return printJSON(t)
+		case !diff:
+			return emit(t.Text(stdout(), time.Now()))
+		case *t.Diff == "":
+			tell("the code of task %d is commit %.12s, unchanged", *t.ID, t.Commit)
+		}
+		return emit(t.Patch(stdout()))
 	})
 	c.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	c.Flags().BoolVar(&diff, "diff", false, "print how its code differs from its commit, as a patch")
 	return c
 }

@@ -34,6 +34,7 @@ type Task struct {
 	Metrics     map[string]*float64 `json:"metrics"`
 	MetricLines map[string]string   `json:"metric_lines"`
 	History     []Attempt           `json:"history"`
+	Diff        *string             `json:"diff,omitempty"` // after LoadDiff
 
 	ownPython bool // it came with the task's env options, as from `add`, and not from the runner
 	metrics   []reading.Metric

@@ -42,7 +42,7 @@ func ParseDefaults(typed string) (Defaults, error) {
 	var fault error
 	keep := func(key, value string) error {
 		defaults = append(defaults, Word{key, value})
-		if key == "name" || key == "key" || key == "key" || strings.HasPrefix(key, "after") {
+		if key == "name" || key == "key" || strings.HasPrefix(key, "after") {
 			fault = fmt.Errorf("%s is for one task and not for all; write it on the task's line", key)
 		}
 		if key == "sbatch" {

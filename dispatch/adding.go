@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	"cmp"
+
 	"gpuqueue/internal/command"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
@@ -17,7 +19,7 @@ func answerAdding(q *state.Queue, asked command.AddingQuestion, look state.Look)
 	a.Answer.Adding = command.AddingAnswer{
 		NextID: q.File().NextID(),
 		Runner: look.Plan != nil || outOfReach,
-		Paused: reason.Text(q.Obstacle()),
+		Paused: reason.Text(cmp.Or(q.Obstacle(), q.Restraints().OfHours())),
 		Unread: end.Unread,
 		Ready:  end.Ready,
 	}

@@ -23,6 +23,7 @@ import (
 	"gpuqueue/internal/screen"
 	"gpuqueue/internal/setting"
 	"gpuqueue/internal/slurm"
+	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
 )
@@ -116,6 +117,11 @@ func (s *settings) vet() error {
 	}
 	if s.backend == "slurm" && !s.Rules.Hours.Always() {
 		return errors.New("--hours cannot work under Slurm, which decides when a job starts; leave it out, or give tasks a `begin`")
+	}
+	if s.backend == "slurm" {
+		if why := state.RefusedOnCluster(s.Rules.Defaults); why != nil {
+			return fmt.Errorf("--defaults: %s", why)
+		}
 	}
 	notifier, err := notify.New(notify.Config{URLs: s.notify}) // it contacts no service
 	if err == nil {

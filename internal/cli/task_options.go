@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"gpuqueue/internal/setting"
 	"gpuqueue/internal/shell"
+	"gpuqueue/internal/when"
 	"gpuqueue/queue"
 )
 
@@ -32,6 +34,7 @@ var optionFlags = []struct{ name, kind, usage string }{
 	{"preemptible", "yes|no", "yes: it may fill any gap, and gives way when its GPUs are needed"},
 	{"signal", "name", "what tells it to save and end, such as USR1 (default TERM)"},
 	{"hold", "yes|no", "yes: it waits until \"gpuqueue set TASK hold=no\""},
+	{"begin", "WHEN", "it waits until then: 2h, 22:00, 'mon 9:00' or a date"},
 	{"stall", "duration", "fail it once it has been silent this long with idle GPUs"},
 	{"snapshot", "yes|no", "yes: run the code as it is now, whatever is edited meanwhile"},
 	{"sbatch", "options", "extra sbatch options under the Slurm backend"},
@@ -68,6 +71,11 @@ func (o *taskOptions) set(key, value string) error {
 		}
 		o.carried = append(o.carried, value)
 		value += "=" + yours
+	}
+	if key == "begin" {
+		if _, err := when.NowOrLater(value, time.Now()); err != nil {
+			return err
+		}
 	}
 	o.typed = append(o.typed, [2]string{key, value})
 	return o.read.Set(key, value)

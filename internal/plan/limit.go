@@ -64,6 +64,7 @@ func (l Limit) Excludes(g *gpustate.GPU) bool {
 // Blocks returns a test of whether a task cannot start on some GPUs while the limit lasts.
 func (l Limit) Blocks(gpus []gpustate.GPU, limits Limits) func(*Candidate) bool {
 	gpus = l.Narrow(gpus)
+	limits.MaxPerUser = 0 // a valid task is within it, or may borrow
 	return func(c *Candidate) bool {
 		overCap := l.MaxPerUser != nil && c.Need > *l.MaxPerUser
 		return overCap || len(l.Exclude) > 0 && Impossible(c, gpus, limits) != nil

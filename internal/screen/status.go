@@ -36,7 +36,7 @@ func (s Screen) Status(status dispatch.Status, view dispatch.View, now time.Time
 	for i, t := range tasks {
 		r := statusRow(t, now, len(tasks) <= 200)
 		sameAsAbove := i > 0 && r.Remark == rows[i-1].Remark && t.State == tasks[i-1].State
-		r.Known = r.Remark == status.Paused || sameAsAbove
+		r.Known = r.Remark == status.Paused || slices.Contains(status.Limited, r.Remark) || sameAsAbove
 		rows = append(rows, r)
 		if t.State == dispatch.Waiting || t.State == dispatch.Invalid {
 			hidden--
@@ -121,6 +121,6 @@ func (s Screen) statusFooter(status dispatch.Status) string {
 	if status.Runner != "" {
 		runner = "run by " + status.Runner
 	}
-	lines := append([]string{status.File + ": " + runner, summary, status.Paused}, status.SetAside...)
+	lines := slices.Concat([]string{status.File + ": " + runner, summary, status.Paused}, status.Limited, status.SetAside)
 	return s.paragraphs(append(lines, results.CodeNote(status.Tasks)))
 }

@@ -13,6 +13,7 @@ import (
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
+	"gpuqueue/queue"
 )
 
 // This file is `gpuqueue set`. Package inforce keeps what it has changed.
@@ -221,4 +222,10 @@ func (e *Edit) makeStored(t *Task, now time.Time) {
 	default:
 		q.Amend(t)
 	}
+}
+
+// RefusedOnCluster says why a cluster could run no task that has some defaults, or is nil.
+func RefusedOnCluster(defaults string) reason.Reason {
+	m := &memory{Settings: Settings{Cluster: true, DefaultGPUs: 1, Defaults: defaults}}
+	return m.problemOf(newTask(&queue.Task{Options: queue.NewOptions()}, m, time.Now()))
 }

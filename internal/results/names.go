@@ -156,7 +156,7 @@ func unknown(noun, name string, known []string) error {
 	case len(known) > 0:
 		return fmt.Errorf("%s; they have %s", problem, Some(known, 20))
 	}
-	return fmt.Errorf("%s, or any other; `gpuqueue show TASK` tells what is known of one", problem)
+	return fmt.Errorf("%s or any other, so leave the flag out", problem)
 }
 
 // Some lists the first n of some words, and counts the rest.

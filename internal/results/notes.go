@@ -47,7 +47,7 @@ func CodeNote(tasks []dispatch.TaskStatus) string {
 	if len(versions) < 2 {
 		return ""
 	}
-	return "these tasks ran different code: " + Some(versions, 4) + "; see `gpuqueue show --diff TASK`"
+	return "these tasks ran different code: " + Some(versions, 4) + "; show --diff tells how"
 }
 
 // versionsOf returns, for each version that some task ran, words such as "1a2b3c4 (tasks 1-8)".

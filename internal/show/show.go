@@ -85,13 +85,13 @@ func Load(client dispatch.Client, chosen dispatch.Selection) (*Task, error) {
 
 func notOne(tasks []dispatch.TaskStatus) error {
 	if len(tasks) == 0 {
-		return errors.New("no task fits; `gpuqueue status --all` lists them")
+		return errors.New("no task fits; status --all lists them")
 	}
 	var ids []int64
 	for _, t := range tasks {
 		ids = append(ids, *t.ID)
 	}
-	return fmt.Errorf("show takes one task, and %d fit (%s); give one id, or compare them with `gpuqueue results`", len(ids), text.Clip(text.Ranges(ids), 60))
+	return fmt.Errorf("show takes one task, and %d fit (%s); give one id, or compare them with results", len(ids), text.Clip(text.Ranges(ids), 60))
 }
 
 func describe(status dispatch.TaskStatus, details command.Details) (*Task, error) {

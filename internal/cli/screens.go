@@ -12,6 +12,8 @@ import (
 
 	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/command"
+	"gpuqueue/internal/inforce"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/report"
 	"gpuqueue/internal/setting"
@@ -22,7 +24,7 @@ func topCommand(s *settings) *cobra.Command {
 	return s.give(&cobra.Command{
 		Use:   "top",
 		Short: "Watch GPUs, tasks and logs on one screen",
-		Long:  "Watch the GPUs, the tasks and the chosen task's log. The last line lists the\nkeys that cancel, retry, bump and pause.",
+		Long:  "Watch the GPUs, the tasks and the chosen task's log. The last line lists the\nkeys for the chosen task: cancel, retry, requeue, bump, bump --now and hold.",
 		Args:  atMost(0),
 		RunE: func(*cobra.Command, []string) (err error) {
 			var source topSource
@@ -70,6 +72,22 @@ func (t *topSource) Cancel(id int64) error { return acted(t.client.Cancel(byID(i
 func (t *topSource) Retry(id int64) error  { return acted(t.client.Retry(byID(id), nil)) }
 func (t *topSource) Bump(id int64) error   { return acted(t.client.Bump(byID(id))) }
 func (t *topSource) Pause(on bool) error   { return t.client.Pause(on) }
+
+func (t *topSource) Requeue(id int64) error { return t.ask(command.Requeue, id, command.Arguments{}) }
+func (t *topSource) BumpNow(id int64) error { return t.ask(command.BumpNow, id, command.Arguments{}) }
+
+func (t *topSource) Hold(id int64, on bool) error {
+	hold := inforce.Word{Key: "hold", Value: "no"}
+	if on {
+		hold.Value = "yes"
+	}
+	return t.ask(command.Set, id, command.Arguments{Options: []inforce.Word{hold}})
+}
+
+func (t *topSource) ask(verb command.Verb, id int64, arguments command.Arguments) error {
+	result, _, err := t.client.Ask(verb, byID(id), arguments)
+	return acted(result, err)
+}
 
 func acted(result dispatch.Result, err error) error {
 	if err == nil && len(result.Tasks) == 0 {

@@ -37,7 +37,7 @@ type model struct {
 	zoomed  bool // the chosen task fills the screen
 	back    int  // lines that its log is scrolled up
 
-	confirm  *dispatch.TaskStatus // the task that y would cancel
+	confirm  *step // what y would do
 	notice   string
 	noticeAt time.Time
 }
@@ -132,10 +132,10 @@ func (m *model) say(notice string) {
 
 func (m *model) press(key string) tea.Cmd {
 	m.notice = ""
-	if t := m.confirm; t != nil && key != "ctrl+c" {
+	if s := m.confirm; s != nil && key != "ctrl+c" {
 		m.confirm = nil
 		if key == "y" || key == "Y" {
-			m.ask(func(s Source) error { return s.Cancel(*t.ID) }, "cancelled "+title(t))
+			m.ask(s.action())
 		}
 		return nil
 	}
@@ -159,13 +159,15 @@ func (m *model) press(key string) tea.Cmd {
 		m.chosen = true
 	case "p":
 		if m.status.Paused == "" {
-			m.ask(func(s Source) error { return s.Pause(true) }, "paused: running tasks go on, and nothing new starts")
+			m.ask(action{func(s Source) error { return s.Pause(true) }, "paused: running tasks go on, and nothing new starts"})
 		} else {
-			m.ask(func(s Source) error { return s.Pause(false) }, "resumed")
+			m.ask(action{func(s Source) error { return s.Pause(false) }, "resumed"})
 		}
-	case "c", "r", "b":
-		m.steer(key)
 	default:
+		if t := m.selected(); t != nil && taskKeyFor(key, t) != nil {
+			m.steer(step{taskKeyFor(key, t), t})
+			return nil
+		}
 		m.move(key)
 		return m.readLog()
 	}
@@ -193,34 +195,24 @@ func (m *model) move(key string) {
 	}
 }
 
-// steer cancels, retries or bumps the chosen task, or says why it cannot.
-func (m *model) steer(key string) {
-	t := m.selected()
-	if t == nil {
-		return
-	}
+// steer does what a key asks for, or asks first, or says why it cannot.
+func (m *model) steer(s step) {
 	m.chosen = true
-	switch {
+	switch t := s.task; {
 	case t.ID == nil:
 		m.say("no runner has read this line yet; change it with gpuqueue edit")
-	case key == "c" && sectionOf(t) != ended:
-		m.confirm = t
-	case key == "r" && sectionOf(t) == ended:
-		m.ask(func(s Source) error { return s.Retry(*t.ID) }, title(t)+" is queued again")
-	case key == "b" && t.State == dispatch.Waiting:
-		m.ask(func(s Source) error { return s.Bump(*t.ID) }, title(t)+" is the next to start")
+	case !s.fits(t):
+		m.say(fmt.Sprintf("%s is %s; %s", title(t), t.State, s.otherwise))
+	case s.question != "":
+		m.confirm = &s
 	default:
-		m.say(fmt.Sprintf("%s is %s; %s", title(t), t.State, map[string]string{
-			"c": "there is nothing to cancel",
-			"r": "only a task that has ended can be retried",
-			"b": "only a waiting task can be bumped",
-		}[key]))
+		m.ask(s.action())
 	}
 }
 
-func (m *model) ask(do func(Source) error, done string) {
+func (m *model) ask(a action) {
 	select {
-	case m.actions <- action{do, done}:
+	case m.actions <- a:
 		m.unanswered++
 	default:
 		m.say("the queue is not answering; try again in a moment")

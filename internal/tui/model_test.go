@@ -108,6 +108,7 @@ func TestKeysActOnTheChosenTask(t *testing.T) {
 	for keys, want := range map[string]string{
 		"c y": "cancel 1", "c n": "", "c enter": "", "c": "", "tab c y": "cancel 2", "tab down b": "bump 3",
 		"G r": "retry 4", "G c y": "", "r": "", "b": "", "p": "pause true", "enter c y": "cancel 1",
+		"w y": "requeue 1", "w n": "", "tab w y": "", "tab down B y": "now 3", "tab down B": "", "tab down h": "hold true 3", "h": "",
 	} {
 		m, actions := newModel(80, 24, tasks(1, 2, 1), nil)
 		press(m, keys)

@@ -23,6 +23,9 @@ type Source interface {
 	Cancel(id int64) error
 	Retry(id int64) error
 	Bump(id int64) error
+	BumpNow(id int64) error
+	Requeue(id int64) error
+	Hold(id int64, on bool) error
 	Pause(on bool) error
 }
 

@@ -56,10 +56,13 @@ func (s *source) record(verb string, what any) error {
 	return nil
 }
 
-func (s *source) Cancel(id int64) error { return s.record("cancel", id) }
-func (s *source) Retry(id int64) error  { return s.record("retry", id) }
-func (s *source) Bump(id int64) error   { return s.record("bump", id) }
-func (s *source) Pause(on bool) error   { return s.record("pause", on) }
+func (s *source) Cancel(id int64) error        { return s.record("cancel", id) }
+func (s *source) Retry(id int64) error         { return s.record("retry", id) }
+func (s *source) BumpNow(id int64) error       { return s.record("now", id) }
+func (s *source) Requeue(id int64) error       { return s.record("requeue", id) }
+func (s *source) Hold(id int64, on bool) error { return s.record(fmt.Sprint("hold ", on), id) }
+func (s *source) Bump(id int64) error          { return s.record("bump", id) }
+func (s *source) Pause(on bool) error          { return s.record("pause", on) }
 
 func TestMain(m *testing.M) {
 	if dir := os.Getenv("TUI_TEST_DIR"); dir != "" {

@@ -92,6 +92,9 @@ func (m *model) header() string {
 	case s.Runner == "":
 		state = "no runner: nothing starts until you run gpuqueue"
 		style = yellow
+	case len(s.Limited) > 0:
+		state = plain(strings.Join(s.Limited, "; "))
+		style = yellow
 	case s.Left > 0:
 		state = "about " + text.Duration(s.Left) + " left, " + state
 		style = lipgloss.NewStyle()
@@ -108,8 +111,8 @@ func (m *model) header() string {
 func (m *model) footer() string {
 	switch {
 	case m.confirm != nil:
-		question := fmt.Sprintf(" Cancel %s? y/n ", title(m.confirm))
-		return red.Reverse(true).Render(question) + " " + screen.Squeeze(plain(m.confirm.Command), m.width-width(question)-1)
+		question := " " + fmt.Sprintf(m.confirm.question, title(m.confirm.task)) + " y/n "
+		return red.Reverse(true).Render(question) + " " + screen.Squeeze(plain(m.confirm.task.Command), m.width-width(question)-1)
 	case m.notice != "":
 		return bold.Render(fit(" "+plain(m.notice), m.width))
 	case m.unanswered > 0:
@@ -119,10 +122,12 @@ func (m *model) footer() string {
 	if m.status.Paused != "" {
 		pause = "p resume"
 	}
-	keys := []string{"q quit", "↑↓ tab choose", "enter log", "c cancel", "r retry", "b bump", pause}
+	keys := []string{"q quit", "↑↓ choose", "enter log"}
 	if m.zoomed {
-		keys = append([]string{"q back", "↑↓ scroll", "G follow"}, keys[3:]...)
+		keys = []string{"q back", "↑↓ scroll", "G follow"}
 	}
+	keys = append(keys, labelsFor(m.selected())...)
+	keys = append(keys, pause)
 	var b strings.Builder
 	for _, key := range keys {
 		i := strings.LastIndexByte(key, ' ')

@@ -173,3 +173,9 @@ func TestGivingWayLosesNoTask(t *testing.T) {
 		}
 	})
 }
+
+func TestAClusterRefusesASignalThatItCannotSend(t *testing.T) {
+	d := newDesk(t, 2, "echo a #gq signal=USR1", "echo b #gq signal=TERM").start()
+	d.expect("invalid running")
+	d.expectReason("1", "Slurm stops a job with TERM")
+}

@@ -30,11 +30,6 @@ type saveRequest struct {
 // carryOut returns when the task's processes have gone, as terminate does.
 func (r saveRequest) carryOut(grace time.Duration, gone <-chan struct{}) {
 	deadline := time.Now().Add(grace)
-	if r.signal == unix.SIGTERM {
-		terminate(r.find, signals.Spared, grace, gone)
-		return
-	}
-
 	told, sure := r.send()
 	if len(told) == 0 {
 		terminate(r.find, signals.Spared, time.Until(deadline), gone)
@@ -42,16 +37,23 @@ func (r saveRequest) carryOut(grace time.Duration, gone <-chan struct{}) {
 	}
 	if sure {
 		awaitEnd(told, deadline)
+		for _, p := range told {
+			p.signal(unix.SIGKILL) // it has had the whole grace
+		}
 	} else {
 		awaitEnd(told, deadline.Add(-grace/2)) // the other half is for TERM
 	}
 	terminate(r.find, signals.Ranks, time.Until(deadline), gone)
 }
 
-// send sends a signal other than TERM, and returns those who got it. sure is as in signals.Handlers.
+// send sends the signal to those who handle it, and returns them. sure is as in signals.Handlers.
+// It leaves TERM to terminate, unless torchrun must be kept from passing that on.
 func (r saveRequest) send() (told []process, sure bool) {
 	members := r.find()
 	described := describe(members)
+	if r.signal == unix.SIGTERM && len(signals.SavingRanks(described, r.signal)) == 0 {
+		return nil, false
+	}
 	for i, p := range described {
 		if r.deafShell && strings.Contains(p.Command, scriptVariable) {
 			described[i].Caught = 0

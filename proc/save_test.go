@@ -45,19 +45,21 @@ func (b *bench) got(want string) {
 	b.expect(got == want, "the task noted %q, want %q; log: %q", got, want, b.read("log"))
 }
 
+// agent stands in for torchrun.
+const agent = `trap 'sleep 0.1; echo passed >>got; kill $!; wait; exit' TERM; TORCHELASTIC_RUN_ID=1 bash saver TERM & ` + gate
+
 func TestWhoIsToldToSave(t *testing.T) {
-	const agent = `TORCHELASTIC_RUN_ID=1 bash saver TERM & trap 'sleep 0.1; echo passed >>got; kill $!; wait; exit' TERM; wait`
 	for name, c := range map[string]struct{ signal, script, want string }{
-		"a handler":                          {"USR1", "exec bash saver USR1 TERM", "USR1 saved"},
-		"TERM by default":                    {"", "exec bash saver USR1 TERM", "TERM saved"},
-		"TERM if nobody handles it":          {"USR1", "exec bash saver TERM", "TERM saved"},
-		"its shells do not go on":            {"USR1", "bash -c 'bash saver USR1; echo next >>got'; echo next >>got", "USR1 saved"},
-		"its pipe outlasts the save":         {"USR1", "{ bash saver USR1; } | { cat; echo closed >pipe; }", "USR1 saved"},
-		"a helper ends after it":             {"USR1", "sleep 600 & bash saver USR1", "USR1 saved"},
-		"clean-up comes after the save":      {"USR1", `bash -c 'trap "echo cleaned >>got" EXIT; bash saver USR1; :'`, "USR1 saved cleaned"},
-		"the task's shell only seems to":     {"USR1", "trap 'wait' EXIT; bash saver TERM & wait", "TERM saved"},
-		"the task's shell has both traps":    {"USR1", "trap : EXIT; trap 'echo USR1 >>got; exit' USR1; echo >ready; " + gate, "USR1"},
-		"torchrun alone tells its own ranks": {"", agent, "passed TERM saved"},
+		"a handler":                        {"USR1", "exec bash saver USR1 TERM", "USR1 saved"},
+		"TERM by default":                  {"", "exec bash saver USR1 TERM", "TERM saved"},
+		"TERM if nobody handles it":        {"USR1", "exec bash saver TERM", "TERM saved"},
+		"its shells do not go on":          {"USR1", "bash -c 'bash saver USR1; echo next >>got'; echo next >>got", "USR1 saved"},
+		"its pipe outlasts the save":       {"USR1", "{ bash saver USR1; } | { cat; echo closed >pipe; }", "USR1 saved"},
+		"a helper ends after it":           {"USR1", "sleep 600 & bash saver USR1", "USR1 saved"},
+		"clean-up comes after the save":    {"USR1", `bash -c 'trap "echo cleaned >>got" EXIT; bash saver USR1; :'`, "USR1 saved cleaned"},
+		"the task's shell only seems to":   {"USR1", "trap 'wait' EXIT; bash saver TERM & wait", "TERM saved"},
+		"the task's shell has both traps":  {"USR1", "trap : EXIT; trap 'echo USR1 >>got; exit' USR1; echo >ready; " + gate, "USR1"},
+		"ranks save before torchrun knows": {"", agent, "TERM saved passed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t)
@@ -82,6 +84,14 @@ func TestCancelSendsTERMWhateverTheSignal(t *testing.T) {
 	check(b.Stop("t"))
 	b.reaches("t", Cancelled)
 	b.got("TERM saved")
+}
+
+func TestCancelLeavesItsRanksToTorchrun(t *testing.T) {
+	b := newBench(t)
+	b.startUnder(terms.Terms{}, b.patientSpec(agent))
+	check(b.Stop("t"))
+	b.reaches("t", Cancelled)
+	b.got("passed TERM saved")
 }
 
 func TestTheSignalIsSentAfterTheSupervisorWasKilled(t *testing.T) {

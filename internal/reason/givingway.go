@@ -51,3 +51,17 @@ type WaitsAgain struct {
 func (r WaitsAgain) Code() Code { return r.Now.Code() }
 
 func (r WaitsAgain) String() string { return fmt.Sprintf("%s (it gave way: %s)", r.Now, r.GaveWay) }
+
+// CodeSignalUnsent is the code of a task whose signal could not be sent.
+const CodeSignalUnsent Code = "signal_unsent"
+
+// SignalUnsent says that a task has a signal other than TERM on a cluster.
+type SignalUnsent struct {
+	Signal string
+}
+
+func (SignalUnsent) Code() Code { return CodeSignalUnsent }
+
+func (r SignalUnsent) String() string {
+	return fmt.Sprintf("Slurm stops a job with TERM; take signal=%[1]s out, and for a warning before the time limit give sbatch=--signal=B:%[1]s@300", r.Signal)
+}

@@ -7,6 +7,7 @@
 package signals
 
 import (
+	"maps"
 	"slices"
 	"syscall"
 
@@ -45,13 +46,42 @@ func Ranks(all []Process, signal syscall.Signal) map[int]bool {
 	return below(all, func(parent, child Process) bool { return parent.handles(signal) && child.Rank && !parent.Rank })
 }
 
-// Spared returns the Ranks, and the copies that a program which handles the signal has made of itself, as
-// a DataLoader's workers are. Their handler is inherited, and the program needs them until it has saved.
-func Spared(all []Process, signal syscall.Signal) map[int]bool {
-	ranks := Ranks(all, signal)
+// copies returns the copies that a program which handles the signal has made of itself, as a DataLoader's
+// workers are. Their handler is inherited, and the program needs them until it has saved.
+func copies(all []Process, signal syscall.Signal) map[int]bool {
 	return below(all, func(parent, child Process) bool {
-		return ranks[child.PID] || parent.handles(signal) && !parent.Shell && child.Command == parent.Command
+		return parent.handles(signal) && !parent.Shell && child.Command == parent.Command
 	})
+}
+
+// Spared returns the processes that do not get a signal which goes to all: the Ranks, and a program's copies.
+func Spared(all []Process, signal syscall.Signal) map[int]bool {
+	spared := copies(all, signal)
+	maps.Copy(spared, Ranks(all, signal))
+	return spared
+}
+
+// SavingRanks returns the Ranks that handle the signal. They are best told without
+// torchrun, which would pass it on to their whole process groups, data loaders included.
+func SavingRanks(all []Process, signal syscall.Signal) (pids []int) {
+	ranks := Ranks(all, signal)
+	for _, p := range all {
+		if ranks[p.PID] && p.handles(signal) {
+			pids = append(pids, p.PID)
+		}
+	}
+	return pids
+}
+
+// above returns the ancestors of some processes.
+func above(all []Process, pids []int) map[int]bool {
+	found := map[int]bool{}
+	for _, p := range slices.Backward(all) {
+		if found[p.PID] || slices.Contains(pids, p.PID) {
+			found[p.Parent] = true
+		}
+	}
+	return found
 }
 
 // below returns the children that fit a test, with their descendants.
@@ -68,14 +98,16 @@ func below(all []Process, fits func(parent, child Process) bool) map[int]bool {
 	return found
 }
 
-// Handlers returns the processes that get a signal other than TERM.
+// Handlers returns the processes that get a signal which does not go to all.
 // If none is known to handle it, it returns those that catch it and may not mean to, and sure is false.
 func Handlers(all []Process, signal syscall.Signal) (pids []int, sure bool) {
-	spared := Spared(all, signal)
+	ranks := SavingRanks(all, signal)
+	inherited := copies(all, signal)
+	launchers := above(all, ranks)
 	var doubtful []int
 	for _, p := range all {
 		switch {
-		case spared[p.PID]:
+		case inherited[p.PID], launchers[p.PID] && !slices.Contains(ranks, p.PID):
 		case p.handles(signal):
 			pids = append(pids, p.PID)
 		case p.Catches(signal):
@@ -91,13 +123,9 @@ func Handlers(all []Process, signal syscall.Signal) (pids []int, sure bool) {
 // ShellsAbove returns the shells that wait for the processes which get the signal, and do not get it themselves.
 // Left alone, they would take a program that has saved and exited with 0 for finished, and go on to their next command.
 func ShellsAbove(all []Process, signalled []int) (pids []int) {
-	above := map[int]bool{}
-	for _, p := range slices.Backward(all) {
-		gets := slices.Contains(signalled, p.PID)
-		if gets || above[p.PID] {
-			above[p.Parent] = true
-		}
-		if above[p.PID] && p.Shell && !gets {
+	waiting := above(all, signalled)
+	for _, p := range all {
+		if waiting[p.PID] && p.Shell && !slices.Contains(signalled, p.PID) {
 			pids = append(pids, p.PID)
 		}
 	}

@@ -31,7 +31,7 @@ func TestHandlers(t *testing.T) {
 		sure   bool
 	}{
 		{"USR1", []int{3}, true},
-		{"INT", []int{2}, true},
+		{"TERM", []int{3}, true},
 		{"USR2", []int{5}, false},
 	} {
 		if got, sure := Handlers(underTorchrun, Named(c.signal)); !slices.Equal(got, c.want) || sure != c.sure {

@@ -89,6 +89,9 @@ func (m *memory) problemOf(t *Task) reason.Reason {
 	if m.Cluster && t.Preemptible {
 		return reason.NoPreemption{}
 	}
+	if m.Cluster && t.Signal != "" && t.Signal != "TERM" {
+		return reason.SignalUnsent{Signal: t.Signal}
+	}
 	return plan.Impossible(&t.Candidate, m.Cards, m.Borrowing.LimitsFor(&t.Candidate, m.Limits))
 }
 

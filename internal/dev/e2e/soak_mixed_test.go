@@ -204,6 +204,8 @@ func (c *crowd) command(random *rand.Rand) {
 		c.try("resume")
 	case 5:
 		c.try("prune", "--state", "done") // the oracle needs the other states
+	case 6:
+		toOne("requeue", func(h *history) { h.retries++ }, "running")
 	}
 }
 

@@ -30,15 +30,16 @@ type rarities struct {
 	Fence, Residue, Statement string
 	Defines, Uses, Warnings   []string
 	Facts                     []taskfile.Fact
+	Prev                      []taskfile.Span
 }
 
 var noRarities = new(rarities)
 
 func raritiesOf(c *taskfile.Chunk) *rarities {
-	if len(c.Fence)+len(c.Residue)+len(c.Statement)+len(c.Defines)+len(c.Uses)+len(c.Warnings)+len(c.Facts) == 0 {
+	if len(c.Fence)+len(c.Residue)+len(c.Statement)+len(c.Defines)+len(c.Uses)+len(c.Warnings)+len(c.Facts)+len(c.Prev) == 0 {
 		return noRarities
 	}
-	return &rarities{Fence: c.Fence, Residue: c.Residue, Statement: c.Statement, Defines: c.Defines, Uses: c.Uses, Warnings: c.Warnings, Facts: c.Facts}
+	return &rarities{Fence: c.Fence, Residue: c.Residue, Statement: c.Statement, Defines: c.Defines, Uses: c.Uses, Warnings: c.Warnings, Facts: c.Facts, Prev: c.Prev}
 }
 
 // shape returns what tells whether an entry is whole.

@@ -18,7 +18,7 @@ func bindPrev(e, above *entry, last string) {
 	ids := ""
 	for i, t := range e.Tasks {
 		m := &e.marks[i]
-		if !waitsForPrev(t) || m.prev() != "" {
+		if !task.WaitsForPrev(t) || m.prev() != "" || e.hasPrevWithin(i) {
 			continue
 		}
 		if ids == "" {
@@ -33,9 +33,10 @@ func bindPrev(e, above *entry, last string) {
 
 // applyPrev gives an entry's tasks the ids that their marks have for prev.
 func applyPrev(e *entry) {
+	applyPrevWithin(e)
 	var unbound, bound *task.Options
 	for i, t := range e.Tasks {
-		if !waitsForPrev(t) {
+		if !task.WaitsForPrev(t) {
 			continue
 		}
 		m := &e.marks[i]
@@ -45,6 +46,25 @@ func applyPrev(e *entry) {
 		}
 		m.ownNotes().unbound = unbound
 		t.Options = bound
+	}
+}
+
+// hasPrevWithin reports whether, for one of an entry's tasks, prev means others of them, as in a split loop.
+func (e *entry) hasPrevWithin(i int) bool { return e.Prev != nil && e.Prev[i] != taskfile.Span{} }
+
+// applyPrevWithin is applyPrev for those tasks. The entry's marks have the ids, so nothing more is stored.
+func applyPrevWithin(e *entry) {
+	var last taskfile.Span
+	var ids string
+	for i, before := range e.Prev {
+		if !e.hasPrevWithin(i) || !task.WaitsForPrev(e.Tasks[i]) {
+			continue
+		}
+		if before != last {
+			last = before
+			ids = idRanges(e.marks[before.From:before.To])
+		}
+		e.Tasks[i].Options = withPrev(e.Tasks[i].Options, ids)
 	}
 }
 
@@ -65,10 +85,6 @@ func replacePrev(refs []string, ids string) []string {
 		return refs
 	}
 	return append(refs, strings.Split(ids, ",")...)
-}
-
-func waitsForPrev(t *task.Task) bool {
-	return slices.Contains(t.After, "prev") || slices.Contains(t.AfterAny, "prev")
 }
 
 // unbindPrev forgets what after=prev stood for where that entry has not begun

@@ -90,6 +90,14 @@ func (e *entry) standInFor(old []mark) {
 		return
 	}
 
+	if e.Prev != nil {
+		// The tasks of a split loop know each other by their places, so all of them wait for the script.
+		hidden = old
+		e.Tasks = nil
+		e.rarities = new(*e.rarities)
+		e.Prev = nil
+	}
+
 	var tasks []*task.Task
 	var marks []mark
 	before := commandHashes(old)

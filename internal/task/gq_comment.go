@@ -21,13 +21,14 @@ type Directive struct {
 	Err     error    // the first fault
 
 	Each, Setup, Task, Reset bool
+	Split                    bool // with Each: the statements of the loop are tasks of their own
 	NoSetup                  bool // setup=no: a task to which the file's set-up does not apply
 	HasOptions               bool
 	UsesVariables            bool
 }
 
 var (
-	gqKeywords = []string{"each", "setup", "task", "reset"}
+	gqKeywords = []string{"each", "split", "setup", "task", "reset"}
 	// ListOptions are those whose values add up.
 	ListOptions = shell.WordSet("env after after-any device sbatch")
 
@@ -90,6 +91,8 @@ func ReadDirectiveTo(set func(key, value string) error, lines string, loopVariab
 	switch {
 	case d.Reset && (d.HasOptions || d.Each || d.Setup || d.Task):
 		d.fail(ErrResetAlone)
+	case d.Split && !d.Each:
+		d.fail(errors.New("split is for a loop; write #gq each split"))
 	case d.Setup && (d.Task || d.Each):
 		d.fail(errors.New("a line cannot be both set-up and a task; keep one of the words"))
 	}
@@ -110,6 +113,8 @@ func (d *Directive) keyword(key string) *bool {
 	switch key {
 	case "each":
 		return &d.Each
+	case "split":
+		return &d.Split
 	case "setup":
 		return &d.Setup
 	case "task":

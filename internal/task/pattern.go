@@ -1,6 +1,16 @@
 package task
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
+
+// This file is about the words of after= and after-any= that are neither names nor ids.
+
+// WaitsForPrev reports whether a task waits for the one before it.
+func WaitsForPrev(t *Task) bool {
+	return slices.Contains(t.After, "prev") || slices.Contains(t.AfterAny, "prev")
+}
 
 // A Pattern is a name in after= or after-any= in which * stands for any text.
 type Pattern string

@@ -25,6 +25,9 @@ type Chunk struct {
 	Kind  Kind
 	Tasks []*task.Task // at least one in a task chunk; an invalid entry has one, with a Problem
 
+	// Prev is set for a split loop. It has what prev means for each of Tasks: others of them or, if none, the entry above.
+	Prev []Span
+
 	// Open marks the last chunk that is not plain when more text could become
 	// part of it. It is parsed again with the next append.
 	Open Openness
@@ -39,6 +42,9 @@ type Chunk struct {
 	Facts         []Fact   // what expanding the entry learned from outside the text
 	Warnings      []string // about a context chunk; a task carries its own
 }
+
+// A Span is the tasks of a chunk from one index to just before another.
+type Span struct{ From, To int }
 
 // Openness says whether more text could become part of a chunk.
 type Openness uint8

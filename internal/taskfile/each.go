@@ -14,6 +14,8 @@ import (
 	"gpuqueue/internal/text"
 )
 
+var errNoLoop = errors.New("#gq each needs a for loop, with nothing but set-up before it and no pipe or redirection after done; move the rest inside the loop")
+
 var errLoopTooLarge = fmt.Errorf("the loop's tasks come to over %d MiB; move its body into a script", MaxFileBytes>>20)
 
 // An eachLoop is a for loop made ready to unroll. It has either steps or a body.
@@ -27,19 +29,21 @@ type eachLoop struct {
 	values []string // of its last run; the next shares them if they are the same
 }
 
-// A loopStep is an inner loop, or a statement that is set-up for the inner loops after it.
+// A loopStep is an inner loop, a statement that is set-up for the steps after it, or in a split loop a task.
 type loopStep struct {
 	loop *eachLoop
 	stmt *syntax.Stmt
+	task *loopBody
 }
 
-// A loopBody is the code of one iteration.
+// A loopBody is the code of one iteration, or of one statement of a split loop.
 type loopBody struct {
 	code       *shell.Code
 	run        string
 	inspection task.Inspection
 	uses       []*syntax.ParamExp // where a loop's value can be shown in place
 	shown      map[string]bool    // the variables that are read nowhere else, so that no assignment need be shown
+	layers     *layers            // the options of a statement
 }
 
 // An unroller makes the tasks of one `#gq each` entry.
@@ -59,6 +63,10 @@ type unroller struct {
 	assigned map[string]bool // set afresh in each iteration
 
 	isSetup func(*syntax.Stmt) bool
+
+	// In a split loop, prev is the tasks of the statement before, and none for a first one.
+	prev   Span
+	prevOf []Span // for each of tasks
 }
 
 // readLoop returns the tasks of a `#gq each` entry.
@@ -86,7 +94,8 @@ func (p *textParser) readLoop(model *task.Task, b *shell.Code, known *shell.Scop
 // unroll returns one task for each iteration of the loop in b. The loop's
 // variables reach a task as set-up, so its code runs as it was typed.
 func (p *textParser) unroll(model *task.Task, b *shell.Code, known *shell.Scope, d *task.Directive, words string, isSetup func(*syntax.Stmt) bool) ([]*task.Task, error) {
-	u := unroller{isSetup: isSetup, code: b, model: model, reader: p.reader, tally: p.tally, values: map[string]string{}, assigned: map[string]bool{}}
+	u := p.newUnroller(model, b)
+	u.isSetup = isSetup
 	if d.UsesVariables {
 		u.words = words
 	}
@@ -95,27 +104,36 @@ func (p *textParser) unroll(model *task.Task, b *shell.Code, known *shell.Scope,
 	case err != nil:
 		return nil, err
 	case steps == nil:
-		return nil, errors.New("#gq each needs a for loop, with nothing but set-up before it and no pipe or redirection after done; move the rest inside the loop")
+		return nil, errNoLoop
 	}
+	return u.run(steps, known)
+}
+
+func (p *textParser) newUnroller(model *task.Task, b *shell.Code) *unroller {
+	return &unroller{code: b, model: model, reader: p.reader, tally: p.tally, values: map[string]string{}, assigned: map[string]bool{}}
+}
+
+// run counts the tasks of some steps and, if they are within the limits, makes them.
+func (u *unroller) run(steps []loopStep, known *shell.Scope) ([]*task.Task, error) {
 	u.counting = true
-	if err := u.runSteps(steps, known, model.Details); err != nil {
-		p.tally.waste(u.steps)
+	if err := u.runSteps(steps, known, u.model.Details); err != nil {
+		u.tally.waste(u.steps)
 		return nil, err
 	}
 	switch {
 	case u.count == 0:
 		return nil, errors.New("the loop has no iterations; give it values or remove it")
 	case u.bytes > MaxFileBytes:
-		p.tally.waste(u.steps)
+		u.tally.waste(u.steps)
 		return nil, errLoopTooLarge
-	case !p.tally.admitSweep(u.count, u.bytes, b.Text):
+	case !u.tally.admitSweep(u.count, u.bytes, u.code.Text):
 		return nil, nil
 	}
 	u.bytes = 0
 	u.counting = false
 	u.steps = 0
 	u.tasks = make([]*task.Task, 0, u.count)
-	err = u.runSteps(steps, known, model.Details)
+	err := u.runSteps(steps, known, u.model.Details)
 	return u.tasks, err
 }
 
@@ -274,6 +292,10 @@ func newLoopBody(whole *shell.Code, c *syntax.ForClause) (*loopBody, error) {
 	if slices.ContainsFunc(b.Stmts, loopStartsJobs) {
 		return nil, errors.New("an inner loop starts & jobs, but is not unrolled because other commands stand beside it; move those out of the loop")
 	}
+	return bodyOf(b), nil
+}
+
+func bodyOf(b *shell.Code) *loopBody {
 	body := &loopBody{code: b, run: b.Text, inspection: task.Inspect(b), shown: map[string]bool{}}
 	hidden := map[string]bool{}
 	computes := strings.Contains(b.Text, "((") || strings.Contains(b.Text, "[")
@@ -303,7 +325,7 @@ func newLoopBody(whole *shell.Code, c *syntax.ForClause) (*loopBody, error) {
 	for name := range body.shown {
 		body.shown[name] = !hidden[name]
 	}
-	return body, nil
+	return body
 }
 
 // isArgument reports whether a literal is plain text, and not the name in an assignment, a loop or ${...}.
@@ -318,6 +340,12 @@ func (u *unroller) runSteps(steps []loopStep, outer *shell.Scope, above task.Det
 	for _, step := range steps {
 		if step.loop != nil {
 			if err := u.runLoop(step.loop, known, above); err != nil {
+				return err
+			}
+			continue
+		}
+		if step.task != nil {
+			if err := u.addStatement(step.task, known, above); err != nil {
 				return err
 			}
 			continue
@@ -362,7 +390,10 @@ func (u *unroller) runLoop(loop *eachLoop, outer *shell.Scope, above task.Detail
 	}
 	loop.values = values
 	sweep := &task.Sweep{Outer: above.Params, Axes: []task.Axis{{Name: loop.name, Values: values}}}
+	beforeLoop := u.prev
+	first := len(u.tasks)
 	for i, value := range values {
+		u.prev = beforeLoop
 		known.Assign(loop.name, value)
 		u.values[loop.name] = value
 		bound := task.Details{
@@ -377,6 +408,9 @@ func (u *unroller) runLoop(loop *eachLoop, outer *shell.Scope, above task.Detail
 		if err != nil {
 			return err
 		}
+	}
+	if len(u.tasks) > first {
+		u.prev = Span{first, len(u.tasks)}
 	}
 	u.values[loop.name] = outerValue
 	if !shadows {
@@ -416,6 +450,12 @@ func (u *unroller) addTask(body *loopBody, known *shell.Scope, bound task.Detail
 		}
 	}
 	var err error
+	if body.layers != nil {
+		t.Options, err = body.layers.options(u.values)
+		if err != nil {
+			return err
+		}
+	}
 	t.Command, err = u.visible(body)
 	if err != nil {
 		return err

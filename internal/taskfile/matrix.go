@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"math/rand/v2"
 	"regexp"
@@ -46,7 +47,7 @@ func (e *yamlEntry) readMatrix(n *yaml.Node) error {
 		a, flat := axis{key: pair.key}, false
 		a.values, flat = scalarTexts(pair.value)
 		switch inner := pair.value.Content; {
-		case shell.Placeholder.FindString("{"+a.key+"}") != "{"+a.key+"}":
+		case !isPlaceholderName(a.key):
 			return fmt.Errorf("matrix: %q cannot be a placeholder; use letters, digits, _, - and . in a key, and [ ] around its values", clip(a.key))
 		case isLaunchPlaceholder(a.key):
 			return fmt.Errorf("matrix: {%s} is filled in when a task starts; give the key another name", a.key)
@@ -56,10 +57,20 @@ func (e *yamlEntry) readMatrix(n *yaml.Node) error {
 				return err
 			}
 			continue
+		case isListOfMappings(pair.value):
+			if a.key == "exclude" { // where GitHub Actions has it
+				err = e.readExclude(pair.value)
+			} else {
+				err = e.readGroup(a.key, pair.value)
+			}
+			if err != nil {
+				return err
+			}
+			continue
 		case pair.value.Kind == yaml.MappingNode && len(inner) == 2 && strings.EqualFold(inner[0].Value, "glob") && unalias(inner[1]).Value != "":
 			a.glob = homeVariable.ReplaceAllString(unalias(inner[1]).Value, "~$1")
 		case !flat || pair.value.Kind == yaml.MappingNode:
-			return fmt.Errorf("matrix: %s takes a list of values or {glob: PATTERN}; put a value that holds brackets in quotes", a.key)
+			return fmt.Errorf("matrix: %s takes a list of values, a list of mappings or {glob: PATTERN}; put a value that holds brackets in quotes", a.key)
 		case pair.value.Kind == yaml.ScalarNode && pair.value.Style == 0 && meantAsList.MatchString(pair.value.Value):
 			return fmt.Errorf("matrix: %s is one value; write a list out in [ ] with commas, or put quotes around one value", a.key)
 		case len(a.values) == 0 || isNull(pair.value) && a.values[0] == "":
@@ -89,6 +100,15 @@ func (f *yamlFile) expand(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 			}
 		}
 	}
+	for i := range s.columns {
+		if c := &s.columns[i]; c.values == nil {
+			c.values = e.matrix[c.of].values // those of a glob
+		}
+	}
+	excluded, err := newFilter(e.exclude, s.columns)
+	if err != nil {
+		return nil, err
+	}
 	count := min(combinations(e.matrix), shell.MaxValues+1)
 	sampled := 0 < e.sample && uint64(e.sample) < count
 	var seed uint64
@@ -98,6 +118,19 @@ func (f *yamlFile) expand(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 	}
 	if count > shell.MaxValues {
 		return nil, errors.New("the matrix makes more than a million tasks; shorten it or add sample: N")
+	}
+	rows := inOrder(e.matrix)
+	if sampled {
+		rows = inRandomOrder(e.matrix, seed)
+	}
+	var picks []uint32
+	if e.exclude != nil { // it takes the combinations to know how many there are
+		picks, err = excluded.keep(rows, int(count))
+		f.tally.waste(int(count) - len(picks)/len(e.matrix))
+		if err != nil {
+			return nil, err
+		}
+		count = uint64(len(picks) / len(e.matrix))
 	}
 	size := s.size()
 	if size > shell.MaxBytes {
@@ -113,16 +146,21 @@ func (f *yamlFile) expand(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 	if !f.tally.admitSweep(int(count), 0, e.run) {
 		return nil, errNotMade
 	}
-	rows := &task.Sweep{}
-	for _, a := range e.matrix {
-		rows.Axes = append(rows.Axes, task.Axis{Name: a.key, Values: a.values})
+	if picks == nil && (sampled || e.groups != nil) {
+		picks, _ = filter{}.keep(rows, int(count)) // one that drops nothing cannot fail
 	}
-	if sampled {
-		rows.Picks = drawSample(e.matrix, e.sample, seed)
+	sweep := &task.Sweep{Picks: byColumn(picks, len(e.matrix), s.columns)}
+	for i, c := range s.columns {
+		sweep.Axes = append(sweep.Axes, task.Axis{Name: s.nameOf(i), Values: c.values})
 	}
+	return f.fillAll(s, sweep, int(count))
+}
+
+// fillAll makes the tasks of so many rows of a sweep.
+func (f *yamlFile) fillAll(s *matrixEntry, rows *task.Sweep, count int) ([]*task.Task, error) {
 	tasks := make([]*task.Task, 0, count)
-	values := make([]string, len(e.matrix))
-	for row := range int(count) {
+	values := make([]string, len(s.columns))
+	for row := range count {
 		rows.Fill(values, row)
 		made, err := s.tasks(values, f.reader)
 		if err != nil {
@@ -152,10 +190,30 @@ func combinations(axes []axis) uint64 {
 	return count
 }
 
-// drawSample returns count distinct combinations, as task.Sweep's Picks. It shuffles
-// their numbers, storing only those that moved. A larger sample begins with the smaller one.
+// inOrder yields all combinations, each as an index into each axis. The last axis changes fastest.
+func inOrder(axes []axis) iter.Seq[[]uint32] {
+	return func(yield func([]uint32) bool) {
+		row := make([]uint32, len(axes))
+		for number := range combinations(axes) {
+			setCombination(row, axes, number)
+			if !yield(row) {
+				return
+			}
+		}
+	}
+}
+
+func setCombination(row []uint32, axes []axis, number uint64) {
+	for i, a := range slices.Backward(axes) {
+		row[i] = uint32(number % uint64(len(a.values)))
+		number /= uint64(len(a.values))
+	}
+}
+
+// inRandomOrder yields distinct combinations, of which a sample is the first so many. It shuffles
+// their numbers, storing only those that moved.
 // A queue stores only the seed, so for a given seed the draws must never change.
-func drawSample(axes []axis, count int, seed uint64) []uint32 {
+func inRandomOrder(axes []axis, seed uint64) iter.Seq[[]uint32] {
 	// Keys beyond what 64 bits can number are drawn freely; the others keep the draws distinct.
 	numbered := 0
 	total := uint64(1)
@@ -163,25 +221,25 @@ func drawSample(axes []axis, count int, seed uint64) []uint32 {
 		total *= uint64(len(axes[numbered].values))
 		numbered++
 	}
-	random := rand.NewPCG(seed, 0) // its output is the same in every release of Go
-	moved := map[uint64]uint64{}   // to the number plus one
-	picks := make([]uint32, count*len(axes))
-	for n := range uint64(count) {
-		place := n + random.Uint64()%(total-n)
-		number := cmp.Or(moved[place], place+1) - 1
-		moved[place] = cmp.Or(moved[n], n+1)
-		delete(moved, n)
+	return func(yield func([]uint32) bool) {
+		random := rand.NewPCG(seed, 0) // its output is the same in every release of Go
+		moved := map[uint64]uint64{}   // to the number plus one
+		row := make([]uint32, len(axes))
+		for n := range total {
+			place := n + random.Uint64()%(total-n)
+			number := cmp.Or(moved[place], place+1) - 1
+			moved[place] = cmp.Or(moved[n], n+1)
+			delete(moved, n)
 
-		row := picks[int(n)*len(axes):]
-		for i, a := range slices.Backward(axes[:numbered]) {
-			row[i] = uint32(number % uint64(len(a.values)))
-			number /= uint64(len(a.values))
-		}
-		for i := numbered; i < len(axes); i++ {
-			row[i] = uint32(random.Uint64() % uint64(len(axes[i].values)))
+			setCombination(row, axes[:numbered], number)
+			for i := numbered; i < len(axes); i++ {
+				row[i] = uint32(random.Uint64() % uint64(len(axes[i].values)))
+			}
+			if !yield(row) {
+				return
+			}
 		}
 	}
-	return picks
 }
 
 func (f *yamlFile) seed(c *Chunk, key string) uint64 {

@@ -1,6 +1,7 @@
 package taskfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -29,12 +30,13 @@ func firstPlaceholder(command string) string {
 
 // A matrixEntry is an entry with a matrix, ready to be filled in many times.
 type matrixEntry struct {
-	axes     []axis
-	index    map[string]int
-	used     []bool
-	hidden   []int // the axes that only set-up and options use
-	unknown  []shell.Slot
-	warnings []string
+	columns      []column
+	index        map[string]int
+	used         []string // for each column, the name by which a placeholder first calls it, or ""
+	hidden       []int    // the columns that only set-up and options use
+	unknown      []shell.Slot
+	firstOfGroup map[string]string // the name of each group's first column
+	warnings     []string
 
 	run    shell.Template
 	fixed  *task.Setup      // the set-up above the first line with a placeholder
@@ -46,9 +48,19 @@ type matrixEntry struct {
 }
 
 func (f *yamlFile) newMatrixEntry(e *yamlEntry) (s *matrixEntry, err error) {
-	s = &matrixEntry{axes: e.matrix, index: map[string]int{}, used: make([]bool, len(e.matrix)), values: map[setting]shell.Template{}, base: task.NewOptions()}
-	for i, a := range e.matrix {
-		s.index[a.key] = i
+	columns, err := e.columns()
+	if err != nil {
+		return nil, err
+	}
+	s = &matrixEntry{columns: columns, index: map[string]int{}, used: make([]string, len(columns)), values: map[setting]shell.Template{}, base: task.NewOptions()}
+	s.firstOfGroup = map[string]string{}
+	for i, c := range columns {
+		for _, name := range c.names {
+			s.index[name] = i
+		}
+		if key := e.matrix[c.of].key; e.groups[key] != nil {
+			s.firstOfGroup[key] = cmp.Or(s.firstOfGroup[key], c.names[0])
+		}
 	}
 	s.run = s.compile(e.run, shell.FindBashSlots(e.run))
 	shown := slices.Clone(s.used)
@@ -82,8 +94,8 @@ func (f *yamlFile) newMatrixEntry(e *yamlEntry) (s *matrixEntry, err error) {
 			s.values[option] = t
 		}
 	}
-	for i := range s.axes {
-		if s.used[i] && !shown[i] {
+	for i := range s.columns {
+		if s.used[i] != "" && shown[i] == "" {
 			s.hidden = append(s.hidden, i)
 		}
 	}
@@ -110,9 +122,9 @@ func (e *yamlEntry) size() (bytes int) {
 func (s *matrixEntry) compile(text string, slots []shell.Slot) shell.Template {
 	t := shell.Template{Text: text}
 	for _, slot := range slots {
-		if axis, ok := s.index[slot.Name]; ok {
-			slot.Index = axis
-			s.used[axis] = true
+		if column, ok := s.index[slot.Name]; ok {
+			slot.Index = column
+			s.used[column] = cmp.Or(s.used[column], slot.Name)
 			t.Slots = append(t.Slots, slot)
 		} else if !isLaunchPlaceholder(slot.Name) {
 			s.unknown = append(s.unknown, slot)
@@ -121,20 +133,32 @@ func (s *matrixEntry) compile(text string, slots []shell.Slot) shell.Template {
 	return t
 }
 
+// nameOf returns the name of a column as a parameter.
+func (s *matrixEntry) nameOf(column int) string {
+	return cmp.Or(s.used[column], s.columns[column].names[0])
+}
+
 // checkNames looks for misspelt placeholders. Braces within quotes may be awk's
 // or Python's, so they count only when they resemble a key that nothing uses.
 func (s *matrixEntry) checkNames() error {
 	const most = 20 // of each, since every pair is compared
 	var keys, unused []string
-	for i, a := range s.axes {
+	usedAxes := map[int]bool{} // a group may have a name only for its table of results
+	for i, c := range s.columns {
+		usedAxes[c.of] = usedAxes[c.of] || s.used[i] != ""
+	}
+	for _, c := range s.columns {
 		if len(keys) < most {
-			keys = append(keys, a.key)
+			keys = append(keys, c.names...)
 		}
-		if !s.used[i] && len(unused) < most {
-			unused = append(unused, a.key)
+		if !usedAxes[c.of] && len(unused) < most {
+			unused = append(unused, c.names[0])
 		}
 	}
 	for i, slot := range s.unknown {
+		if name := s.firstOfGroup[slot.Name]; name != "" {
+			return fmt.Errorf("{%s} stands for mappings; write {%s} and its like for their values", clip(slot.Name), clip(name))
+		}
 		if slot.Quoting == shell.AtWord || slot.Quoting == shell.AtText && len(unused) > 0 || i < most && text.Suggest(slot.Name, unused) != "" {
 			hint := text.Suggest(slot.Name, keys)
 			if hint == "" {
@@ -156,9 +180,9 @@ func (s *matrixEntry) checkNames() error {
 
 // size is about the most bytes of text that one task holds for itself.
 func (s *matrixEntry) size() (bytes int) {
-	longest := make([]int, len(s.axes))
-	for i, a := range s.axes {
-		for _, value := range a.values {
+	longest := make([]int, len(s.columns))
+	for i, c := range s.columns {
+		for _, value := range c.values {
 			longest[i] = max(longest[i], len(value)+3*strings.Count(value, "'"))
 		}
 	}
@@ -177,7 +201,7 @@ func (s *matrixEntry) size() (bytes int) {
 
 // overhead is about what one task costs besides its text.
 func (s *matrixEntry) overhead() int {
-	bytes := 160 + len(s.axes) + 32*len(s.setup)
+	bytes := 160 + 4*len(s.columns) + 32*len(s.setup)
 	if settings := len(s.layers[0]) + len(s.layers[1]); len(s.values) > 0 {
 		bytes += 240 + settings*max(16, settings)
 	}
@@ -219,7 +243,7 @@ func (s *matrixEntry) tasks(values []string, r *task.Reader) ([]*task.Task, erro
 	}
 	var variant uint64 // a sum, since the order of the keys means nothing
 	for _, i := range s.hidden {
-		variant += HashWords(HashWords(0, s.axes[i].key), values[i])
+		variant += HashWords(HashWords(0, s.columns[i].fullName()), values[i])
 	}
 	for _, t := range tasks {
 		t.Variant = variant

@@ -99,8 +99,10 @@ func restoreLineEnds(c *Chunk, text string, lines int) string {
 
 // A textEntry is a statement with the #gq lines above it.
 type textEntry struct {
-	code     string // without #gq comments, indent, or a last comment
-	words    string // of its #gq comments, one a line
+	code     string   // without #gq comments, indent, or a last comment
+	words    string   // of its #gq comments, one a line
+	above    string   // those of the words that stand above the statement
+	remarks  []remark // and the others
 	residue  string
 	problem  string
 	warnings []string
@@ -157,7 +159,7 @@ func (p *textParser) isReset(words string) bool {
 
 // newTextEntry sorts a statement's comments into those that speak to us and those that stay when it leaves.
 func newTextEntry(statement string, x shell.Extent, words, residue *strings.Builder) textEntry {
-	e := textEntry{problem: x.Problem}
+	e := textEntry{problem: x.Problem, above: words.String()}
 	if x.Warning != "" {
 		e.warnings = append(e.warnings, x.Warning)
 	}
@@ -165,6 +167,7 @@ func newTextEntry(statement string, x shell.Extent, words, residue *strings.Buil
 		e.warnings = append(e.warnings, "other lines stand between this task and its #gq line; check that the options are meant for it")
 	}
 	var cuts []shell.Edit
+	removed := len(statement) - len(strings.TrimLeft(statement, " \t")) // bytes that the code lacks so far
 	for _, span := range x.Comments {
 		comment := statement[span[0]:span[1]]
 		lineStart := strings.LastIndexByte(statement[:span[0]], '\n') + 1
@@ -176,7 +179,10 @@ func newTextEntry(statement string, x shell.Extent, words, residue *strings.Buil
 			x.CodeEnd = max(x.CodeEnd, span[1])
 		case ok:
 			words.WriteString(said + "\n")
-			cuts = append(cuts, shell.Replace(len(strings.TrimRight(statement[:span[0]+at], " \t")), span[1], ""))
+			start := len(strings.TrimRight(statement[:span[0]+at], " \t"))
+			cuts = append(cuts, shell.Replace(start, span[1], ""))
+			e.remarks = append(e.remarks, remark{at: start - removed, ownLine: ownLine, words: said + "\n"})
+			removed += span[1] - start
 		case ownLine && !x.Open:
 			residue.WriteString(statement[lineStart : span[1]+1])
 		case looksLikeOptions(comment):
@@ -195,7 +201,7 @@ func newTextEntry(statement string, x shell.Extent, words, residue *strings.Buil
 func looksLikeOptions(comment string) bool {
 	key, _, ok := strings.Cut(strings.TrimLeft(comment, "# \t"), "=")
 	key = strings.ToLower(key)
-	return ok && (key == "gpus" || key == "vram" || key == "after" || strings.HasPrefix(key, "gq") || strings.HasPrefix(key, "gpuqueue "))
+	return ok && (key == "gpus" || key == "vram" || key == "after" || key == "after-any" || strings.HasPrefix(key, "gq") || strings.HasPrefix(key, "gpuqueue "))
 }
 
 // read decides what an entry is, and fills in its chunk.
@@ -209,6 +215,7 @@ func (p *textParser) read(c *Chunk, e textEntry) {
 	switch {
 	case e.problem != "":
 		e.problem = cmp.Or(task.LineProblem(e.code), e.problem) // it explains a quote that seems open
+	case d.Each && d.Split: // each of its statements has a #gq of its own
 	case d.Setup && d.Err == nil || !forced && b != nil && setup.All(b.Stmts, p.scope):
 		p.addSetup(c, e, d, b)
 		return
@@ -227,10 +234,10 @@ func (p *textParser) read(c *Chunk, e textEntry) {
 	c.Kind = TaskChunk
 	c.Residue = e.residue
 	t := &task.Task{Command: e.code, Options: d.Options, Problem: e.problem, Warnings: e.warnings, Details: task.Details{Setup: p.setup}}
-	c.Tasks = p.tasks(t, b, d, e.words)
+	c.Tasks = p.tasks(c, t, b, d, e)
 }
 
-func (p *textParser) tasks(t *task.Task, b *shell.Code, d *task.Directive, words string) []*task.Task {
+func (p *textParser) tasks(c *Chunk, t *task.Task, b *shell.Code, d *task.Directive, e textEntry) []*task.Task {
 	known := p.scope
 	if d.NoSetup {
 		t.Setup = nil
@@ -240,7 +247,13 @@ func (p *textParser) tasks(t *task.Task, b *shell.Code, d *task.Directive, words
 	case t.Problem != "":
 	case d.Each:
 		t.Warnings = withWarning(t.Warnings, pitfall.Multirun(t.Command))
-		tasks, err := p.readLoop(t, b, known, d, words)
+		var tasks []*task.Task
+		var err error
+		if d.Split {
+			tasks, err = p.readSplit(c, t, b, known, e)
+		} else {
+			tasks, err = p.readLoop(t, b, known, d, e.words)
+		}
 		if err == nil {
 			return tasks
 		}

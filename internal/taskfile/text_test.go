@@ -385,6 +385,9 @@ func FuzzText(f *testing.F) {
 	for _, c := range textOutlines {
 		f.Add(c.text, "a #gq gpus=2\n")
 	}
+	for _, c := range splitReadings {
+		f.Add(c.text, "a #gq after-any=prev,b* key=k\n")
+	}
 	f.Add("A=(1 'b c')\nN=2\n", "#gq each name=x$a\nfor a in \"${A[@]}\" $(seq -w $N) {a,b}$((N+1)); do for b in {01..2}; do x $a {id} | y & done; done\n")
 	f.Add("go() { CUDA_VISIBLE_DEVICES=$1 a; }\n. x\n", "go 0; env -i bash -c \"deepspeed -i h:0 a\" {gpu}>x; (a &)\n")
 	f.Add("set -e; [ -f x ] && source y z >w || exit\nC=(\"CUDA_VISIBLE_DEVICES=0 a\")\nf() { a | b & }\n", "! time a <<E |& b `c | d`\n$(e|f)\nE\nsh <<X\naccelerate launch --gpu_ids 0 a\nX\n")

@@ -59,7 +59,7 @@ func orderWarning(t *task.Task, b *shell.Code, known *shell.Scope) string {
 	if setup.SetsOnlyForItself(b.Stmts, known) {
 		return "the line runs a program, so it is a task, and its variables reach no line below; add #gq setup to run it for each of them"
 	}
-	if warning := pitfall.InOrder(b, known); warning != "" || len(t.After) > 0 {
+	if warning := pitfall.InOrder(b, known); warning != "" || len(t.After)+len(t.AfterAny) > 0 {
 		return warning
 	}
 	return pitfall.OutOfTurn(b, known)

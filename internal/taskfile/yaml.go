@@ -153,8 +153,8 @@ func (f *yamlFile) readDefaults(n *yaml.Node) (err error) {
 	} else if !isNull(n) {
 		err = cmp.Or(badSpacing(n.Value), errors.New("this is no mapping; write options, as in {gpus: 2}"))
 	}
-	if err == nil && (e.hasRun || e.matrix != nil || e.sample > 0) {
-		err = errors.New("run, matrix and sample belong to an entry; move them there")
+	if err == nil && (e.hasRun || e.matrix != nil || e.exclude != nil || e.sample > 0) {
+		err = errors.New("run, matrix, exclude and sample belong to an entry; move them there")
 	}
 	if err == nil {
 		f.base, err = applySettings(f.base, e.settings, nil)

@@ -20,7 +20,7 @@ const maxYAMLSettings = 1000
 
 var (
 	runKeys   = []string{"run", "cmd", "command"}
-	entryKeys = slices.Concat([]string{"run", "setup", "matrix", "sample"}, task.OptionNames)
+	entryKeys = slices.Concat([]string{"run", "setup", "matrix", "exclude", "sample"}, task.OptionNames)
 
 	homeVariable = regexp.MustCompile(`^\$(?:HOME|\{HOME\})(/|$)`)
 )
@@ -34,6 +34,8 @@ type yamlEntry struct {
 	setup        []string
 	ownSetupOnly bool // setup: no
 	matrix       []axis
+	groups       map[string]group // for the axes whose values are mappings
+	exclude      []exclusion
 	sample       int
 	err          error
 }
@@ -100,6 +102,8 @@ func (f *yamlFile) readEntry(p *piece, c *Chunk) *yamlEntry {
 		e.err = badSpacing(e.run)
 	case e.sample > 0 && e.matrix == nil:
 		e.err = errors.New("sample draws from a matrix; add one or remove sample")
+	case e.exclude != nil && e.matrix == nil:
+		e.err = errors.New("exclude drops combinations of a matrix; add one or remove exclude (device picks GPUs)")
 	}
 	return e
 }
@@ -192,6 +196,8 @@ func (e *yamlEntry) readKey(key string, n *yaml.Node) (err error) {
 		return task.UnknownOption(key, entryKeys)
 	case key == "matrix":
 		return e.readMatrix(n)
+	case key == "exclude":
+		return e.readExclude(n)
 	case key == "env" && !single && n.Kind == yaml.MappingNode:
 		return e.readEnv(n)
 	case !flat:
@@ -203,7 +209,7 @@ func (e *yamlEntry) readKey(key string, n *yaml.Node) (err error) {
 			e.settings = append(e.settings, setting{key: key, clears: true})
 			return nil
 		}
-		if key == "after" || key == "device" {
+		if key == "after" || key == "after-any" || key == "device" {
 			values = []string{strings.Join(values, ",")}
 		}
 		for _, value := range values {
@@ -321,6 +327,8 @@ func applySettings(base *task.Options, settings []setting, fill func(setting) st
 		switch {
 		case s.key == "after":
 			o.After = nil
+		case s.key == "after-any":
+			o.AfterAny = nil
 		case s.key == "device":
 			o.Devices = nil
 		case s.key == "sbatch":

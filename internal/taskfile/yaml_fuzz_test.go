@@ -12,6 +12,9 @@ func FuzzYAML(f *testing.F) {
 		f.Add(test.text, uint64(i)*0x9e3779b97f4a7c15, uint8(i))
 		f.Add(test.text+yamlReadings[(i*7+3)%len(yamlReadings)].text, ^uint64(i), uint8(i*3))
 	}
+	for i, test := range combinationReadings {
+		f.Add(test.text, uint64(i), uint8(i))
+	}
 	f.Fuzz(checkYAML)
 }
 

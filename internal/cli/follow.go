@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -150,93 +149,4 @@ func followLog(client dispatch.Client, t dispatch.TaskStatus, last int) (err err
 			askAt = time.Now().Add(pace.next(status))
 		}
 	}
-}
-
-func waitCommand(s *settings) *cobra.Command {
-	return withTasks(s, &cobra.Command{
-		Use:   "wait [TASK...]",
-		Short: "Return when tasks have ended",
-		Long: `Return when the chosen tasks, or all, have ended. The exit status is 1 if one
-of them (by default, of this run) stands failed, lost, skipped or invalid, or if
-one that you chose was cancelled or removed.`,
-		Example: "  gpuqueue wait && python plot.py\n  gpuqueue wait sweep",
-	}, func(client dispatch.Client, chosen dispatch.Selection) error {
-		if chosen.Empty() {
-			return waitForAll(client)
-		}
-		chosen.LastBatch = true
-		return waitFor(client, chosen)
-	})
-}
-
-// await asks until no task is left, saying once if nothing is going to start them.
-func await(ask func() (dispatch.Status, error), left func(dispatch.Status) int) (dispatch.Status, error) {
-	var pace poller
-	told := false
-	began := time.Now()
-	screen := newConsole(os.Stderr)
-	defer screen.finish()
-	for {
-		status, err := ask()
-		n := left(status)
-		if err != nil || n == 0 && !status.Reading {
-			return status, err
-		}
-		startsNothing := status.Runner == "" || status.Paused != ""
-		stuck := startsNothing && status.Counts[dispatch.Waiting] > 0
-		if stuck && !told && time.Since(began) > time.Second {
-			told = true
-			screen.finish()
-			tellIfIdle(status)
-		}
-		screen.show(fmt.Sprintf("waited %s: %s to go", text.Duration(time.Since(began)), text.Count(n, "task")))
-		time.Sleep(pace.next(status))
-	}
-}
-
-func waitForAll(client dispatch.Client) error {
-	status, err := await(
-		func() (dispatch.Status, error) {
-			return client.Status(dispatch.Selection{}, countsOnly)
-		},
-		func(s dispatch.Status) int { return s.Counts[dispatch.Waiting] + s.Counts[dispatch.Running] })
-	if n := status.Counts; err == nil && n[dispatch.Failed]+n[dispatch.Lost]+n[dispatch.Skipped]+n[dispatch.Invalid] > 0 {
-		return failf("%s", dispatch.Summary(n))
-	}
-	return err
-}
-
-func waitFor(client dispatch.Client, chosen dispatch.Selection) error {
-	status, err := client.Status(chosen, dispatch.View{})
-	if err != nil || len(status.Tasks) == 0 {
-		return err
-	}
-	// The choice is fixed now: a task that ends no longer fits `--state running`.
-	// A name also takes in the tasks that an edit puts in the place of these.
-	fixed := dispatch.Selection{Tasks: chosen.Tasks, Match: chosen.Match}
-	wanted := map[int64]bool{}
-	newest := *status.Tasks[len(status.Tasks)-1].ID
-	for _, t := range status.Tasks {
-		wanted[*t.ID] = true
-	}
-	var counts map[dispatch.State]int
-	_, err = await(
-		func() (dispatch.Status, error) { return client.Status(fixed, dispatch.View{}) },
-		func(s dispatch.Status) int {
-			counts = map[dispatch.State]int{}
-			for _, t := range s.Tasks {
-				if wanted[*t.ID] || *t.ID > newest && len(chosen.States) == 0 {
-					counts[t.State]++
-				}
-			}
-			return counts[dispatch.Waiting] + counts[dispatch.Running]
-		})
-	if counts[dispatch.Done] > 0 {
-		delete(counts, dispatch.Removed) // mended by an edit
-	}
-	delete(counts, dispatch.Done)
-	if err == nil && len(counts) > 0 {
-		return failf("%s", dispatch.Summary(counts))
-	}
-	return err
 }

@@ -205,11 +205,12 @@ func (d *Document) Waiting() []*task.Task {
 // splice puts entries in place of those from position at on. Marks without an id
 // are new. They came in a file that carried the revision addedTo, if that is not 0.
 func (d *Document) splice(at int, entries []*entry, addedTo int64) {
-	d.replace(at, d.entries[at:], entries, addedTo)
+	d.replace(at, d.entries[at:], entries, addedTo, d.Head.Last)
 }
 
 // replace is splice where only some of those entries leave. The others are among the new ones, in their order.
-func (d *Document) replace(at int, leaving, entries []*entry, addedTo int64) {
+// aboveAll is the ids for which prev stands in the first of them.
+func (d *Document) replace(at int, leaving, entries []*entry, addedTo int64, aboveAll string) {
 	for _, e := range slices.Backward(leaving) {
 		d.unindex(e)
 	}
@@ -226,9 +227,9 @@ func (d *Document) replace(at int, leaving, entries []*entry, addedTo int64) {
 	var above *entry
 	for _, e := range entries {
 		if !e.inDocument {
-			d.admit(e, above, addedTo)
+			d.admit(e, above, addedTo, aboveAll)
 		} else if restorePrev(e) {
-			bindPrev(e, above, d.Head.Last)
+			bindPrev(e, above, aboveAll)
 			applyPrev(e)
 			d.dirtyPages[e.page] = true
 		}
@@ -245,9 +246,9 @@ func (d *Document) replace(at int, leaving, entries []*entry, addedTo int64) {
 }
 
 // admit readies a parsed entry to follow the document's last. Above is the last task entry that came with it.
-func (d *Document) admit(e, above *entry, addedTo int64) {
+func (d *Document) admit(e, above *entry, addedTo int64, aboveAll string) {
 	fresh := d.number(e, addedTo)
-	bindPrev(e, above, d.Head.Last)
+	bindPrev(e, above, aboveAll)
 
 	switch {
 	case e.page != 0:

@@ -2,6 +2,7 @@ package document
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -179,6 +180,7 @@ func (d *Document) Merge(s *Save) int64 {
 	numberLines(s.entries, s.stamps)
 	d.notePassedOver(s.entries)
 	later, deleted := d.missingFrom(s)
+	aboveAll := cmp.Or(prevOfFirst(d.entries), d.Head.Last)
 	unbindPrev(s.entries, &d.places)
 	revision := s.Revision
 	if revision == 0 {
@@ -187,7 +189,7 @@ func (d *Document) Merge(s *Save) int64 {
 	}
 	authored := s.surelyAuthored() // before the new entries get their ids
 	d.removeMarks(deleted, !s.NewList)
-	d.replace(0, s.replaced, s.entries, revision)
+	d.replace(0, s.replaced, s.entries, revision, aboveAll)
 	d.remember(revision, authored)
 	d.NextLine = 1 + strings.Count(s.Text, "\n") + len(s.stamps)
 	d.Head.Stamped = s.Revision != 0

@@ -1,6 +1,7 @@
 package document
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,13 +23,30 @@ func bindPrev(e, above *entry, last string) {
 			continue
 		}
 		if ids == "" {
-			ids = last
+			ids = cmp.Or(last, noPrev)
 			if above != nil {
 				ids = idRanges(above.marks)
 			}
 		}
 		m.setPrev(ids)
 	}
+}
+
+// prevOfFirst returns what prev stands for in the first entry that has a task waiting, or "". What stood
+// above that entry has left the file, so a save that edits or deletes it has no other way to know.
+func prevOfFirst(entries []*entry) string {
+	for _, e := range entries {
+		if e.Kind != taskfile.TaskChunk || e.allTaken() {
+			continue
+		}
+		for i := range e.marks {
+			if ids := e.marks[i].prev(); ids != "" {
+				return ids
+			}
+		}
+		break
+	}
+	return ""
 }
 
 // applyPrev gives an entry's tasks the ids that their marks have for prev.
@@ -104,7 +122,9 @@ func unbindPrev(entries []*entry, places *idmap.Map[place]) {
 			}
 			first, _, _ := strings.Cut(strings.ReplaceAll(ids, ",", "-"), "-")
 			id, _ := strconv.ParseInt(first, 10, 64) // noPrev gives 0, which no mark has
-			if target := places.Get(id).entry; target != nil && int(target.waiting) == len(target.marks) {
+			target := places.Get(id).entry
+			notBegun := target != nil && int(target.waiting) == len(target.marks)
+			if notBegun || ids == noPrev && above != nil {
 				e.marks[i].setPrev("")
 			}
 		}

@@ -16,6 +16,7 @@ import (
 // The notes tell of every run that does not count, and of what may make a mean another than was meant.
 func means(runs []Row, over, metrics []string) (rows []Row, notes []string) {
 	runs, notes = countable(runs, over, metrics)
+	over = slices.Concat(over, followers(runs, over))
 
 	// Runs with equal parameters and different names are different experiments, such as two methods over the same seeds.
 	byName := false

@@ -123,7 +123,17 @@ func TestTables(t *testing.T) {
 			csv:     "a,a_std,n 1,0,2",
 			notes:   []string{"tasks 1-2 have the same parameters"},
 		},
-		"a path that goes with the seed": {
+		"a path that repeats the seed parts nothing": {
+			runs:    []string{"lr=1 seed=1 out=r/1-1 | a=1", "lr=1 seed=2 out=r/1-2 | a=1", "lr=2 seed=1 out=r/2-1 | a=2", "lr=2 seed=2 out=r/2-2 | a=2"},
+			options: Options{MeanOver: seed},
+			csv:     "lr,a,a_std,n 1,1,0,2 2,2,0,2",
+		},
+		"a text that happens to hold the seed still counts": {
+			runs:    []string{"seed=1 net=r101 | a=1", "seed=0 net=r101 | a=1", "seed=1 net=v10 | a=2", "seed=0 net=v10 | a=2"},
+			options: Options{MeanOver: seed},
+			csv:     "net,a,a_std,n r101,1,0,2 v10,2,0,2",
+		},
+		"a path that goes with the seed in another way": {
 			runs:    []string{"seed=1 out=a | a=1", "seed=2 out=b | a=1"},
 			options: Options{MeanOver: seed},
 			csv:     "out,a,a_std,n a,1,,1 b,1,,1",

@@ -148,7 +148,7 @@ func historyOf(details command.Details) []Attempt {
 	history := []Attempt{}
 	for _, a := range details.History {
 		// The first release kept these facts only of a task's last attempt, and with the task.
-		if stored := details.Stored; a.Host == "" && a.Number == stored.Attempts && stored.Token != "" {
+		if stored := details.Stored; a.Host == "" && a.Number == stored.Attempts {
 			a.Facts = ledger.Facts{Host: stored.Host, ExitCode: stored.ExitCode, Reason: stored.Reason, PeakVRAM: stored.PeakVRAM, Source: stored.Source}
 		}
 

@@ -14,11 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpuqueue/internal/aside"
+	"gpuqueue/internal/reading"
 	"gpuqueue/internal/text"
 )
-
-// attemptRule starts the line that parts two attempts in a log.
-const attemptRule = "--- gpuqueue: attempt "
 
 // BeginAttempt adds the line that parts an attempt from the one before. The task can do without it.
 func BeginAttempt(log string, attempt int) {
@@ -27,7 +25,7 @@ func BeginAttempt(log string, attempt int) {
 		if err != nil {
 			return
 		}
-		fmt.Fprintf(f, "\n%s%d ---\n", attemptRule, attempt)
+		fmt.Fprintf(f, "\n%s%d ---\n", reading.AttemptRule, attempt)
 		f.Close()
 	})
 }
@@ -39,7 +37,7 @@ func tail(log string, most int) []string {
 	}
 	lines, _ := aside.Do(log, func() ([]string, error) { return text.Tail(log, most), nil })
 	for i, line := range slices.Backward(lines) {
-		if strings.HasPrefix(line, attemptRule) {
+		if strings.HasPrefix(line, reading.AttemptRule) {
 			return lines[i+1:]
 		}
 	}

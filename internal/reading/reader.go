@@ -1,93 +1,155 @@
-// Package reading finds metrics, progress and the cause of a failure in what a task printed. It does no I/O.
 package reading
 
 import (
 	"bytes"
 	"slices"
-	"strconv"
-	"strings"
-
-	"gpuqueue/internal/text"
 )
 
-// Version rises with any change of the rules or of Reader's fields, since a stored Reader is then of no use.
-const Version = 0
+// longestLine bounds what is kept of one line.
+const longestLine = 16 << 10
 
-const longestLine = 8 << 10
-
-// A Reader takes a log's bytes in order. The zero value is ready. Its fields are exported only so that it can be stored.
+// A Reader takes a log's bytes in order. The zero value is ready.
 type Reader struct {
-	Partial []byte
-	Found   Summary
+	Partial []byte // the line that has not ended yet
+	Torn    bool   // some of it is missing, so its numbers cannot be trusted
+	Last    []byte
+
+	Metrics  store
+	Judge    judge
+	Table    table
+	Position position
+	Failure  failure
+
+	plain []byte // these two only spare allocations
+	line  line
 }
 
 // Write reads the next bytes of the log. It never fails.
 func (r *Reader) Write(data []byte) (int, error) {
-	for rest := data; ; {
-		end := bytes.IndexAny(rest, "\r\n")
-		if end < 0 {
-			r.keep(rest)
-			return len(data), nil
+	start := 0
+	for i, c := range data {
+		if c > '\r' || !endsLine(c) {
+			continue
 		}
-		r.keep(rest[:end])
-		r.readLine(string(r.Partial))
-		r.Partial = r.Partial[:0]
-		rest = rest[end+1:]
+		r.keep(data[start:i])
+		if len(r.Partial) > 0 {
+			r.readLine(r.Partial, false)
+			r.Partial = r.Partial[:0]
+		}
+		r.Torn = false
+		start = i + 1
 	}
+	r.keep(data[start:])
+	return len(data), nil
+}
+
+// endsLine includes the ways to draw a line again, and the zeros of a hole in the file.
+func endsLine(c byte) bool { return c == '\n' || c == '\r' || c == '\b' || c == 0 }
+
+func (r *Reader) keep(data []byte) {
+	room := longestLine - len(r.Partial)
+	r.Torn = r.Torn || len(data) > room
+	r.Partial = append(r.Partial, data[:min(len(data), room)]...)
 }
 
 // Skip says that some of the log is left out before the next bytes.
-func (r *Reader) Skip() { r.Partial = nil }
-
-func (r *Reader) keep(data []byte) {
-	r.Partial = append(r.Partial, data[:min(len(data), longestLine-len(r.Partial))]...)
+func (r *Reader) Skip() {
+	r.Partial = nil
+	r.Torn = true
+	r.Table = table{}
+	r.Failure = failure{}
+	r.Position.skip()
 }
 
-// Summary says what has been read. growing means that more may follow.
+// Summary says what has been read, and leaves the reader as it is. growing means that the last line may be half written.
 func (r *Reader) Summary(growing bool) Summary {
-	last := Reader{Found: r.Found}
-	last.Found.Metrics = slices.Clone(r.Found.Metrics)
-	if !growing || bytes.HasSuffix(r.Partial, []byte("]")) {
-		last.readLine(string(r.Partial))
+	if len(r.Partial) > 0 {
+		r = r.clone()
+		r.readLine(r.Partial, growing)
 	}
-	return last.Found
+	return Summary{
+		Metrics:  r.Metrics.summary(!r.Judge.SawMeasure && !r.Judge.SawSettings),
+		Progress: r.Position.progress(),
+		LastLine: shorten(r.Last),
+		Cause:    r.Failure.Cause,
+	}
 }
 
-func (r *Reader) readLine(line string) {
-	if strings.TrimSpace(line) == "" {
+// clone returns a reader that shares nothing which readLine changes.
+func (r *Reader) clone() *Reader {
+	c := &Reader{Partial: r.Partial, Torn: r.Torn, Last: slices.Clone(r.Last), Judge: r.Judge, Table: r.Table, Position: r.Position, Failure: r.Failure}
+	c.Metrics = r.Metrics.clone()
+	return c
+}
+
+// readLine reads one line. Of one that is unfinished, the last word may yet grow.
+func (r *Reader) readLine(text []byte, unfinished bool) {
+	if bytes.IndexByte(text, escape) >= 0 {
+		r.plain = appendPlain(r.plain[:0], text)
+		text = r.plain
+	}
+	text = bytes.TrimRight(text, " \t")
+	if len(text) == 0 {
 		return
 	}
-	line = text.Clip(text.Line(line), 300)
-	r.Found.LastLine = line
-	if strings.Contains(line, "Error: ") {
-		r.Found.Cause = line
+	if bytes.HasPrefix(text, []byte(AttemptRule)) {
+		r.beginAttempt()
+		return
 	}
-	if before, _, isBar := strings.Cut(line, "%|"); isBar {
-		percent, err := strconv.Atoi(before[strings.LastIndexByte(before, ' ')+1:])
-		r.Found.Progress = Progress{Known: err == nil, Fraction: float64(min(max(percent, 0), 100)) / 100}
+	r.Last = append(r.Last[:0], text...)
+
+	if r.Torn {
+		r.Failure.read(text)
+		return
 	}
-	words := strings.Fields(strings.NewReplacer("=", ": ", ",", " ", "]", " ", "{", " ", "}", " ", "'", "", `"`, "").Replace(line))
-	for i := 1; i < len(words); i++ {
-		name, named := strings.CutSuffix(words[i-1], ":")
-		value, err := strconv.ParseFloat(words[i], 64)
-		if named && err == nil {
-			r.record(name, value, line)
-		}
+	if unfinished && !bytes.HasSuffix(r.Partial, []byte(" ")) {
+		text = text[:bytes.LastIndexAny(text, " ]})|")+1]
+	}
+	for len(text) > 0 {
+		text = r.readPiece(text)
 	}
 }
 
-func (r *Reader) record(name string, value float64, line string) {
-	i := slices.IndexFunc(r.Found.Metrics, func(m Metric) bool { return m.Name == name })
-	if i < 0 {
-		i = len(r.Found.Metrics)
-		if i == MostMetrics {
-			return
+// readPiece reads up to the end of the first bar, and returns what is glued to that.
+func (r *Reader) readPiece(text []byte) (rest []byte) {
+	b, parts, isBar := findBar(text)
+	if !isBar {
+		if r.Failure.read(text) {
+			r.Judge.Block = noBlock
+			return nil
 		}
-		r.Found.Metrics = append(r.Found.Metrics, Metric{Name: name})
+		parts = barParts{label: text, whole: text}
 	}
-	m := &r.Found.Metrics[i]
-	m.Value = value
-	m.Line = line
-	m.Count++
-	m.Curve = append(slices.Clip(m.Curve[:min(len(m.Curve), MostPoints-1)]), Point{X: float64(m.Count), Y: value})
+
+	l := &r.line
+	l.scan(parts.label, parts.figures)
+	isRow := r.Table.read(l)
+	if !isRow {
+		l.findPairs()
+	}
+	if isBar {
+		l.takeBar(b)
+	}
+
+	kind := r.Judge.decide(l)
+	moved := kind != settingsLine && r.Position.read(l, kind == reportLine)
+	for i := range l.pairs {
+		if p := &l.pairs[i]; p.trust != distrusted {
+			r.Metrics.record(p, parts.whole, r.Position.place())
+		}
+	}
+	if moved || kind == reportLine && !isBar {
+		r.Failure.wentOn()
+	}
+	return parts.rest
+}
+
+// beginAttempt forgets all but the curves, which the new attempt may go on with.
+func (r *Reader) beginAttempt() {
+	r.Metrics.outdate()
+	r.Last = r.Last[:0]
+	r.Judge = judge{}
+	r.Table = table{}
+	r.Position = position{}
+	r.Failure = failure{}
 }

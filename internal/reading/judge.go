@@ -1,0 +1,208 @@
+package reading
+
+import "math"
+
+// A trust says whether a pair is a metric.
+type trust byte
+
+const (
+	distrusted trust = iota
+	fallback         // only in a log that has neither a known metric nor any settings
+	trusted
+)
+
+// A lineKind is what a line is for.
+type lineKind byte
+
+const (
+	plainLine    lineKind = iota
+	reportLine            // it tells how the run is going
+	settingsLine          // or it is source code
+)
+
+// A block is a run of lines that each hold one name and one value.
+type block byte
+
+const (
+	noBlock block = iota
+	resultsBlock
+	settingsBlock
+)
+
+// A judge decides which pairs are metrics.
+type judge struct {
+	Block       block // that of the line above
+	SawMeasure  bool  // the run has begun, so settings have mostly been printed
+	SawSettings bool
+}
+
+// decide sets the trust of each of a line's pairs.
+func (j *judge) decide(l *line) lineKind {
+	kind := j.kindOf(l)
+	for i := range l.pairs {
+		p := &l.pairs[i]
+		p.trust = j.trustOf(l, p, kind)
+		j.SawMeasure = j.SawMeasure || p.trust == trusted && p.name.class == measureName
+	}
+	j.Block = j.blockAfter(l, kind)
+	j.SawSettings = j.SawSettings || j.Block == settingsBlock
+	return kind
+}
+
+func (j *judge) kindOf(l *line) lineKind {
+	measured := 0
+	chosen := l.settings
+	for i := range l.pairs {
+		switch p := &l.pairs[i]; {
+		case p.measures():
+			measured++
+		case p.name.class == settingName:
+			chosen++
+		}
+	}
+
+	counted := l.counters.any()
+	switch {
+	case l.inTable || l.counters.drawn, counted && measured > 0 && chosen <= 4+2*measured:
+		return reportLine
+	case chosen >= 2 && chosen > measured:
+		return settingsLine
+	case j.Block == settingsBlock && len(l.pairs) == 0 && l.endsWithValue() && l.counters.bar.Total+l.counters.epoch.Total == 0:
+		return settingsLine // "epoch: 100"
+	case j.Block == settingsBlock && !counted && len(l.pairs) == 1 && l.continuesSettings(&l.pairs[0]):
+		return settingsLine
+	case measured > 0 || counted && len(l.pairs) > 0:
+		return reportLine
+	}
+	return plainLine
+}
+
+// continuesSettings reports whether the one pair of a line, below a setting, is likely to be another.
+func (l *line) continuesSettings(p *pair) bool {
+	indented := l.at(p.first).gap == wide || isQuote(l.at(p.first-1).kind)
+	if p.name.class == measureName {
+		return indented && p.sign != '|' && !p.looksMeasured()
+	}
+	return (indented || p.words() == 1) && !p.measures()
+}
+
+// measures reports whether a pair's name and the form of its value both fit a measure.
+func (p *pair) measures() bool {
+	return p.decimal && (p.name.class == measureName || p.name.class == splitName && p.digits >= 3)
+}
+
+// looksMeasured reports whether a pair is a measure even among settings, whose values are round.
+func (p *pair) looksMeasured() bool {
+	if p.name.class != measureName || !p.decimal || p.value == 0 {
+		return false
+	}
+	return p.digits >= 3 || p.name.any&splits != 0 && p.digits == 2 || math.IsNaN(p.value)
+}
+
+func (j *judge) trustOf(l *line, p *pair, kind lineKind) trust {
+	class := p.name.class
+	counted := l.counters.any() || l.counters.drawn
+	alone := len(l.pairs) == 1 && l.endsWithValue()
+	listed := alone && j.Block == resultsBlock && l.isAligned(p)
+
+	switch {
+	case l.inTable:
+		return trusted
+	case kind == settingsLine:
+		return trustIf(p.looksMeasured())
+	case p.sign == '=' && alone && !counted && !listed && l.at(p.last).gap > 0 && (p.value == 0 || p.digits == 1 && math.Abs(p.value) >= 100):
+		return distrusted // "best_loss = 1e9" in source code
+	case class == measureName && p.decimal:
+		return trustIf(p.sign != ' ' || p.words() <= 4)
+	case class == measureName:
+		isCode := p.name.whole&measures != 0 && p.name.text[0]|0x20 == 'e' // "error: 2"
+		return trustIf(listed || p.sign == '|' || counted && !isCode || p.sign != ' ' && p.words() <= 3 && !isCode)
+	case !p.decimal && (class == settingName || class == splitName && p.name.whole&splits != 0):
+		return distrusted
+	case listed:
+		return trustIf(class != settingName || p.sign != ':' && p.digits >= 3)
+	case p.sign == ' ':
+		return trustIf(p.decimal && p.words() <= 3 && kind == reportLine && (len(l.pairs) > 1 || class != settingName && p.words() == 1))
+	case kind == reportLine:
+		return trustIf(p.words() <= 5 && (counted || class != settingName))
+	case class == settingName || class == costName || !p.decimal || p.words() > 4:
+		return distrusted
+	case j.SawMeasure || class == splitName && p.digits >= 2:
+		return trusted
+	}
+	return fallback
+}
+
+func trustIf(sure bool) trust {
+	if sure {
+		return trusted
+	}
+	return distrusted
+}
+
+// words counts the words of a pair's name.
+func (p *pair) words() int {
+	n := 1
+	for i := range len(p.name.text) {
+		if p.name.text[i] == ' ' {
+			n++
+		}
+	}
+	return n
+}
+
+// endsWithValue reports whether a line ends with a number, or with one and the punctuation of a list.
+func (l *line) endsWithValue() bool {
+	i := len(l.tokens) - 1
+	for k := l.at(i).kind; k == ',' || k == '|' || k == '%' || isQuote(k); k = l.at(i).kind {
+		i--
+	}
+	return l.at(i).kind == number
+}
+
+// isAligned reports whether a pair looks like one of a list: it has one word, or stands apart from what is before it.
+func (l *line) isAligned(p *pair) bool { return p.words() == 1 || l.at(p.first).gap == wide }
+
+// blockAfter says which block the next line would belong to.
+func (j *judge) blockAfter(l *line, kind lineKind) block {
+	if kind == settingsLine {
+		return settingsBlock
+	}
+	if len(l.pairs) == 1 && !l.counters.any() {
+		switch p := &l.pairs[0]; {
+		case j.Block == resultsBlock:
+			return resultsBlock
+		case p.name.class == settingName && p.sign != ' ' && p.words() == 1:
+			return settingsBlock
+		case p.trust == trusted && p.name.class == measureName && (p.sign == '|' || l.at(p.first).gap == wide):
+			return resultsBlock
+		case p.trust == trusted:
+			return noBlock
+		}
+		return j.Block
+	}
+	if len(l.pairs) > 1 || l.counters.bar.Total > 0 {
+		return noBlock
+	}
+
+	words := 0
+	for i, t := range l.tokens {
+		if t.kind != word {
+			continue
+		}
+		words++
+		if words > 6 {
+			return noBlock
+		}
+		if l.is(i, heads) && l.settings == 0 && (j.Block != settingsBlock || l.at(i+1).kind != ':') && l.at(i+2).kind != word {
+			return resultsBlock
+		}
+	}
+	if l.settings > 0 && j.Block != resultsBlock {
+		return settingsBlock
+	}
+	if words <= 3 {
+		return j.Block // a rule, a section, or a value that is no number
+	}
+	return noBlock
+}

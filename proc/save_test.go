@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"gpuqueue/internal/container"
 	"gpuqueue/internal/terms"
 )
@@ -174,4 +176,16 @@ esac`)
 	b.giveWay("USR1")
 	b.reaches("t", Cancelled)
 	b.got("USR1 saved")
+}
+
+// The supervisor wakes to both the end and the request, and may hear of either first.
+func TestATaskThatHadEndedBeforeTheRequestKeepsItsResult(t *testing.T) {
+	b := newBench(t)
+	b.startUnder(terms.Terms{}, b.patientSpec("echo $PPID >supervisor; echo $$ >ready; "+gate+"exit 3"))
+	shell := b.process("ready")
+	b.process("supervisor").signal(unix.SIGSTOP)
+	b.write("go", "")
+	b.until("the task to end", func() bool { return !shell.alive() })
+	b.giveWay("")
+	b.exits("t", 3)
 }

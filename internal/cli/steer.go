@@ -16,6 +16,7 @@ import (
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/setting"
+	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
 	"gpuqueue/internal/when"
 )
@@ -65,24 +66,16 @@ later edit of the same option there holds over the change.`,
 	return out.takeFlag(c)
 }
 
-// splitAtOptions tells tasks from options. The time in begin=mon 9:00 needs no quotes.
+// splitAtOptions tells tasks from options.
 func splitAtOptions(args []string) (tasks, options []string) {
-	for i, arg := range args {
-		switch {
-		case inforce.IsWord(arg):
+	for _, arg := range task.JoinBegin(args) {
+		if inforce.IsWord(arg) {
 			options = append(options, arg)
-		case i > 0 && strings.HasPrefix(args[i-1], "begin=") && isWhen(args[i-1][len("begin="):]+" "+arg):
-			options[len(options)-1] += " " + arg
-		default:
+		} else {
 			tasks = append(tasks, arg)
 		}
 	}
 	return tasks, options
-}
-
-func isWhen(typed string) bool {
-	_, err := when.Parse(typed)
-	return err == nil
 }
 
 // completeOptions completes tasks, and after the first also options.

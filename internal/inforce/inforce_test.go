@@ -66,6 +66,7 @@ func TestTheLineBeatsTheDefaultsAndSetBeatsBoth(t *testing.T) {
 		{"time=1h", "time=2h hold=yes", "time=3h hold=no", "time=3h"},
 		{"", "after=a,b", "after=c after=d", "after=c,d"},
 		{"", "after=a env=A=1", "after= env=", ""},
+		{"", "begin=mon 9:00 retries=1", "", "retries=1 begin=2030-01-21T09:00:00Z"},
 		{"", "gpus=2-4", "gpus=1 dir=runs", "gpus=1 dir=/home/runs"},
 	} {
 		defaults, err := ParseDefaults(c.defaults)

@@ -13,6 +13,7 @@ import (
 
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/when"
 )
 
 // A Directive is what an entry's #gq comments say.
@@ -84,7 +85,7 @@ func ReadDirectiveTo(set func(key, value string) error, lines string, loopVariab
 			d.fail(errTooManyItems)
 			break
 		}
-		for _, word := range joinAtEquals(words) {
+		for _, word := range JoinBegin(joinAtEquals(words)) {
 			d.fail(d.read(word, given, set))
 		}
 	}
@@ -169,6 +170,27 @@ func joinAtEquals(words []string) (joined []string) {
 		joined = append(joined, word)
 	}
 	return joined
+}
+
+// JoinBegin makes one word of `begin=mon 9:00`, so that it needs no quotes.
+func JoinBegin(words []string) (joined []string) {
+	for i, word := range words {
+		if i > 0 && continuesBegin(joined[len(joined)-1], word) {
+			joined[len(joined)-1] += " " + word
+		} else {
+			joined = append(joined, word)
+		}
+	}
+	return joined
+}
+
+func continuesBegin(last, word string) bool {
+	value, isBegin := strings.CutPrefix(last, "begin=")
+	if !isBegin {
+		return false
+	}
+	_, err := when.Parse(value + " " + word)
+	return err == nil
 }
 
 // splitWords cuts s into words as the shell would, up to any comment. It expands

@@ -13,6 +13,7 @@ import (
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/tracker"
 )
 
 // answer carries out a request. A change is durable before the reply. look says where waiting tasks get their reasons.
@@ -160,6 +161,9 @@ func (e *engine) retry(chosen state.Selection, commands map[int64]string, now ti
 			result.notef("%s is invalid: %s", t.Label(), t.Problem())
 		}
 	}
+	if note := tracker.OldCodeNote(e.queue, queued); note != "" {
+		result.notef("%s", note)
+	}
 	if len(queued) > 0 {
 		e.narrator.Infof("%s queued again: %s", text.Count(len(queued), "task"), narrator.IDRanges(queued))
 	}
@@ -182,6 +186,7 @@ func (e *engine) prune(chosen state.Selection, before time.Time) (result Result,
 		result.Tasks = append(result.Tasks, statusOf(state.ViewOfRow(row)))
 	}
 
+	e.tracker.Prune()
 	if err := e.queue.Prune(pruned); err != nil || len(pruned) == 0 {
 		return result, err
 	}

@@ -5,6 +5,7 @@ import (
 
 	"gpuqueue/internal/narrator"
 	"gpuqueue/internal/state"
+	"gpuqueue/internal/tracker"
 )
 
 // An engine is an open queue with its site: what a runner and a guest have in common.
@@ -12,7 +13,8 @@ type engine struct {
 	queue     *state.Queue
 	site      site // nil for a guest while no attempt is under way, and for a command that only looks
 	narrator  *narrator.Narrator
-	scheduler *scheduler // nil for a guest
+	tracker   *tracker.Tracker // nil for a command that only looks
+	scheduler *scheduler       // nil for a guest
 }
 
 // adopt takes over the attempts that an earlier owner left under way.

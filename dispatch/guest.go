@@ -9,6 +9,7 @@ import (
 	"gpuqueue/internal/narrator"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
+	"gpuqueue/internal/tracker"
 	"gpuqueue/queue"
 )
 
@@ -34,6 +35,7 @@ func (c Client) visit(at control.Queue, owner *control.Owner, q request) (a repl
 	}
 	defer func() { err = errors.Join(err, e.close()) }()
 
+	e.tracker = tracker.ForGuest(e.queue, e.narrator, at.Location)
 	unattended, err := c.standIn(at, e)
 	if err != nil {
 		return a, err
@@ -41,6 +43,11 @@ func (c Client) visit(at control.Queue, owner *control.Owner, q request) (a repl
 	a, err = e.answer(q, state.Look{Unattended: unattended})
 	if err != nil {
 		return a, err
+	}
+
+	if q.changes() {
+		e.tracker.Finish(settleAsGuest)
+		_ = e.queue.Commit() // else the next owner takes the snapshots
 	}
 
 	file := e.queue.File()
@@ -84,6 +91,11 @@ func (c Client) standIn(at control.Queue, e *engine) (unattended reason.NoRunner
 		return unattended, err
 	}
 
+	e.tracker.Finish(settleAsGuest)
+	if err := q.Refresh(time.Now()); err != nil {
+		return unattended, err
+	}
+
 	// On a full disk the answer is still worth having.
 	q.Unwritable = q.Commit()
 	if q.Unwritable == nil {
@@ -97,7 +109,7 @@ func (c Client) openSite(at control.Queue, e *engine) error {
 	if err != nil {
 		return err
 	}
-	opened, err := choice.open(e.queue, e.narrator)
+	opened, err := choice.open(e.queue, e.narrator, e.tracker)
 	if err != nil {
 		return err
 	}

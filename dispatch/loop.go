@@ -94,6 +94,7 @@ func (l *loop) run(ctx context.Context, fileChanged <-chan struct{}, calls <-cha
 			}
 		case <-l.watchdog.Alarm():
 		case <-l.clock.C:
+		case <-l.tracker.News():
 		case <-timer.C:
 		}
 
@@ -145,6 +146,7 @@ func (l *loop) step(now time.Time) error {
 		return err
 	}
 	l.site.Collect(now)
+	l.tracker.Collect(now)
 	if err := l.rereadMended(now); err != nil {
 		return err
 	}
@@ -161,6 +163,7 @@ func (l *loop) step(now time.Time) error {
 	l.heedUnwritable(now)
 
 	l.watchdog.Check(q, now)
+	l.tracker.Tend(now)
 	l.narrator.WarnOfTasks(q, l.site.RunsHere())
 	l.rewriter.draftIfDue(now)
 	l.reporter.report(l.scheduler, now, ticked)
@@ -335,6 +338,7 @@ func (l *loop) flush() error {
 
 // windUp brings the file up to date, and reports whether the queue is still drained after that.
 func (l *loop) windUp() (bool, error) {
+	l.tracker.Finish(settleToLeave)
 	if err := l.flush(); err != nil {
 		return false, err
 	}
@@ -358,6 +362,7 @@ func (l *loop) leave() error {
 	if err := l.owner.Check(); err != nil {
 		return err // the runner takes the lock again, and then comes back here
 	}
+	l.tracker.Finish(settleToLeave)
 	l.queue.SaveAttempts()
 	if err := l.flush(); err != nil {
 		l.narrator.Warnf("the file is not up to date, which the next runner mends: %s", err)

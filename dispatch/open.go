@@ -16,6 +16,7 @@ import (
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/tracker"
 	"gpuqueue/queue"
 )
 
@@ -118,7 +119,8 @@ func (r *Runner) openQueue(newRun bool) error {
 	if err := os.MkdirAll(filepath.Join(r.at.State, "logs"), 0o700); err != nil {
 		return err
 	}
-	e.site, err = r.site.open(e.queue, r.narrator)
+	e.tracker = tracker.ForRunner(e.queue, r.narrator, r.at.Location, c.LogDir)
+	e.site, err = r.site.open(e.queue, r.narrator, e.tracker)
 	if err != nil {
 		return err
 	}

@@ -47,6 +47,30 @@ func (h handler) Answer(data json.RawMessage) control.Reply {
 		return &control.Outcome{Error: fmt.Sprintf("the runner cannot read this command (%v); restart it, which leaves its tasks running", err)}
 	}
 
+	a, unsettled := h.ask(q)
+	if unsettled == nil {
+		return a
+	}
+	patience := settleToLook
+	if q.changes() {
+		patience = settleToChange
+	}
+	select {
+	case <-unsettled:
+	case <-h.r.done:
+	case <-time.After(patience):
+	}
+	if q.changes() {
+		return a
+	}
+	if again, _ := h.ask(q); again != nil {
+		return again
+	}
+	return a
+}
+
+// ask has the loop answer a request. unsettled is as in settled.
+func (h handler) ask(q request) (_ control.Reply, unsettled <-chan struct{}) {
 	var a reply
 	var err error
 	begun := false
@@ -55,17 +79,18 @@ func (h handler) Answer(data json.RawMessage) control.Reply {
 		if err == nil {
 			begun = true
 			a, err = l.serve(q)
+			unsettled = settled(l.engine, q, a)
 		}
 	})
 	if !served || isLockLost(err) && (!begun || q.repeatable()) {
-		return nil // the command asks again, whoever owns the queue by then
+		return nil, nil // the command asks again, whoever owns the queue by then
 	}
 
 	a.Status.Runner = h.r.server.Card.String()
 	if err != nil {
 		a.Error = err.Error()
 	}
-	return &a
+	return &a, unsettled
 }
 
 // catchUp takes a step before a request that needs one.

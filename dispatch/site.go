@@ -15,6 +15,7 @@ import (
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
+	"gpuqueue/internal/tracker"
 	"gpuqueue/queue"
 )
 
@@ -127,11 +128,11 @@ func (c Client) lastSite(at control.Queue, q *state.Queue) (siteChoice, error) {
 
 func (c siteChoice) isCluster() bool { return c.newCluster != nil }
 
-func (c siteChoice) open(q *state.Queue, n *narrator.Narrator) (site, error) {
+func (c siteChoice) open(q *state.Queue, n *narrator.Narrator, code *tracker.Tracker) (site, error) {
 	if c.isCluster() {
 		return openClusterSite(c, q)
 	}
-	return openLocalSite(c, q, n)
+	return openLocalSite(c, q, n, code)
 }
 
 func (c siteChoice) close() {

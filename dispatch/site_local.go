@@ -14,6 +14,7 @@ import (
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/terms"
+	"gpuqueue/internal/tracker"
 )
 
 // A localSite runs tasks on this machine, each under a supervisor.
@@ -23,15 +24,16 @@ type localSite struct {
 
 	queue    *state.Queue
 	narrator *narrator.Narrator
+	tracker  *tracker.Tracker
 	strays   *machine.Strays // nil for a guest
 	host     string
 	boot     string
 	renewed  time.Time // when the leases last were
 }
 
-func openLocalSite(c siteChoice, q *state.Queue, n *narrator.Narrator) (site, error) {
+func openLocalSite(c siteChoice, q *state.Queue, n *narrator.Narrator, code *tracker.Tracker) (site, error) {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no reboot is seen
-	s := &localSite{queue: q, narrator: n, host: thisHost(), boot: strings.TrimSpace(string(boot))}
+	s := &localSite{queue: q, narrator: n, tracker: code, host: thisHost(), boot: strings.TrimSpace(string(boot))}
 	results := filepath.Join(c.at.State, "results")
 
 	var err error
@@ -128,7 +130,7 @@ func (s *localSite) Collect(now time.Time) {
 			row := t.Stored()
 			ending := localEnding(u, row, t.Time, now)
 			ending.Rebooted = row.Host == s.host && row.Boot != s.boot
-			s.queue.EndAttempt(t, ending, now)
+			s.tracker.EndAttempt(t, ending, now)
 			s.strays.Ended(u.Token)
 		}
 	}

@@ -5,18 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"gpuqueue/internal/control"
 	"gpuqueue/internal/crash"
-	"gpuqueue/internal/git"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/logs"
 	"gpuqueue/internal/machine"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
+	"gpuqueue/internal/snapshot"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
 	"gpuqueue/queue"
@@ -122,6 +121,7 @@ func (s *starter) prepareOne(t *state.Task, start plan.Start, now time.Time) (*l
 	}
 	a.attempt.Append = s.config.Append
 	logs.OpenParts(&files, t.Stored().Attempts == 0)
+	s.tracker.Prepare(t, &a.attempt, &program)
 	begun := s.queue.Begin(t, state.Start{Attempt: a.attempt, Files: files, Pending: a.pending}, now)
 
 	job := jobOf(t)
@@ -153,6 +153,7 @@ func (s *starter) commit(launches []launch) error {
 		return err
 	}
 
+	handedOver := snapshot.Now()
 	for _, l := range launches {
 		crash.At("start-committed")
 		if l.job.Attempt > 1 {
@@ -162,7 +163,7 @@ func (s *starter) commit(launches []launch) error {
 		crash.At("start-sent")
 	}
 	for _, l := range launches {
-		s.announce(l)
+		s.announce(l, handedOver)
 	}
 
 	tellAmended(s.queue, s.site)
@@ -174,15 +175,15 @@ func (s *starter) commit(launches []launch) error {
 }
 
 // announce does what can wait until the task is on its way.
-func (s *starter) announce(l launch) {
+func (s *starter) announce(l launch, handedOver snapshot.Moment) {
 	t := l.Task
 	s.places.Forget(t.ID)
 	s.narrator.Infof("%s %s %s", t.Label(), l.announcement, text.Clip(text.Line(t.Def.Command), 1000))
 
 	dir := l.job.Program.Dir
 	if len(t.Def.Setup()) > 0 {
-		dir = strings.ReplaceAll(t.InForce().WorkDir(s.queue.DirOf(t)), "{id}", strconv.FormatInt(t.ID, 10))
+		dir = t.WorkDir(s.queue.DirOf(t))
 	}
-	s.queue.SetSource(t, dir, git.Commit(dir))
+	s.tracker.Started(t, dir, handedOver)
 	s.narrator.Emit("start", t, "")
 }

@@ -70,6 +70,10 @@ func shortage(err error) string {
 
 // begin starts the task's first process. After an error nothing has run.
 func (s *supervisor) begin(t *task) (pid int, err error) {
+	if err := t.enterCopy(); err != nil {
+		return 0, err
+	}
+
 	var files startFiles
 	opened := make(chan error, 1)
 	go func() { opened <- files.open(t.Spec) }()

@@ -14,6 +14,7 @@ import (
 	"gpuqueue/internal/signals"
 	"gpuqueue/internal/terms"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/workcopy"
 )
 
 const (
@@ -30,6 +31,7 @@ type task struct {
 	state record
 	stop  <-chan struct{} // closed when a stop has been requested
 	gone  <-chan struct{} // closed when all its processes have ended
+	copy  *workcopy.Copy  // nil unless it runs a snapshot
 
 	terms     terms.Terms      // those in force
 	amended   chan terms.Terms // the latest that were read, until they are heeded
@@ -48,6 +50,7 @@ func (s *supervisor) serve(o order) (again bool, err error) {
 	pid, err := s.begin(t)
 	t.script.Close()
 	if back, ok := errors.AsType[*setback](err); ok {
+		t.leaveCopy()
 		s.giveBack(t, back.Status)
 		return false, err
 	}
@@ -62,6 +65,8 @@ func (s *supervisor) serve(o order) (again bool, err error) {
 	close(over)
 	t.state.Ended = time.Now()
 	crash.At("supervisor-ended")
+	t.leaveCopy() // before the result, which lets other tasks start
+	defer t.awaitCopy()
 	return s.conclude(t), nil
 }
 

@@ -15,6 +15,7 @@ package adding
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"gpuqueue/dispatch"
@@ -90,6 +91,11 @@ func (j Job) Run() (Outcome, error) {
 		unknown = o.awaitTasks(fresh, places)
 		notice.Stop()
 	}
+	wantsSnapshot := func(e taskfile.Entry) bool { return strings.Contains(e.Text, "snapshot") }
+	if unknown != nil && slices.ContainsFunc(fresh, wantsSnapshot) || unknown == nil && slices.ContainsFunc(places, awaitsSnapshot) {
+		j.Notify("the snapshot is not taken yet, so an edit may still reach it; `gpuqueue status` says when it is")
+	}
+
 	outcome.Unknown = unknown
 	outcome.Runner = o.last.Runner
 	outcome.Older = o.older

@@ -11,6 +11,7 @@ import (
 	"gpuqueue/dispatch"
 	"gpuqueue/internal/command"
 	"gpuqueue/internal/control"
+	"gpuqueue/internal/reason"
 	"gpuqueue/internal/taskfile"
 )
 
@@ -161,9 +162,20 @@ func (o *owner) findKeys(entries []taskfile.Entry, queued []Queued) error {
 	return err
 }
 
-// awaitTasks waits for appended entries to be read, and puts their tasks in places.
+// awaitTasks waits for appended entries to be read and their snapshots to be taken, and puts their tasks in places.
 func (o *owner) awaitTasks(entries []taskfile.Entry, places []*Queued) error {
-	return o.askUntil(command.AddingQuestion{FromID: o.nextID}, func(tasks []dispatch.TaskStatus) bool {
-		return match(entries, tasks, places)
+	found := false
+	err := o.askUntil(command.AddingQuestion{FromID: o.nextID}, func(tasks []dispatch.TaskStatus) bool {
+		found = match(entries, tasks, places)
+		return found && !slices.ContainsFunc(places, awaitsSnapshot)
 	})
+	if found {
+		return nil
+	}
+	return err
+}
+
+// awaitsSnapshot reports whether an edit could still reach the code of an entry's tasks.
+func awaitsSnapshot(q *Queued) bool {
+	return slices.ContainsFunc(q.Tasks, func(t dispatch.TaskStatus) bool { return t.ReasonCode == string(reason.CodeTakingSnapshot) })
 }

@@ -13,6 +13,7 @@ type Batch struct {
 	records  map[string][]byte
 	tasks    map[int64]*Task
 	attempts []Attempt
+	sources  []lateSource
 }
 
 // Put stores a record; a nil value deletes it.
@@ -40,7 +41,7 @@ func (b *Batch) setTask(id int64, t *Task) {
 func (b *Batch) AddAttempt(a Attempt) { b.attempts = append(b.attempts, a) }
 
 // Empty reports whether there is nothing to commit.
-func (b *Batch) Empty() bool { return len(b.records)+len(b.tasks)+len(b.attempts) == 0 }
+func (b *Batch) Empty() bool { return len(b.records)+len(b.tasks)+len(b.attempts)+len(b.sources) == 0 }
 
 // Commit makes the batch durable and empties it. After an error the batch is
 // unchanged, and may be committed again.
@@ -87,7 +88,7 @@ func (l *Ledger) write(b *Batch) error {
 			return err
 		}
 	}
-	return nil
+	return writeSources(l, b.sources)
 }
 
 func (l *Ledger) writeRecord(key string, value []byte) error {

@@ -41,6 +41,7 @@ type Details struct {
 	Alone      bool   `json:"alone,omitempty"`    // it ran out of memory on a shared GPU
 
 	Warnings []string       `json:"warnings,omitempty"` // those of its Spec, which a listing does not load
+	Notes    []string       `json:"notes,omitempty"`    // further warnings, about its snapshot and its outputs
 	Params   task.ParamList `json:"params,omitempty"`   // likewise
 
 	// FaultedOn lists the GPUs of its last attempt that ended with a hardware error.
@@ -71,6 +72,7 @@ type LastAttempt struct {
 	Models  []string `json:"models,omitempty"`
 	Port    int      `json:"port,omitempty"`
 	Source
+	InCopy bool `json:"in_copy,omitempty"` // it runs in a working copy of its snapshot
 
 	Defaults string `json:"defaults,omitempty"` // the --defaults under which it began
 	Given

@@ -13,24 +13,32 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// A Moment is a time that can be compared with the stamps of files.
+type Moment struct {
+	at   time.Time
+	tick time.Time // the same by the coarse clock that stamps files, which is a few milliseconds behind
+}
+
+// Now does not block.
+func Now() Moment {
+	var tick unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &tick) // Linux has this clock
+	return Moment{at: time.Now(), tick: time.Unix(tick.Unix())}
+}
+
+// At is for a time that has passed.
+func At(at time.Time) Moment { return Moment{at: at, tick: at.Add(-10 * time.Millisecond)} }
+
+// follows reports whether a stamp was made before the moment. Within one tick, a stamp cannot tell what a script
+// wrote just before it queued a task from the task's first output. Only a source file is then taken for the former.
+func (m Moment) follows(stamp time.Time, source bool) bool {
+	return stamp.Before(m.tick) || source && !stamp.After(m.at)
+}
+
 // An Arrival says that the tasks up to an id have been read.
 type Arrival struct {
 	Through int64
-	at      time.Time
-	tick    time.Time // the same moment by the coarse clock that stamps files
-}
-
-// ArrivedNow does not block.
-func ArrivedNow(through int64) Arrival {
-	var tick unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &tick) // Linux has this clock
-	return Arrival{Through: through, at: time.Now(), tick: time.Unix(tick.Unix())}
-}
-
-// found reports whether a file was there at an arrival. Within one tick of the clock, the stamp cannot
-// tell a file that a script wrote before it queued the task from the task's first output, so the name decides.
-func (a Arrival) found(path string, born time.Time) bool {
-	return born.Before(a.tick) || !born.After(a.at) && isSource(path)
+	Moment
 }
 
 // untrackedFiles keeps what earlier tasks write from counting as the code of those that were queued with them.
@@ -82,7 +90,7 @@ func firstToFind(path string, through int64, arrivals []Arrival) int64 {
 	}
 
 	for _, a := range arrivals {
-		if a.Through > through && a.found(path, born) {
+		if a.Through > through && a.follows(born, isSource(path)) {
 			return through + 1
 		}
 		through = max(through, a.Through)

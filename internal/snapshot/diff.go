@@ -70,7 +70,7 @@ func (p *Project) differenceOf(c *code) (d difference) {
 		}
 	}
 	for path := range p.listing.committed {
-		if !present[path] && !p.own.has(filepath.Join(p.Root, path)) && !p.listing.isLeftOut(p.repo, path) {
+		if !present[path] && !p.own.Has(filepath.Join(p.Root, path)) && !p.listing.isLeftOut(p.repo, path) {
 			d.removed = append(d.removed, path)
 		}
 	}

@@ -128,11 +128,13 @@ func (l *listing) isLeftOut(repo git.Repository, path string) bool {
 // Own says which files are gpuqueue's own, and so never code, wherever they lie.
 type Own struct {
 	StateDir string
-	Paths    []string // physical and absolute: the task file, the runner's log, a directory of logs
+	Paths    []string // physical and absolute: the task file, and logs
+	LogDir   string   // --log-dir, or ""
 }
 
-func (o Own) has(path string) bool {
-	if Within(o.StateDir, path) || slices.ContainsFunc(o.Paths, func(own string) bool { return Within(own, path) }) {
+// Has takes a physical path.
+func (o Own) Has(path string) bool {
+	if Within(o.StateDir, path) || slices.Contains(o.Paths, path) || strings.HasSuffix(path, ".log") && filepath.Dir(path) == o.LogDir {
 		return true
 	}
 	// Another queue's task file has its state beside it.

@@ -12,7 +12,7 @@ import (
 // Spellings returns the ways in which a script may write the absolute path of a directory, which has the given names.
 func Spellings(names ...string) (spellings []string) {
 	home, _ := os.UserHomeDir() // without one, there are fewer
-	for _, name := range names {
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return name == "" }) {
 		spellings = append(spellings, name)
 		for _, dir := range []string{home, git.Physical(home)} {
 			if rest, ok := strings.CutPrefix(name, dir+"/"); ok && home != "" {

@@ -70,8 +70,8 @@ type Reading struct {
 // A code is the files of a reading that count for some task.
 type code struct {
 	id     string
-	files  []*file // by path
-	steady time.Time
+	files  []*file            // by path
+	steady map[bool]time.Time // the last change to a source file, and to any other
 }
 
 // Read looks at every file, and hashes those that have changed since the last reading.
@@ -140,7 +140,7 @@ func (r *Reading) file(path string) *file {
 // find returns a file without its blob, or nil if it is missing or no code.
 func (p *Project) find(path string, since int64) (*file, error) {
 	full := filepath.Join(p.Root, path)
-	if p.own.has(full) {
+	if p.own.Has(full) {
 		return nil, nil
 	}
 	indexed, tracked := p.listing.tracked[path]
@@ -250,12 +250,13 @@ func (r *Reading) codeOf(task int64) *code {
 		return c
 	}
 
-	c := &code{steady: r.lost}
+	c := &code{steady: map[bool]time.Time{true: r.lost}}
 	sum := sha256.New()
 	for _, path := range slices.Sorted(maps.Keys(r.files)) {
 		if f := r.files[path]; f.since <= task {
 			c.files = append(c.files, f)
-			c.steady = latest(c.steady, f.steady)
+			source := isSource(path)
+			c.steady[source] = latest(c.steady[source], f.steady)
 			fmt.Fprintf(sum, "%s %s %s\x00", f.Mode, f.Blob, f.Path)
 		}
 	}
@@ -266,9 +267,10 @@ func (r *Reading) codeOf(task int64) *code {
 
 // SourceOf says which code an attempt ran that started before the reading, and keeps the difference
 // from the commit. Its Code is "" if a file has changed since the start, so that nobody can tell.
-func (r *Reading) SourceOf(task int64, started time.Time) (ledger.Source, error) {
+func (r *Reading) SourceOf(task int64, started Moment) (ledger.Source, error) {
 	c := r.codeOf(task)
-	if c.steady.After(started) || task > r.project.through {
+	unchanged := started.follows(c.steady[true], true) && started.follows(c.steady[false], false)
+	if !unchanged || task > r.project.through {
 		return ledger.Source{}, nil
 	}
 	source, err := r.describe(c)

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -75,7 +76,7 @@ func viewsOf(q *Queue, query ledger.Query, others []*Task) (map[int64]TaskView, 
 	}
 	for _, t := range others {
 		if t != nil && q.board.has(t) {
-			views[t.ID] = viewOfUnfinished(q, t, t.problem)
+			views[t.ID] = viewOfUnfinished(q, t, cmp.Or(t.problem, q.store.memory.snapshots.taking(t)))
 		}
 	}
 	return views, err

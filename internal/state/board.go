@@ -182,7 +182,7 @@ func (b *board) passWait() *queue.Task {
 
 // updateHeld works out whether anything but GPUs keeps a task back.
 func (b *board) updateHeld(t *Task) {
-	t.Held = b.restraints.judge(t) || t.hitch.holds() || b.waitsForOthers(t)
+	t.Held = b.restraints.judge(t) || t.hitch.holds() || t.awaitsSnapshot() || b.waitsForOthers(t)
 }
 
 func (b *board) waitsForOthers(t *Task) bool {

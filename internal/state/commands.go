@@ -188,6 +188,7 @@ func (q *Queue) Prune(rows []*ledger.Task) error {
 	for _, row := range rows {
 		q.store.batch.Delete(row.ID)
 		q.store.memory.set.Forget(row.ID)
+		q.store.forgetSnapshot(row.ID)
 	}
 	return q.Commit()
 }

@@ -10,20 +10,22 @@ import (
 
 // An explainer says why each unfinished task stands where it does, for one snapshot.
 type explainer struct {
-	board    *board
-	cards    Cards
-	stranded func(*plan.Candidate) bool
-	general  reason.Reason           // why no task starts, or nil
-	limited  reason.Reason           // nil without a limit
-	planned  map[int64]reason.Reason // the planner's, if it was asked
-	atGate   map[*gate]reason.Reason // thousands of tasks may wait at one
-	names    []string                // of the unfinished tasks, once they are needed
+	board     *board
+	snapshots *snapshots
+	cards     Cards
+	stranded  func(*plan.Candidate) bool
+	general   reason.Reason           // why no task starts, or nil
+	limited   reason.Reason           // nil without a limit
+	planned   map[int64]reason.Reason // the planner's, if it was asked
+	atGate    map[*gate]reason.Reason // thousands of tasks may wait at one
+	names     []string                // of the unfinished tasks, once they are needed
 }
 
 func newExplainer(q *Queue, look Look) *explainer {
 	e := &explainer{board: q.board, general: cmp.Or(q.Obstacle(), q.Restraints().OfHours()), atGate: map[*gate]reason.Reason{}}
 	e.limited = q.Restraints().OfLimit()
 	e.cards = q.Cards()
+	e.snapshots = &q.store.memory.snapshots
 	e.stranded = e.cards.stranded()
 	saving, _ := q.file.Unsettled()
 	switch {
@@ -45,7 +47,7 @@ func (e *explainer) reasonOf(t *Task) reason.Reason {
 	case t.live != nil:
 		return t.AttemptReason()
 	}
-	why := cmp.Or(e.board.restraints.ofTask(t), e.dependency(t), e.general, e.limit(t), e.badCard(t), t.hitch.reason(), e.planned[t.ID], reason.Reason(reason.AboutToStart{}))
+	why := cmp.Or(e.snapshots.taking(t), e.board.restraints.ofTask(t), e.dependency(t), e.general, e.limit(t), e.badCard(t), t.hitch.reason(), e.planned[t.ID], reason.Reason(reason.AboutToStart{}))
 	if t.row != nil && t.row.GaveWay != "" {
 		return reason.WaitsAgain{Now: why, GaveWay: t.row.GaveWay}
 	}

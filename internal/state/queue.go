@@ -263,7 +263,7 @@ func (q *Queue) Listed() int { return q.board.listed() }
 
 // Busy reports whether a task runs, or waits for nothing but GPUs or the machine.
 func (q *Queue) Busy() bool {
-	return len(q.board.underWay) > 0 || q.Cards().mayStartSome() || q.hitches.any()
+	return len(q.board.underWay) > 0 || CodeOf(q).Awaited() || q.Cards().mayStartSome() || q.hitches.any()
 }
 
 // HasUnfit reports whether some task is invalid only for the cards that the machine has now.
@@ -277,7 +277,7 @@ func (q *Queue) Drained() bool {
 		}
 	}
 	saving, incomplete := q.file.Unsettled()
-	if saving || incomplete || q.Unwritable != nil || q.Replan || q.stale {
+	if saving || incomplete || q.Unwritable != nil || q.Replan || q.stale || CodeOf(q).Awaited() {
 		return false
 	}
 	needsMending := q.config.Failures.pause != nil || q.file.Hold() != nil

@@ -35,8 +35,9 @@ type memory struct {
 	PausedUntil time.Time  `json:"paused_until,omitzero"`
 	Limit       plan.Limit `json:"limit,omitzero"`
 
-	set      inforce.Book                // what `gpuqueue set` has changed, which has records of its own
-	defaults map[string]inforce.Defaults // by their text, once read
+	set       inforce.Book                // what `gpuqueue set` has changed, which has records of its own
+	snapshots snapshots                   // these too
+	defaults  map[string]inforce.Defaults // by their text, once read
 }
 
 // giveOptions works out a task's options in force, and all that follows from them.
@@ -58,6 +59,7 @@ func (m *memory) giveOptions(t *Task, now time.Time) {
 		own.Group = fmt.Sprint(t.Def.Batch, " ", own.Group) // an array that is queued again is another group
 		t.Options = &own
 	}
+	m.giveSnapshot(t)
 	t.Need = needOf(t.Options, m.DefaultGPUs)
 	t.Kind = plan.KindOf(t.Name, t.Def.Command)
 	if t.row != nil {
@@ -82,6 +84,9 @@ func (m *memory) readDefaults(typed string) inforce.Defaults {
 func (m *memory) problemOf(t *Task) reason.Reason {
 	if t.Def.Problem != "" {
 		return reason.BadLine{Problem: t.Def.Problem}
+	}
+	if why := m.snapshotProblem(t); why != nil {
+		return why
 	}
 	if m.Cluster && t.Stall > 0 && t.Need > 0 {
 		return reason.StallUnseen{}

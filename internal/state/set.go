@@ -191,6 +191,9 @@ func (e *Edit) Make(now time.Time) ([]*Task, error) {
 	q.store.memory.set.Set(lines, e.words)
 
 	for _, t := range e.Tasks {
+		if e.Sets("snapshot") {
+			q.store.forgetSnapshot(t.ID)
+		}
 		if t.row != nil {
 			e.makeStored(t, now)
 		}

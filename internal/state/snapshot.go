@@ -45,7 +45,7 @@ func ViewOfRow(row *ledger.Task) TaskView {
 	view := TaskView{ID: row.ID, Name: row.Name, Command: row.Command, Line: row.Line, State: State(row.State), Need: row.WantGPUs, Dir: row.Dir, Stored: row}
 	view.Source = row.Source
 	view.Params = row.Params
-	view.Warnings = slices.Concat(row.Warnings, strayWarnings(row))
+	view.Warnings = slices.Concat(row.Warnings, row.Notes, strayWarnings(row))
 	if row.Reason != "" {
 		view.Reason = reason.Stored{Kind: reason.Code(row.ReasonCode), Words: row.Reason}
 	}
@@ -141,7 +141,8 @@ func viewOfUnfinished(q *Queue, t *Task, why reason.Reason) TaskView {
 	view := t.View()
 	view.State = t.State()
 	view.Reason = why
-	view.Warnings = slices.Concat(t.Def.Warnings, strayWarnings(t.row))
+	view.Warnings = slices.Concat(t.Def.Warnings, t.Stored().Notes, strayWarnings(t.row))
+	t.showSnapshot(&view)
 	if base := q.DirOf(t); view.Dir == "" && base != "" {
 		view.Dir = t.InForce().WorkDir(base)
 	}

@@ -60,7 +60,7 @@ func openStore(at queue.Location, shown string, options ledger.Options) (*store,
 	}
 	s.ledger = opened
 
-	err = errors.Join(s.recall(memoryKey, &s.memory), s.recall(countsKey, &s.counts), s.recall(healthKey, &s.health), s.recallSet())
+	err = errors.Join(s.recall(memoryKey, &s.memory), s.recall(countsKey, &s.counts), s.recall(healthKey, &s.health), s.recallSet(), s.recallSnapshots())
 	if err != nil {
 		s.ledger.Close()
 		return nil, s.explain(err)

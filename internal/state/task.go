@@ -59,6 +59,9 @@ type Task struct {
 	hitch   *hitch        // nil unless the machine has kept it from starting
 	begins  time.Time     // what its `begin` means; zero without one
 
+	frozen   *ledger.Snapshot // nil unless it has snapshot=yes, and that is taken
+	unfrozen reason.Reason    // why none can be, or nil
+
 	// Its place on the board.
 	order  int  // among waiting tasks of equal priority
 	behind int  // among those of equal order: above 0 for one that has returned behind another

@@ -109,7 +109,7 @@ func (b *board) placeOutside(tasks []*Task, m *memory, now time.Time) {
 		t.order = i - len(tasks)
 		t.behind = 0
 	}
-	b.returnToPlaces(tasks)
+	returnToPlaces(b, tasks)
 }
 
 func (b *board) place(t *Task, s *stage) {

@@ -19,7 +19,7 @@ func comparePlaces(x, y *Task) int {
 }
 
 // passedBy returns the waiting tasks that stand just before one that is about to start.
-func (b *board) passedBy(t *Task) (ids []int64) {
+func passedBy(b *board, t *Task) (ids []int64) {
 	list := *b.listFor(t)
 	for i := slices.Index(list, &t.Candidate) - 1; i >= 0 && len(ids) < mostPassed; i-- {
 		other := b.tasks[list[i].ID]
@@ -31,7 +31,7 @@ func (b *board) passedBy(t *Task) (ids []int64) {
 }
 
 // returnToPlaces moves tasks that have left the file behind those that they passed. They must be sorted by id.
-func (b *board) returnToPlaces(tasks []*Task) {
+func returnToPlaces(b *board, tasks []*Task) {
 	for i, t := range tasks {
 		for _, id := range t.row.Passed {
 			if passed := b.tasks[id]; passed != nil && comparePlaces(t, passed) < 0 {

@@ -72,7 +72,7 @@ func (q *Queue) Begin(t *Task, s Start, now time.Time) Begun {
 	row.Attempts++
 	row.Run = q.store.memory.Run
 	row.Cleared = true
-	row.Passed = q.board.passedBy(t)
+	row.Passed = passedBy(q.board, t)
 	q.markSharing(row)
 	q.store.batch.Save(row)
 

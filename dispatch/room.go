@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
 )
@@ -14,17 +13,16 @@ import (
 // watchLine is the longest that a runner with preemptible tasks goes without a look at the line, whatever its --interval.
 const watchLine = 2 * time.Second
 
+// mayStart reports whether nothing keeps all of a queue's tasks waiting.
+func mayStart(q *state.Queue) bool {
+	saving, _ := q.File().Unsettled()
+	return !saving && q.Obstacle() == nil
+}
+
 // runsPreemptible reports whether a plan could have a task give way, even if none may start.
 func runsPreemptible(q *state.Queue) bool {
 	mayGo := func(t *state.Task) bool { return t.Preemptible || t.Stored().Borrowed }
 	return !q.Settings().Cluster && slices.ContainsFunc(q.UnderWay(), mayGo)
-}
-
-// withoutCandidates is for a plan that starts nothing, and only gives GPUs back.
-func withoutCandidates(in plan.Input) plan.Input {
-	in.Waiting = nil
-	in.Light = nil
-	return in
 }
 
 // bumpNow bumps the chosen tasks, and has as many others give way as they need.
@@ -48,10 +46,7 @@ func (e *engine) bumpNow(chosen state.Selection, now time.Time) (result Result, 
 		ids.Tasks = append(ids.Tasks, strconv.FormatInt(t.ID, 10))
 		in.Insisting = append(in.Insisting, t.ID)
 	}
-	var decision plan.Decision
-	if saving, _ := q.File().Unsettled(); !saving && q.Obstacle() == nil {
-		decision = e.site.Decide(in, true)
-	}
+	decision := e.site.Decide(in, true)
 	makeWay(q, decision.GiveWay)
 
 	look := state.Look{Selection: ids, Ended: -1, Plan: func() map[int64]reason.Reason { return decision.Reasons }}

@@ -41,10 +41,8 @@ func (s *scheduler) startAndCommit(now time.Time) error {
 	hitchesAt := q.RetryHitched(now)
 	saving, _ := q.File().Unsettled()
 	s.decision = plan.Decision{}
-	if !saving && q.Obstacle() == nil && q.Ready() {
+	if mayStart(q) && q.Ready() || runsPreemptible(q) {
 		s.decision = s.site.Decide(s.input(now), true)
-	} else if runsPreemptible(q) {
-		s.decision = s.site.Decide(withoutCandidates(s.input(now)), true)
 	}
 	for id, debt := range s.decision.Debts {
 		q.SetDebt(q.Task(id), debt)
@@ -62,7 +60,7 @@ func (s *scheduler) startAndCommit(now time.Time) error {
 	beaten := errors.Is(obstacle, gpustate.ErrConflict)
 	gotGPUs := err == nil && anyHasGPUs(launches)
 	stillWaits := s.decision.Next != nil || beaten || saving
-	s.since = waitingSince(s.since, s.decision, gotGPUs || !stillWaits, now)
+	s.since = waitingSince(s.since, s.decision, gotGPUs || !stillWaits || s.decision.LosesTurn(), now)
 	s.retryAt = hitchesAt
 	if runsPreemptible(q) {
 		s.retryAt = earliest(s.retryAt, now.Add(watchLine))
@@ -112,6 +110,7 @@ func (s *scheduler) standInLine(place *gpustate.Waiter) {
 
 func (s *scheduler) input(now time.Time) plan.Input {
 	in := s.queue.PlanInput(now)
+	in.Paused = !mayStart(s.queue)
 	in.Since = s.since
 	in.User = text.User(os.Getuid())
 	in.Seed = rand.Uint64()

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"time"
 
+	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/setting"
+	"gpuqueue/queue"
 )
 
 // applyCap brings --max-per-user under the machine's cap, and keeps --borrow within what the machine allows.
@@ -49,6 +51,26 @@ func (s *settings) vainBorrowing() string {
 		return fmt.Sprintf("--borrow does nothing, since the cap of %d is from %s, which does not say `borrow: true`", borrowing.Most, machineConfig)
 	}
 	return ""
+}
+
+// preview is dispatch.Preview, but lets a preemptible task need more than the cap if it may borrow.
+func (s *settings) preview(tasks []*queue.Task, dir string) []dispatch.TaskStatus {
+	statuses := dispatch.Preview(tasks, s.DefaultGPUs, s.Limits, dir)
+	if !s.Rules.Borrowing.On {
+		return statuses
+	}
+	wider := s.Limits
+	wider.MaxPerUser = s.Rules.Borrowing.Most
+	preemptible := map[int]bool{} // by line
+	for _, t := range tasks {
+		preemptible[t.Line] = t.Preemptible
+	}
+	for i, borrowing := range dispatch.Preview(tasks, s.DefaultGPUs, wider, dir) {
+		if preemptible[borrowing.Line] {
+			statuses[i] = borrowing
+		}
+	}
+	return statuses
 }
 
 // A waiterRecord is a colleague in line, as `gpus --json` and `status --json` print them. Fields may be added, never changed.

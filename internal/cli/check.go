@@ -94,7 +94,7 @@ func (s *settings) check() (*reading, error) {
 	for _, t := range tasks {
 		t.Options = (*queue.Options)(defaults.Under((*task.Options)(t.Options)))
 	}
-	r := &reading{tasks: tasks, statuses: dispatch.Preview(tasks, s.DefaultGPUs, s.Limits, dir), notes: notes}
+	r := &reading{tasks: tasks, statuses: s.preview(tasks, dir), notes: notes}
 	said := map[string]bool{}
 	say := func(key string, line int, message string) {
 		if !said[key+message] {

@@ -74,7 +74,13 @@ func (t *topSource) Bump(id int64) error   { return acted(t.client.Bump(byID(id)
 func (t *topSource) Pause(on bool) error   { return t.client.Pause(on) }
 
 func (t *topSource) Requeue(id int64) error { return t.ask(command.Requeue, id, command.Arguments{}) }
-func (t *topSource) BumpNow(id int64) error { return t.ask(command.BumpNow, id, command.Arguments{}) }
+func (t *topSource) BumpNow(id int64) error {
+	result, _, err := t.client.Ask(command.BumpNow, byID(id), command.Arguments{})
+	if len(result.Tasks) > 0 && !hasRoom(result.Tasks[0]) {
+		return errors.New("bumped, but stopping others would not let it start: " + result.Tasks[0].Reason)
+	}
+	return acted(result, err)
+}
 
 func (t *topSource) Hold(id int64, on bool) error {
 	hold := inforce.Word{Key: "hold", Value: "no"}

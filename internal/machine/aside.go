@@ -27,7 +27,7 @@ func SetAside(survey gpustate.Survey, record health.Record) gpustate.Survey {
 
 // lastResort plans the start of one rerun on a card that is set aside, if the queue has such a rerun and it can start now.
 func lastResort(cards state.Cards, in plan.Input) (plan.Decision, bool) {
-	if len(in.Insisting) > 0 {
+	if in.Paused || len(in.Insisting) > 0 {
 		return plan.Decision{}, false // that plan starts nothing
 	}
 	survey := in.Survey

@@ -47,6 +47,8 @@ type GPUs struct {
 	// After a claim has failed, and until claimAt, its fault is the reason of every task that needs a GPU.
 	claimFault string
 	claimAt    time.Time
+
+	courtesy courtesy
 }
 
 // New returns the GPUs of a queue whose claims carry tag. The caller closes m.
@@ -141,7 +143,12 @@ func (g *GPUs) Decide(in plan.Input, fresh bool) plan.Decision {
 		return d
 	}
 	in.Survey = SetAside(in.Survey, g.queue.Cards().Health)
-	return plan.OnMachine(in)
+	in.Borrowing.Suspended = g.courtesy.suspends(in.Now)
+	d := plan.OnMachine(in)
+	if fresh && !in.Explain {
+		g.courtesy.note(&in, d)
+	}
+	return d
 }
 
 // attemptsHere returns the tasks that have an attempt under way on this machine.

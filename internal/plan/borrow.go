@@ -19,6 +19,8 @@ type Borrowing struct {
 	On        bool `json:"on"`
 	LeaveFree int  `json:"leave_free,omitzero"` // idle GPUs that borrowing leaves, if Limits leave fewer
 	Most      int  `json:"most,omitzero"`       // a cap that may not be passed; 0 for none
+
+	Suspended bool `json:"-"` // for now what is borrowed goes back, and no task passes a waiter for being preemptible
 }
 
 // Within returns the borrowing that never takes the user beyond a number of GPUs.
@@ -209,6 +211,9 @@ func (b borrower) offerGPUs() {
 		if b.started[c] || !b.ready(c) {
 			continue
 		}
+		if b.mustWaitForRoom(c) {
+			break
+		}
 		if c.Preemptible && b.tryStart(c, b.pools.of(c), b.demandOf(c)) {
 			start := &b.Starts[len(b.Starts)-1]
 			start.Debt.Borrowed = b.budgets.left[loanBudget] < 0
@@ -258,14 +263,19 @@ func (b borrower) isAskedFor(g *gpu) bool {
 	return false
 }
 
-// demandOf is c's demand as a borrower. Room that is coming for a later borrower is no reason for it to wait.
+// mustWaitForRoom reports whether room is coming for a task that has more right to it than c.
+func (b borrower) mustWaitForRoom(c *Candidate) bool {
+	return slices.ContainsFunc(b.coming.starts, func(s Start) bool {
+		return len(s.GPUs) > 0 && (!s.Debt.Borrowed || b.in.compare(s.Task, c) < 0)
+	})
+}
+
+// demandOf is c's demand as a borrower.
 func (b borrower) demandOf(c *Candidate) demand {
 	d := b.planner.demandOf(c, nil)
 	d.bound = borrowLimits
 	for i := range b.reservations {
-		r := &b.reservations[i]
-		later := r.task != nil && r.task.Preemptible && b.in.compare(c, r.task) <= 0
-		if r.rule == passNever && !later {
+		if r := &b.reservations[i]; r.rule == passNever && !r.coming && r.task != c {
 			d.bound |= r.budgets
 		}
 	}
@@ -274,7 +284,7 @@ func (b borrower) demandOf(c *Candidate) demand {
 
 // whyNot says why a task that the cap holds back does not borrow.
 func (b borrower) whyNot(atCap reason.AtCap, pool *pool) reason.Reason {
-	why := reason.CannotBorrow{AtCap: atCap}
+	why := reason.CannotBorrow{AtCap: atCap, Suspended: b.in.Borrowing.Suspended}
 	idle := 0
 	for _, i := range pool.gpus {
 		if g := &b.gpus[i]; g.idle || g.leftFor != nil {

@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"slices"
-
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/reason"
 )
@@ -29,7 +27,7 @@ func (p *planner) explain() {
 	var last likeness // most tasks are like the one before, which spares the map
 	var lastReason reason.Reason
 	why := func(c *Candidate) reason.Reason {
-		if slices.Contains(p.coming.tasks, c) {
+		if p.coming.has(c) {
 			return reason.RoomComing{}
 		}
 		like := likeness{p.pools.of(c), p.demandOf(c, binding), c.VRAM, c.Alone, c.NoShare}

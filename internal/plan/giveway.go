@@ -15,11 +15,14 @@ import (
 // No two tasks stop each other in turn. Within a queue, a task gives way only to one that comes before it,
 // or that is not preemptible. Between queues it gives way only if it is borrowed, or to a waiter that it passed.
 type clearing struct {
-	in      Input // with short lists of candidates
-	tenants []*tenant
-	going   []*tenant // those that are Leaving, and those chosen so far
-	giveWay []GiveWay
-	recalls []string // marks for the GPUs that other queues must give back
+	in        Input // with short lists of candidates
+	contested bool  // others claim GPUs, or wait for them
+	tenants   []*tenant
+	going     []*tenant // those that are Leaving, and those chosen so far
+	giveWay   []GiveWay
+	recalls   []string // marks for the GPUs that other queues must give back
+	// mayRecall has the waiters who could start on borrowed GPUs, but say that they would not. Their places may be a moment old.
+	mayRecall []*gpustate.Waiter
 
 	forecasts map[string]*forecast // by who is gone
 }
@@ -42,6 +45,7 @@ func newClearing(in Input) *clearing {
 		}
 	}
 	d := newDraft(&in)
+	k.contested = contested(&in)
 	k.in.Explain = false
 	k.in.Waiting = firstOf(in.Waiting, d)
 	k.in.Light = firstOf(in.Light, d)
@@ -77,7 +81,7 @@ func (k *clearing) forecast(more ...*tenant) *forecast {
 		}
 	}
 	if k.forecasts[string(key)] == nil {
-		k.forecasts[string(key)] = newForecast(without(k.in, gone))
+		k.forecasts[string(key)] = newForecast(k.in, gone)
 	}
 	return k.forecasts[string(key)]
 }
@@ -113,10 +117,10 @@ func (k *clearing) fewest(from []*tenant, met func(*forecast) bool) []*tenant {
 }
 
 // send has a tenant go. Another queue's is sent by its own runner, which comes to the same choice.
-func (k *clearing) send(t *tenant, why reason.Reason) {
+func (k *clearing) send(t *tenant, why reason.Reason, to *gpustate.Waiter) {
 	k.going = append(k.going, t)
 	if t.own != nil {
-		k.giveWay = append(k.giveWay, GiveWay{Task: t.own.Candidate, Why: why})
+		k.giveWay = append(k.giveWay, GiveWay{Task: t.own.Candidate, Why: why, For: to})
 	}
 }
 
@@ -126,12 +130,18 @@ func (k *clearing) forWaiters() {
 	for _, w := range newLine(&k.in).waiters {
 		recalled := func(t *tenant) bool { return t.borrowed && recalls(w, &gpus[t.gpus[0]]) }
 		for _, t := range k.staying(recalled) {
-			k.send(t, reason.ForWaiter(holderOf(w), true))
+			k.send(t, reason.ForWaiter(holderOf(w), true), w)
 		}
 
 		from := k.staying(func(t *tenant) bool { return givesWayToWaiter(t, w) })
-		for _, t := range k.fewest(from, func(f *forecast) bool { return f.serves(w) }) {
-			k.send(t, reason.ForWaiter(holderOf(w), t.borrowed))
+		chosen := k.fewest(from, func(f *forecast) bool { return f.serves(w) })
+		onlyBorrowed := len(chosen) > 0 && !slices.ContainsFunc(chosen, func(t *tenant) bool { return !t.borrowed })
+		if onlyBorrowed && slices.Contains(w.UUIDs, noRecallMark) {
+			k.mayRecall = append(k.mayRecall, w)
+			continue
+		}
+		for _, t := range chosen {
+			k.send(t, reason.ForWaiter(holderOf(w), t.borrowed), w)
 		}
 	}
 }
@@ -164,6 +174,7 @@ func (k *clearing) forInsisting() map[int64]reason.Reason {
 		k.forTask(c, mayAsk)
 		if !k.forecast().starts(c) {
 			emptied := without(k.in, slices.Concat(k.going, k.staying(mayAsk)))
+			emptied.Waiting = slices.DeleteFunc(slices.Clone(k.in.Waiting), func(other *Candidate) bool { return k.in.compare(other, c) > 0 })
 			emptied.Explain = true
 			whyNot[c.ID] = place(emptied, promises{}).finish().Reasons[c.ID]
 		}
@@ -191,18 +202,22 @@ func (k *clearing) forTasks() {
 // forTask makes room for c among the tenants that may be asked.
 func (k *clearing) forTask(c *Candidate, mayAsk func(*tenant) bool) {
 	isOthers := func(t *tenant) bool { return t.own == nil }
+	met := func(f *forecast) bool { return f.starts(c) && !f.displaces(k.forecast(), c, &k.in) }
 	from := k.staying(mayAsk)
-	met := func(f *forecast) bool { return f.starts(c) }
-
-	// Another queue's GPUs are not called back only to be borrowed by this one.
-	if start := k.forecast(from...).startOf(c); start != nil && start.Debt.Borrowed {
-		from = slices.DeleteFunc(from, isOthers)
-	}
 	if !met(k.forecast(from...)) {
 		return
 	}
-	for _, t := range k.fewest(from, met) {
-		k.send(t, reason.ForTask(c.ID))
+	chosen := k.fewest(from, met)
+
+	// Among borrowers GPUs go to whoever is first. So another's are not called back only to
+	// be borrowed, and where others compete, idle GPUs are nothing to count on.
+	if len(chosen) > 0 && k.forecast(chosen...).startOf(c).Debt.Borrowed && k.contested {
+		freesEnough := func(f *forecast) bool { return met(f) && f.freed-k.forecast().freed >= c.Need }
+		chosen = k.fewest(slices.DeleteFunc(slices.Clone(from), isOthers), freesEnough)
+	}
+
+	for _, t := range chosen {
+		k.send(t, reason.ForTask(c.ID), nil)
 		if isOthers(t) {
 			k.recalls = append(k.recalls, recallMark+k.in.Survey.GPUs[t.gpus[0]].UUID)
 		}
@@ -224,16 +239,23 @@ func givesWayToTask(t *tenant, c *Candidate, reserves bool, d *draft) bool {
 	return outranks && d.in.compare(c, o.Candidate) < 0
 }
 
-// forHandWork gives back borrowed GPUs until as many are idle as --leave-free asks, or as can be.
+// forHandWork gives back borrowed GPUs until as many are idle as --leave-free asks, or as can be, and all while borrowing is suspended.
 func (k *clearing) forHandWork() {
 	from := k.staying(func(t *tenant) bool { return t.own != nil && t.borrowed })
+	if k.in.Borrowing.Suspended {
+		for _, t := range from {
+			k.send(t, reason.BorrowingSuspended, nil)
+		}
+		return
+	}
+
 	leaveFree := leftIdle(&k.in)
 	if len(from) == 0 || k.forecast().unused >= leaveFree {
 		return
 	}
 	goal := min(leaveFree, k.forecast(from...).unused)
 	for _, t := range k.fewest(from, func(f *forecast) bool { return f.unused >= goal }) {
-		k.send(t, reason.ForLeaveFree(leaveFree))
+		k.send(t, reason.ForLeaveFree(leaveFree), nil)
 	}
 }
 
@@ -246,11 +268,11 @@ func (k *clearing) decide(in Input) Decision {
 	}
 
 	soon := k.forecast()
-	coming := promises{waiters: soon.served, recalls: k.recalls}
+	coming := promises{waiters: slices.Concat(soon.served, k.mayRecall), recalls: k.recalls}
 	now := place(k.in, promises{})
 	for _, s := range soon.Starts {
 		if !now.started[s.Task] {
-			coming.tasks = append(coming.tasks, s.Task)
+			coming.starts = append(coming.starts, s)
 			coming.withinCap = coming.withinCap || len(s.GPUs) > 0 && !s.Debt.Borrowed && slices.Contains(k.in.Waiting, s.Task)
 		}
 	}
@@ -263,8 +285,12 @@ func (k *clearing) decide(in Input) Decision {
 
 // promises say who will start once those who are leaving have gone. Nothing passes them meanwhile.
 type promises struct {
-	tasks     []*Candidate
+	starts    []Start
 	waiters   []*gpustate.Waiter
 	withinCap bool     // one of the tasks needs GPUs, and will not borrow them
 	recalls   []string // as in clearing
+}
+
+func (p promises) has(c *Candidate) bool {
+	return slices.ContainsFunc(p.starts, func(s Start) bool { return s.Task == c })
 }

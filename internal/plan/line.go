@@ -121,11 +121,28 @@ const (
 // recallMark goes before the UUID of a borrowed GPU that the waiter calls back.
 //
 // A borrower can tell from any place whether giving way would let its task start. But a place tells of one
-// task only, and nothing of its owner's --leave-free. So a runner that sees what is borrowed says for itself what it would use.
-const recallMark = "recall-"
+// task only. So a runner that sees what is borrowed says for itself what it would use.
+const (
+	recallMark   = "recall-"
+	noRecallMark = "no-recall" // it would use none of them
+)
 
 func recalls(w *gpustate.Waiter, g *gpustate.GPU) bool {
 	return slices.Contains(w.UUIDs, recallMark+g.UUID)
+}
+
+// leaveMark goes before the waiter's --leave-free, without which others would free too few GPUs for it.
+const leaveMark = "leave-"
+
+// leftFreeBy says how many idle GPUs a waiter leaves beside those that it takes.
+func leftFreeBy(w *gpustate.Waiter) int {
+	for _, entry := range w.UUIDs {
+		if number, marked := strings.CutPrefix(entry, leaveMark); marked {
+			n, _ := strconv.Atoi(number) // anyone may have written it, and then it is 0
+			return n
+		}
+	}
+	return 0
 }
 
 // capMark goes before each UUID in the place of a waiter whose user's other queues fill the cap.

@@ -87,7 +87,7 @@ func (p *planner) heldFor(c *Candidate) int {
 	return p.held
 }
 
-// mustBorrow reports whether tasks with a loan keep c from the cap, so that its turn in line would be of no use to it.
+// mustBorrow reports whether tasks with a loan keep c from the cap, so that neither a turn in line nor a reservation is of use to it.
 func (p *planner) mustBorrow(c *Candidate) bool {
 	return p.lent > 0 && p.budgets.left[loanBudget] < c.Need && loanFor(c, p.in).Given()
 }
@@ -130,10 +130,10 @@ func (p *planner) offerGPUs() {
 		if !p.roomLeft && (nextAttainable || refused >= lookahead) {
 			return
 		}
-		if p.roomLeft && !pool.hasFront && p.attainable(c, pool) {
+		if p.roomLeft && !pool.hasFront && p.attainable(c, pool) && !p.mustBorrow(c) {
 			p.reserveFor(c, pool)
 		}
-		if slices.Contains(p.coming.tasks, c) && c.Need <= pool.attainable {
+		if p.coming.has(c) && c.Need <= pool.attainable {
 			p.addReservation(reservation{task: c, rule: passNever, coming: true}, c.Need, pool.gpus)
 		}
 	}
@@ -163,7 +163,7 @@ func (p *planner) demandOf(c *Candidate, reservations []reservation) demand {
 	takes := expect(c, p.in.History)
 	for i := range reservations {
 		r := &reservations[i]
-		givesWay := c.Preemptible && r.rule != passNever
+		givesWay := c.Preemptible && r.rule != passNever && (r.waiter == nil || !p.in.Borrowing.Suspended)
 		if !givesWay && !r.letsPass(c, takes) {
 			d.bound |= r.budgets
 		}

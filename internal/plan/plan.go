@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	"gpuqueue/gpustate"
@@ -66,6 +67,7 @@ type Input struct {
 	Borrowing Borrowing
 	// Insisting has the ids of bumped tasks for which any of Running may give way, as under `bump --now`. It implies Explain.
 	Insisting []int64
+	Paused    bool // no task may start, but running ones still give way to others
 
 	LightLimit int       // how many tasks without a GPU may run at once
 	Since      time.Time // the caller's own place in line, as in gpustate.Waiter
@@ -122,6 +124,13 @@ type Start struct {
 type GiveWay struct {
 	Task *Candidate
 	Why  reason.Reason
+	For  *gpustate.Waiter // nil unless it is for a waiter
+}
+
+// LosesTurn reports whether the caller's wait starts anew though it has got no GPU. It has had some while a waiter
+// waited, and gives them back: were it then ahead of that waiter, it would take them again.
+func (d Decision) LosesTurn() bool {
+	return slices.ContainsFunc(d.GiveWay, func(g GiveWay) bool { return g.For != nil })
 }
 
 // Place returns the caller's place in line, or nil if it takes none.
@@ -135,6 +144,10 @@ func (d Decision) Place(since time.Time, foreground bool) *gpustate.Waiter {
 // OnMachine says which tasks start now on this machine's GPUs, and why the others wait.
 func OnMachine(in Input) Decision {
 	in.Explain = in.Explain || len(in.Insisting) > 0
+	if in.Paused {
+		in.Waiting = nil
+		in.Light = nil
+	}
 	if in.Survey.Problem != "" {
 		d := newDraft(&in)
 		d.startLight(unlimited, nil)
@@ -162,7 +175,7 @@ func place(in Input, coming promises) *planner {
 	d.startLight(unlimited, nil)
 	p := newPlanner(d, coming)
 	p.offerGPUs()
-	if in.Borrowing.On && in.Limits.MaxPerUser > 0 {
+	if in.Borrowing.On && !in.Borrowing.Suspended && in.Limits.MaxPerUser > 0 {
 		borrower{p}.offerGPUs()
 	}
 	return p

@@ -105,7 +105,7 @@ func (p *planner) ruleForTask(c *Candidate) passRule {
 	switch {
 	case !p.overdue(c):
 		return passOnGuess
-	case p.contested():
+	case contested(p.in):
 		return passNever
 	}
 	return passWithTime

@@ -115,9 +115,12 @@ func without(in Input, gone []*tenant) Input {
 		if t.own == nil {
 			continue
 		}
+		if t.borrowed || len(t.own.Debt.Passed) > 0 {
+			in.Since = in.Now // as under Decision.LosesTurn
+		}
 		in.Running = slices.DeleteFunc(in.Running, func(o Occupant) bool { return o.Candidate == t.own.Candidate })
 		switch {
-		case t.own.ForGood:
+		case t.own.ForGood || in.Paused:
 		case t.own.Need == 0:
 			in.Light = withTask(in.Light, t.own.Candidate, &in)
 		default:

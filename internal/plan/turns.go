@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"gpuqueue/gpustate"
@@ -185,14 +186,14 @@ func (p *planner) standBack(w *gpustate.Waiter) {
 }
 
 // contested reports whether anyone but this queue claims GPUs or waits for them.
-func (p *planner) contested() bool {
-	if len(p.in.Survey.Waiters) > 0 {
+func contested(in *Input) bool {
+	if len(in.Survey.Waiters) > 0 {
 		return true
 	}
-	for i := range p.gpus {
-		g := p.gpus[i].GPU
+	for i := range in.Survey.GPUs {
+		g := &in.Survey.GPUs[i]
 		for _, c := range g.Claims {
-			if occupantOf(c, g, p.in) < 0 {
+			if occupantOf(c, g, in) < 0 {
 				return true
 			}
 		}
@@ -212,7 +213,14 @@ func (p *planner) takePlace() {
 	if p.coming.withinCap && waitsForOthers {
 		p.Wanted = slices.Concat(p.Wanted, p.coming.recalls, []string{comingMark})
 	}
-	if p.in.Limits.Patience == 0 || !p.contested() || !p.attainable(c, pool) {
+	if n := p.in.Limits.LeaveFree; n > 0 && len(p.Wanted) > 0 {
+		p.Wanted = append(p.Wanted, leaveMark+strconv.Itoa(n))
+	}
+	seesBorrowed := slices.ContainsFunc(p.gpus, func(g gpu) bool { return isBorrowed(g.GPU) })
+	if seesBorrowed && len(p.Wanted) > 0 && len(p.coming.recalls) == 0 {
+		p.Wanted = append(p.Wanted, noRecallMark)
+	}
+	if p.in.Limits.Patience == 0 || !contested(p.in) || !p.attainable(c, pool) {
 		return
 	}
 

@@ -36,9 +36,13 @@ func ForLeaveFree(n int) GaveWay {
 	return GaveWay{Why: "its GPUs are borrowed, and --leave-free keeps " + text.Count(n, "GPU") + " idle"}
 }
 
+// BorrowingSuspended is why all borrowed GPUs go back when some were too few.
+var BorrowingSuspended = GaveWay{Why: "its GPUs are borrowed, and a colleague could not start on fewer"}
+
 // CannotBorrow says why a preemptible task that the cap holds back does not borrow. Its code is that of AtCap.
 type CannotBorrow struct {
 	AtCap
+	Suspended bool // a colleague is left all GPUs for a while
 	Most      int  // the most that the user may hold, if that is in the way; else 0
 	Asked     bool // the idle GPUs are wanted by someone in line
 	LeaveFree int  // the setting, if it is in the way; else 0
@@ -47,6 +51,8 @@ type CannotBorrow struct {
 func (r CannotBorrow) String() string {
 	why := "too few are idle to borrow"
 	switch {
+	case r.Suspended:
+		why = "nothing is borrowed for a while, since a colleague was kept waiting"
 	case r.Most > 0:
 		why = fmt.Sprintf("--borrow may not go beyond %d", r.Most)
 	case r.Asked:

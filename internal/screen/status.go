@@ -122,5 +122,5 @@ func (s Screen) statusFooter(status dispatch.Status) string {
 		runner = "run by " + status.Runner
 	}
 	lines := slices.Concat([]string{status.File + ": " + runner, summary, status.Paused}, status.Limited, status.SetAside)
-	return s.paragraphs(append(lines, results.CodeNote(status.Tasks)))
+	return s.paragraphs(append(lines, InLine(status.Waiters, time.Now()), results.CodeNote(status.Tasks)))
 }

@@ -57,6 +57,9 @@ func (m *model) lines() []string {
 		body = slices.Concat([]string{m.rule(title(t), "")}, m.facts(t), m.logPane(t, "log", m.logRoom(t)))
 	} else {
 		body = m.gpuPane(room * 2 / 5)
+		if inLine := screen.InLine(m.status.Waiters, m.now); inLine != "" {
+			body = append(body, yellow.Render(fit(" "+inLine, m.width)))
+		}
 		left := room - len(body)
 		forLog := left / 3
 		if forLog < 2 {

@@ -32,6 +32,7 @@ soak:
 fuzz:
 	go test -run '^$$' -fuzz FuzzText -fuzztime 10m ./internal/taskfile
 	go test -run '^$$' -fuzz FuzzYAML -fuzztime 10m ./internal/taskfile
+	go test -run '^$$' -fuzz FuzzReader -fuzztime 10m -fuzzminimizetime 2s ./internal/reading
 
 bench:
 	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./internal/dev/bench

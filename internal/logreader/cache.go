@@ -68,15 +68,11 @@ func Forget(stateDir string, tasks map[int64]bool) {
 // readOn moves a part's bookmark on by at most so many bytes, and returns it.
 func (c cache) readOn(p part, most int64) (*bookmark, error) {
 	b := &bookmark{From: p.from, To: p.from}
-	info, err := p.file.Stat()
-	if err != nil {
-		return b, err
-	}
-	if saved := c.load(p.stream); saved != nil && saved.fits(p, info) {
+	if saved := c.load(p.stream); saved != nil && saved.fits(p) {
 		b = saved
 	}
-	b.Modified = info.ModTime().UnixNano()
-	b.Size = info.Size()
+	b.Modified = p.info.ModTime().UnixNano()
+	b.Size = p.info.Size()
 
 	for end := min(p.to, b.To+most); b.To < end; {
 		n, err := io.Copy(&b.Reader, io.NewSectionReader(p.file, b.To, min(end-b.To, saveEvery)))
@@ -93,8 +89,8 @@ func (c cache) readOn(p part, most int64) (*bookmark, error) {
 }
 
 // fits reports whether a log has only grown since the bookmark was made.
-func (b *bookmark) fits(p part, now os.FileInfo) bool {
-	rewritten := now.Size() == b.Size && now.ModTime().UnixNano() != b.Modified
+func (b *bookmark) fits(p part) bool {
+	rewritten := p.info.Size() == b.Size && p.info.ModTime().UnixNano() != b.Modified
 	return !rewritten && b.From == p.from && b.To <= p.to && b.Sample == sampleOf(p.file, b.From, b.To)
 }
 

@@ -1,7 +1,6 @@
 package logreader
 
 import (
-	"os"
 	"time"
 
 	"gpuqueue/internal/aside"
@@ -51,7 +50,7 @@ func (g Glance) Silent(started, now time.Time) (_ time.Duration, known bool) {
 
 // A Size is how much an attempt has printed, and when it last did.
 type Size struct {
-	Bytes   int64     // in the largest of its logs
+	Bytes   int64     // in the largest of its logs, but for a file that its command names
 	Log     string    // which that is
 	Written time.Time // zero if none of its logs is a file
 }
@@ -59,11 +58,11 @@ type Size struct {
 // Measure takes the size of the attempt under way. It takes as long as the logs' disk does.
 func Measure(files ledger.Files) (size Size) {
 	for _, output := range files.Outputs() {
-		info, err := statLog(output.Path)
+		info, err := text.StatLog(output.Path)
 		if err != nil {
 			continue
 		}
-		if p := partOf(*output.Part, info.Size()); p.to-p.from >= size.Bytes {
+		if p := partOf(*output.Part, info); p.to-p.from >= size.Bytes && output.Path != files.Redirect {
 			size.Bytes = p.to - p.from
 			size.Log = output.Path
 		}
@@ -72,14 +71,4 @@ func Measure(files ledger.Files) (size Size) {
 		}
 	}
 	return size
-}
-
-// statLog opens the log, since NFS may otherwise answer from its cache.
-func statLog(path string) (os.FileInfo, error) {
-	file, _, err := text.OpenLog(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return file.Stat()
 }

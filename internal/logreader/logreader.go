@@ -29,7 +29,7 @@ type Task struct {
 }
 
 // errMixed is for a log of which nobody can tell which line is whose.
-var errMixed = errors.New("is not read, since tasks wrote it at the same time; put {id} in its name")
+var errMixed = errors.New("is not read, since the lines of several tasks in it cannot be told apart; put {id} in its name")
 
 // Read returns what a task's logs say of its last attempt. A log that is gone, or is no file, says nothing.
 // Read takes as long as the logs' disk does, so it is not for the runner's loop.
@@ -45,12 +45,28 @@ func Read(stateDir string, t Task) (reading.Summary, error) {
 func ReadAll(stateDir string, tasks []Task) ([]reading.Summary, error) {
 	summaries := make([]reading.Summary, len(tasks))
 	errs := make([]error, len(tasks))
+	tasks = markUnparted(tasks)
 	inParallel(len(tasks), func(i int) { summaries[i], errs[i] = Read(stateDir, tasks[i]) })
 
 	// Tasks that share a log share its error.
 	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 	errs = slices.CompactFunc(errs, func(a, b error) bool { return a.Error() == b.Error() })
 	return summaries, errors.Join(errs...)
+}
+
+// markUnparted marks the logs that tasks have shared under the first release, which noted no parts.
+func markUnparted(tasks []Task) []Task {
+	writers := map[string]int{}
+	for _, t := range tasks {
+		writers[t.Files.Log]++
+	}
+	tasks = slices.Clone(tasks)
+	for i, t := range tasks {
+		if writers[t.Files.Log] > 1 && t.Files.LogPart == (ledger.Part{}) && !t.Running {
+			tasks[i].Files.LogPart.Mixed = true
+		}
+	}
+	return tasks
 }
 
 // inParallel calls work with each number below n.
@@ -102,15 +118,24 @@ func readEnd(r *reading.Reader, p part, from int64) error {
 // A part is the bytes of an open log that belong to a task.
 type part struct {
 	file     *os.File
+	info     os.FileInfo
 	stream   int // its place among the task's logs
 	from, to int64
 	attempt  int64 // where the last attempt begins
 }
 
-// readLogs sums up a task's log and its error log.
+// readLogs sums up a task's logs.
 func readLogs(t Task, read func(part) (*reading.Reader, error)) (all reading.Summary, err error) {
+	// A log may hold anything. If that trips a rule, it must not end the runner, and again after each restart.
+	defer func() {
+		if fault := recover(); fault != nil {
+			all = reading.Summary{}
+			err = fmt.Errorf("%s could not be read, which is a bug in gpuqueue: %v", t.Files.Log, fault)
+		}
+	}()
+
 	for stream, output := range t.Files.Outputs() {
-		file, size, err := text.OpenLog(output.Path)
+		file, _, err := text.OpenLog(output.Path)
 		if errors.Is(err, os.ErrNotExist) || errors.Is(err, text.ErrNoFile) {
 			continue
 		}
@@ -121,8 +146,13 @@ func readLogs(t Task, read func(part) (*reading.Reader, error)) (all reading.Sum
 		if output.Mixed {
 			return reading.Summary{}, fmt.Errorf("%s %w", output.Path, errMixed)
 		}
+		info, err := file.Stat()
+		if err != nil {
+			return reading.Summary{}, err
+		}
 
-		p := partOf(*output.Part, size)
+		p := partOf(*output.Part, info)
+		p.info = info
 		p.file = file
 		p.stream = stream
 		if t.Files.OwnLog && output.Path == t.Files.Log {
@@ -137,9 +167,13 @@ func readLogs(t Task, read func(part) (*reading.Reader, error)) (all reading.Sum
 	return all, nil
 }
 
-// partOf finds a stored part in a log of some size.
-func partOf(stored ledger.Part, size int64) part {
+// partOf finds a stored part in a log as it is now.
+func partOf(stored ledger.Part, log os.FileInfo) part {
+	size := log.Size()
+	untouched := log.ModTime().UnixNano() == stored.Modified
 	switch {
+	case stored.Overwrites && untouched != stored.Closed:
+		return part{} // the attempt has yet to write it, or another has since
 	case stored.Closed && size < stored.To:
 		return part{} // what is there now is another's
 	case stored.Closed:
@@ -151,7 +185,7 @@ func partOf(stored ledger.Part, size int64) part {
 	return part{from: stored.From, attempt: stored.From, to: size}
 }
 
-// merge joins the summaries of standard output and standard error. Bars and tracebacks go to the second.
+// merge joins the summaries of two logs. Bars and tracebacks are more likely in the second.
 func merge(out, errs reading.Summary) reading.Summary {
 	printed := out.Metrics
 	for _, m := range errs.Metrics {

@@ -7,7 +7,7 @@ import (
 	"gpuqueue/gpustate"
 )
 
-// TimeLeft estimates how long the running and waiting tasks will take; 0 if nothing is known.
+// TimeLeft estimates how long the running and waiting tasks will take; 0 if nothing is known, or if a task that is late would end last.
 // It deals the tasks out in order to the GPUs that the user can expect, and ignores dependencies.
 // It counts in seconds, since a million long tasks would overflow a Duration.
 func TimeLeft(in Input) time.Duration {
@@ -28,8 +28,13 @@ func TimeLeft(in Input) time.Duration {
 		}
 	}
 
+	late := 0.0 // the longest guess for a task that should have ended by now, and may hang
 	for _, o := range in.Running {
-		deal(o.Candidate, max(o.Need, len(o.UUIDs)), expectEnd(o, &in).in.Seconds())
+		seconds := expectEnd(o, &in).in.Seconds()
+		deal(o.Candidate, max(o.Need, len(o.UUIDs)), seconds)
+		if e := expect(o.Candidate, in.History); e.basis == guessed && in.Now.Sub(o.Started) > e.in {
+			late = max(late, seconds)
+		}
 	}
 	for _, list := range [][]*Candidate{in.Waiting, in.Light} {
 		for _, c := range list {
@@ -43,6 +48,9 @@ func TimeLeft(in Input) time.Duration {
 
 	const century = 100 * 365 * 24 * 3600
 	seconds := max(longest, slices.Max(gpus), slices.Max(light))
+	if seconds <= late {
+		return 0
+	}
 	return time.Duration(min(seconds, century) * float64(time.Second))
 }
 

@@ -24,6 +24,22 @@ func shellAfterSetup(t *Task, base string) *shell.Scope {
 	return scope
 }
 
+// ShellAtCommand is shellAfterSetup, or nil below more set-up than is followed for each task.
+func ShellAtCommand(t *Task, base string) *shell.Scope {
+	if depthOf(t.Setup) > maxFollowed {
+		return nil
+	}
+	return shellAfterSetup(t, base)
+}
+
+// depthOf counts the statements of set-up, and stops once they are too many.
+func depthOf(setup *Setup) (depth int) {
+	for s := setup; s != nil && depth <= maxFollowed; s = s.Above {
+		depth++
+	}
+	return depth
+}
+
 // A workDirQuestion is all that the answer of WorkDir depends on.
 type workDirQuestion struct {
 	setup     *Setup
@@ -44,10 +60,7 @@ var lastWorkDir struct {
 // and literal `cd` lines tell. Base is that of the runner that first read the task.
 func WorkDir(t *Task, base string) string {
 	start, err := ResolvePath(base, t.Dir)
-	depth := 0
-	for s := t.Setup; s != nil && depth <= maxFollowed; s = s.Above {
-		depth++
-	}
+	depth := depthOf(t.Setup)
 	if err != nil || depth == 0 || depth > maxFollowed {
 		return start
 	}

@@ -39,6 +39,16 @@ func OpenLog(path string) (*os.File, int64, error) {
 	return f, info.Size(), nil
 }
 
+// StatLog describes a log as it is now. It opens the log, since NFS may otherwise answer from its cache.
+func StatLog(path string) (os.FileInfo, error) {
+	f, _, err := OpenLog(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return f.Stat()
+}
+
 // Tail returns the last n lines of a log as plain lines: colours are dropped
 // and a progress bar shows only its last state. It reads at most 64 KiB, and
 // gives nothing for a log that is not a readable file.

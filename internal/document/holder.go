@@ -20,7 +20,8 @@ type Reading struct{ d *Document }
 func Of(file interface{ document() *Document }) Reading { return Reading{file.document()} }
 
 // TakesEntries reports whether the text is a list of tasks, and ends in nothing that would swallow an appended entry.
+// Of an empty one that is not known: its file may not exist yet, and have the name of a script.
 func (r Reading) TakesEntries() bool {
 	last, _ := openEnd(r.d.entries)
-	return !r.d.Head.Split && (last == nil || last.Open != taskfile.Unfinished)
+	return !r.d.IsEmpty() && !r.d.Head.Split && (last == nil || last.Open != taskfile.Unfinished)
 }

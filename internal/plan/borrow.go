@@ -21,11 +21,14 @@ type Borrowing struct {
 	Most      int  `json:"most,omitzero"`       // a cap that may not be passed; 0 for none
 
 	Suspended bool `json:"-"` // for now what is borrowed goes back, and no task passes a waiter for being preemptible
+
+	// limit is a second such cap, that of `gpuqueue limit`. It is in no loan, since a loan would outlast it.
+	limit int
 }
 
 // Within returns the borrowing that never takes the user beyond a number of GPUs.
 func (b Borrowing) Within(most int) Borrowing {
-	b.Most = lowerCap(b.Most, most)
+	b.limit = lowerCap(b.limit, most)
 	return b
 }
 
@@ -59,7 +62,7 @@ func leftIdle(in *Input) int { return max(in.Limits.LeaveFree, in.Borrowing.Leav
 
 // ceilingOf says how many GPUs the user may hold with what is borrowed, or 0 for any number.
 func ceilingOf(in *Input) int {
-	most := in.Borrowing.Most
+	most := lowerCap(in.Borrowing.Most, in.Borrowing.limit)
 	for i := range in.Survey.GPUs {
 		for _, c := range in.Survey.GPUs[i].Claims {
 			if c.Mine {

@@ -15,6 +15,7 @@ import (
 	"gpuqueue/internal/machine"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
+	"gpuqueue/internal/redirect"
 	"gpuqueue/internal/snapshot"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
@@ -120,6 +121,9 @@ func (s *starter) prepareOne(t *state.Task, start plan.Start, now time.Time) (*l
 		return nil, err
 	}
 	a.attempt.Append = s.config.Append
+	output, appends := redirect.Of(t.InForce(), s.queue.DirOf(t), a.attempt.GPUs)
+	files.Redirect = output
+	files.RedirectPart.Overwrites = output != "" && !appends
 	logs.OpenParts(&files, t.Stored().Attempts == 0)
 	s.tracker.Prepare(t, &a.attempt, &program)
 	begun := s.queue.Begin(t, state.Start{Attempt: a.attempt, Files: files, Pending: a.pending}, now)

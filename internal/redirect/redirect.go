@@ -12,12 +12,14 @@ import (
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
+	"gpuqueue/queue"
 )
 
 // Of returns the absolute path to which the last program of a task's command prints, and whether it appends.
 // The path is "" if there is none, if it cannot be told in advance, or if the file may hold data and not a log.
 // base is the directory of the runner that first read the task.
-func Of(t *task.Task, base string, gpus []int) (file string, appends bool) {
+func Of(def *queue.Task, base string, gpus []int) (file string, appends bool) {
+	t := &task.Task{ID: def.ID, Command: def.Command, Options: (*task.Options)(def.Options), Details: *task.DetailsOf(def)}
 	if !strings.Contains(t.Command, ">") || t.Job != nil {
 		return "", false
 	}

@@ -3,7 +3,7 @@ package redirect
 import (
 	"testing"
 
-	"gpuqueue/internal/task"
+	"gpuqueue/queue"
 )
 
 func TestOf(t *testing.T) {
@@ -22,7 +22,7 @@ func TestOf(t *testing.T) {
 		"echo go > a.log; fit":               "",
 		"fit '>' a.log":                      "",
 	} {
-		got, appends := Of(&task.Task{ID: 7, Command: command, Options: task.NewOptions()}, "/p", []int{2})
+		got, appends := Of(&queue.Task{ID: 7, Command: command, Options: queue.NewOptions()}, "/p", []int{2})
 		if appends {
 			got += ", appended"
 		}

@@ -167,7 +167,7 @@ func refuseFlag(name string, cluster bool) error {
 	case name == "dependency":
 		return errors.New("--dependency names Slurm jobs, and there are none here; use #gq name= and after=")
 	case name == "hold" || name == "begin":
-		return fmt.Errorf("--%s cannot be honoured here; remove it, and queue the line when it should run", name)
+		return fmt.Errorf("--%s cannot be honoured here; remove it, and write #gq hold=yes or #gq begin=WHEN", name)
 	case name == "export-file" || strings.HasPrefix(name, "container"):
 		return fmt.Errorf("--%s needs a real Slurm; remove it, or use --backend slurm", name)
 	case !slices.Contains(allNames, name):

@@ -44,13 +44,13 @@ func (s *Shortage) Error() string { return s.Reason }
 // Acquire finds GPUs by the rules of a queue, for a command in the foreground.
 func Acquire(ctx context.Context, gpus *gpustate.Machine, wish Wish) (Grant, error) {
 	since := time.Now()
-	c := &plan.Candidate{ID: int64(os.Getpid()), Options: (*plan.Options)(wish.Options), Need: wish.Options.GPUs, Since: since}
+	c := &plan.Candidate{ID: int64(os.Getpid()), Options: (*plan.Options)(wish.Options), Need: wish.Options.GPUs}
 	defer gpus.Wait(nil)
 
 	conflicts := 0
 	for {
 		survey := gpus.Survey()
-		decision, err := wish.decide(c, survey)
+		decision, err := wish.decide(c, survey, since)
 		if err != nil {
 			return Grant{}, err
 		}
@@ -78,7 +78,7 @@ func Acquire(ctx context.Context, gpus *gpustate.Machine, wish Wish) (Grant, err
 }
 
 // decide plans for the wish alone. It returns a Shortage if the wish is not met now, and waiting would not help or is not wanted.
-func (w Wish) decide(c *plan.Candidate, survey gpustate.Survey) (plan.Decision, error) {
+func (w Wish) decide(c *plan.Candidate, survey gpustate.Survey, since time.Time) (plan.Decision, error) {
 	limits := plan.Limits(w.Limits)
 	if problem := plan.Impossible(c, survey.GPUs, limits); problem != nil && survey.Problem == "" {
 		return plan.Decision{}, &Shortage{Reason: problem.String()}
@@ -92,7 +92,7 @@ func (w Wish) decide(c *plan.Candidate, survey gpustate.Survey) (plan.Decision, 
 		Waiting:    []*plan.Candidate{c},
 		Survey:     survey,
 		Limits:     limits,
-		Since:      c.Since,
+		Since:      since,
 		User:       text.User(os.Getuid()),
 		Foreground: true,
 		Seed:       rand.Uint64(),

@@ -158,7 +158,6 @@ func (c *Candidate) forPlanner() plan.Candidate {
 		ID:      c.ID,
 		Options: (*plan.Options)(c.Options),
 		Need:    c.Need,
-		Since:   c.Since,
 		Kind:    c.Kind,
 		Alone:   c.Alone,
 		Held:    c.Held,

@@ -29,15 +29,14 @@ type Options = task.Options
 type Candidate struct {
 	ID int64
 	*Options
-	Need  int       // the least GPUs it needs: Options.GPUs, or the default
-	Since time.Time // when it was queued
-	Kind  uint64    // equal for tasks that should take about as long; see KindOf
-	Alone bool      // it ran out of memory while sharing
+	Need  int    // the least GPUs it needs: Options.GPUs, or the default
+	Kind  uint64 // equal for tasks that should take about as long; see KindOf
+	Alone bool   // it ran out of memory while sharing
 	// Held marks a task that something other than GPUs keeps back, such as a
 	// dependency. It is left out of the plan, and gets no reason.
 	Held bool
 	// Front is when Decision.Fronts listed it, and zero until then. Patience runs from here.
-	// If it ran from Since, every task of a day-old queue would be overdue.
+	// If it ran from when a task was queued, every task of a day-old queue would be overdue.
 	Front time.Time
 }
 

@@ -35,7 +35,7 @@ func (s *scene) gpu(i int) *gpustate.GPU { return &s.Survey.GPUs[i] }
 
 func (s *scene) task(need int, o opts) *Candidate {
 	s.lastID++
-	return &Candidate{ID: s.lastID, Options: &o, Need: need, Since: s.Now}
+	return &Candidate{ID: s.lastID, Options: &o, Need: need}
 }
 
 func (s *scene) wait(need int, o opts) *Candidate {
@@ -268,7 +268,7 @@ func TestPlanReservations(t *testing.T) {
 		{"a guess passes", 2, func(s *scene) {
 			s.History.Add(0, 1, time.Minute)
 			s.run(time.Hour, opts{}, 0)
-			s.wait(2, opts{}).Since = s.Now.Add(-99 * time.Hour)
+			s.wait(2, opts{})
 			s.wait(1, opts{})
 		}, "3@1", ""},
 		{"but not because a run of the same sweep is a little late", 2, func(s *scene) {

@@ -41,7 +41,7 @@ func Added(q *Queue, fromID int64, keys []string) (views []TaskView, keyOf map[i
 	if last := q.file.NextID() - 1; 0 < fromID && fromID <= last {
 		var unfinished []*Task
 		for id := fromID; id <= last; id++ {
-			unfinished = append(unfinished, q.board.tasks[id])
+			unfinished = append(unfinished, q.board.tasks.Get(id))
 		}
 		found, err = viewsOf(q, ledger.Query{FromID: fromID, ToID: last}, unfinished)
 		if err != nil {

@@ -6,13 +6,14 @@ import (
 	"slices"
 	"time"
 
+	"gpuqueue/internal/idmap"
 	"gpuqueue/internal/plan"
 	"gpuqueue/queue"
 )
 
 // A board holds the unfinished tasks, in the order in which they would start.
 type board struct {
-	tasks    map[int64]*Task
+	tasks    idmap.Map[*Task]
 	underWay map[string]*Task // by token
 	keyed    keyIndex
 
@@ -25,11 +26,12 @@ type board struct {
 
 	stages   []*stage // nil until the board is first laid out
 	gates    map[gateKey]*gate
+	linked   []*gate // the same, in a list
 	starred  []*gate // those whose ref has a *
 	farthest int64   // the highest id that a gate names
 	cyclic   bool    // some tasks wait for themselves
 
-	placed   int     // counts the tasks that were placed, which gives each its order
+	placed   int32   // counts the tasks that were placed, which gives each its order
 	invalid  int     // how many tasks are
 	unfit    int     // of the invalid tasks, those that other cards could run
 	mendable []*Task // invalid ones that a change to a batch script could mend
@@ -37,20 +39,32 @@ type board struct {
 
 // A stage is the tasks between two `wait` lines.
 type stage struct {
-	number int   // counts from the top
-	above  int64 // the id of the `wait` line above them, or 0
-	tasks  []*Task
+	number int32       // counts from the top
+	above  int64       // the id of the `wait` line above them, or 0
+	tasks  []*Task     // nil for the first stage
 	left   int         // valid ones that have not ended
 	wait   *queue.Task // the line below them; nil for the last stage
+
+	previous *stage
+	visit
 }
 
 func newBoard() *board {
-	return &board{tasks: map[int64]*Task{}, underWay: map[string]*Task{}}
+	return &board{underWay: map[string]*Task{}, gates: map[gateKey]*gate{}}
 }
 
-// emptied returns a board on which to place the tasks anew.
-func (b *board) emptied() *board {
-	return &board{tasks: make(map[int64]*Task, len(b.tasks)), underWay: b.underWay, restraints: b.restraints, stages: []*stage{{}}}
+// clear readies the board for its tasks to be placed anew. It keeps them, and their gates.
+func (b *board) clear() {
+	*b = board{
+		tasks:      b.tasks,
+		underWay:   b.underWay,
+		restraints: b.restraints,
+		waiting:    b.waiting[:0],
+		light:      b.light[:0],
+		stages:     []*stage{{}},
+		gates:      b.gates,
+		linked:     b.linked,
+	}
 }
 
 func (b *board) laidOut() bool { return b.stages != nil }
@@ -64,50 +78,50 @@ func (b *board) canExtend(defs []*queue.Task) bool {
 	return b.laidOut() && !slices.ContainsFunc(defs, linked)
 }
 
-// placeFile puts tasks of the file at the end of the board, in the stages that its `wait`
-// lines make. One that is among old keeps how long it has waited, and for what.
-func (b *board) placeFile(defs []*queue.Task, old map[int64]*Task, m *memory, now time.Time) []*Task {
-	tasks := make([]*Task, 0, len(defs))
+// placeFile puts tasks of the file at the end of the board, in the stages that its `wait` lines make, and appends them to tasks.
+func (b *board) placeFile(tasks []*Task, defs []*queue.Task, m *memory, now time.Time) []*Task {
+	tasks = slices.Grow(tasks, len(defs))
 	for _, def := range defs {
 		last := b.stages[len(b.stages)-1]
 		if def.ID < 0 {
 			last.wait = def
-			b.stages = append(b.stages, &stage{number: last.number + 1, above: def.ID})
+			b.stages = append(b.stages, &stage{number: last.number + 1, above: def.ID, previous: last})
 			continue
 		}
 
-		t := newTask(def, m, now)
-		if before := old[t.ID]; before != nil {
-			t.Since = before.Since
-			t.Front = before.Front
-			t.hitch = before.hitch
+		t := b.tasks.Get(def.ID)
+		if t == nil || t.Def != def || t.edited {
+			t = b.renew(t, def, m, now)
 		}
-		t.problem = m.problemOf(t)
 		b.place(t, last)
 		tasks = append(tasks, t)
 	}
 	return tasks
 }
 
-// placeOutside puts on the board the tasks that have left the file, each below
-// the `wait` that it stood below, and ahead of the file's tasks but those that it has passed.
-func (b *board) placeOutside(tasks []*Task, m *memory, now time.Time) {
+// renew makes a task in place of one that may be nil. It keeps how long that has waited, and for what.
+func (b *board) renew(before *Task, def *queue.Task, m *memory, now time.Time) *Task {
+	t := newTask(def, m, now)
+	t.problem = m.problemOf(t)
+	if before != nil {
+		t.Front = before.Front
+		t.hitch = before.hitch
+		t.told = before.told
+	}
+	b.tasks.Set(t.ID, t)
+	return t
+}
+
+// placeOutside puts on the board the tasks that have left the file, each below the `wait` that it stood
+// below, and ahead of the file's tasks but those that it has passed. They must be sorted by id.
+func (b *board) placeOutside(tasks []*Task) {
 	below := map[int64]*stage{}
 	for _, s := range b.stages {
 		below[s.above] = s
 	}
-	slices.SortFunc(tasks, compareIDs)
 	for i, t := range tasks {
-		t.gates = nil
-		t.feeds = nil
-		t.listed = false
-		m.giveOptions(t, now)
-		if t.live == nil {
-			t.problem = m.problemOf(t)
-		}
 		b.place(t, cmp.Or(below[t.row.Below], b.stages[0]))
-		t.order = i - len(tasks)
-		t.behind = 0
+		t.order = int32(i - len(tasks))
 	}
 	returnToPlaces(b, tasks)
 }
@@ -115,16 +129,31 @@ func (b *board) placeOutside(tasks []*Task, m *memory, now time.Time) {
 func (b *board) place(t *Task, s *stage) {
 	b.placed++
 	t.order = b.placed
+	t.behind = 0
+	t.bump = 0
+	t.listed = false
 	t.stage = s
 	t.unfit = t.problem != nil && t.Def.Problem == ""
 
-	b.tasks[t.ID] = t
 	b.keyed.add(t)
-	s.tasks = append(s.tasks, t)
 	if t.Def.Mended != nil {
 		b.mendable = append(b.mendable, t)
 	}
+	if s != b.stages[0] { // only passWait needs the list
+		s.tasks = append(s.tasks, t)
+	}
 	b.count(t, +1)
+}
+
+// keepOnly drops any other tasks than those that were placed. A file that was opened anew may have lost some without a word.
+func (b *board) keepOnly(placed []*Task) {
+	if b.tasks.Len() == len(placed) {
+		return
+	}
+	b.tasks = idmap.Map[*Task]{}
+	for _, t := range placed {
+		b.tasks.Set(t.ID, t)
+	}
 }
 
 // count adds a task to the numbers of valid and invalid ones, or takes it off.
@@ -142,13 +171,13 @@ func (b *board) count(t *Task, by int) {
 // markBumped ranks the tasks that were bumped. The last of ids goes first.
 func (b *board) markBumped(ids []int64) {
 	for i, id := range ids {
-		if t := b.tasks[id]; t != nil {
-			t.bump = i + 1
+		if t := b.tasks.Get(id); t != nil {
+			t.bump = int32(i + 1)
 		}
 	}
 }
 
-func (b *board) has(t *Task) bool { return b.tasks[t.ID] == t }
+func (b *board) has(t *Task) bool { return b.tasks.Get(t.ID) == t }
 
 // remove takes a task that has ended off the board.
 func (b *board) remove(t *Task) {
@@ -156,13 +185,11 @@ func (b *board) remove(t *Task) {
 		return
 	}
 	b.unlist(t)
-	delete(b.tasks, t.ID)
+	b.tasks.Delete(t.ID)
 	b.keyed.trim(t.Def.Key, b)
 	b.count(t, -1)
-
-	// The last stage lives as long as the runner, and only later ones need their list.
-	if b.laidOut() {
-		b.stages[0].tasks = nil
+	for _, g := range t.feeds() {
+		g.ended = nil
 	}
 }
 
@@ -173,6 +200,7 @@ func (b *board) passWait() *queue.Task {
 		return nil
 	}
 	b.stages = b.stages[1:]
+	b.stages[0].previous = nil
 	for _, t := range b.stages[0].tasks {
 		b.updateHeld(t)
 	}
@@ -208,8 +236,11 @@ func (b *board) mendableNow(most int) []*Task {
 // names returns the names of up to a thousand unfinished tasks.
 func (b *board) names() []string {
 	found := map[string]bool{}
-	for _, t := range b.tasks {
-		if t.Name != "" && len(found) < 1000 {
+	for t := range b.tasks.Values() {
+		if len(found) == 1000 {
+			break
+		}
+		if t.Name != "" {
 			found[t.Name] = true
 		}
 	}

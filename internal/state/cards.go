@@ -103,7 +103,7 @@ func needRecovery(gpus []gpustate.GPU) (all []reason.Reason) {
 func (c Cards) LastResorts() (tasks []*plan.Candidate) {
 	stranded := c.stranded()
 	for _, b := range c.Health.Blames {
-		t := c.board.tasks[b.Task]
+		t := c.board.tasks.Get(b.Task)
 		waits := b.Rerun && !b.Stands && t != nil && t.listed && !t.Held
 		if waits && stranded(&t.Candidate) && !c.tooFewWithout(&t.Candidate, c.Health.ForRerun(t.ID).Has) {
 			tasks = append(tasks, &t.Candidate)

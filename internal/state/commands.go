@@ -98,7 +98,7 @@ func (q *Queue) forgetBumps(ids []int64) {
 	ids = slices.Sorted(slices.Values(ids))
 	q.store.memory.Bumped = slices.DeleteFunc(q.store.memory.Bumped, func(id int64) bool {
 		_, chosen := slices.BinarySearch(ids, id)
-		return chosen || q.board.tasks[id] == nil
+		return chosen || q.board.tasks.Get(id) == nil
 	})
 	q.store.remember()
 }
@@ -139,6 +139,7 @@ func (q *Queue) Retry(s Selection, commands map[int64]string, now time.Time) ([]
 	}
 
 	q.forgetBumps(nil)
+	q.board.forgetEnded(rows)
 	tasks := make([]*Task, len(rows))
 	for i, row := range rows {
 		tasks[i] = q.revive(row, defs[i])
@@ -185,6 +186,7 @@ func (q *Queue) Prunable(s Selection, before time.Time) ([]*ledger.Task, error) 
 
 // Prune drops tasks from the history, and commits.
 func (q *Queue) Prune(rows []*ledger.Task) error {
+	q.board.forgetEnded(rows)
 	for _, row := range rows {
 		q.store.batch.Delete(row.ID)
 		q.store.memory.set.Forget(row.ID)

@@ -1,88 +1,162 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 
 	"gpuqueue/internal/reason"
 )
 
-// breakCycles makes invalid every task that, through `after` and `wait`, waits for itself.
-func (b *board) breakCycles(all []*Task) {
-	above := map[*stage]*stage{}
-	for i := 1; i < len(b.stages); i++ {
-		above[b.stages[i]] = b.stages[i-1]
-	}
-	// A task needs its gates and the stage above its own. Those need their tasks.
-	needs := func(node any) (next []any) {
-		var tasks []*Task
-		switch n := node.(type) {
-		case *Task:
-			for _, g := range n.gates {
-				next = append(next, g)
-			}
-			if s := above[n.stage]; s != nil && n.live == nil && n.problem == nil && n.bump == 0 {
-				next = append(next, s)
-			}
-		case *gate:
-			tasks = n.members
-		case *stage:
-			tasks = n.tasks
-			if above[n] != nil {
-				next = append(next, above[n])
-			}
-		}
-		for _, t := range tasks {
-			next = append(next, t)
-		}
-		return next
-	}
-	var roots []any
-	for _, t := range all {
-		if len(t.gates) > 0 {
-			roots = append(roots, t)
-		}
-	}
-	component := components(roots, needs)
-	for _, root := range roots {
-		t := root.(*Task)
-		if i := slices.IndexFunc(t.gates, func(g *gate) bool { return component[g] == component[t] }); i >= 0 {
-			b.count(t, -1)
-			t.problem = reason.AfterCycle{Ref: t.gates[i].ref, AnyEnd: t.gates[i].anyEnd}
-			b.count(t, +1)
-			b.cyclic = true
-		}
+// This file finds the tasks that, through `after` and `wait`, wait for themselves.
+//
+// A task needs its gates and the stage above its own, and those need their tasks. Nearly all
+// of that points upwards on the board, and a cycle must point downwards somewhere. So the search
+// starts only at gates that do, and leaves out all that stands above their waiters.
+
+// A cycle is a task that waits for itself at a gate.
+type cycle struct {
+	task *Task
+	gate *gate
+}
+
+func (c cycle) problem() reason.Reason {
+	return reason.AfterCycle{Ref: c.gate.ref, AnyEnd: c.gate.anyEnd}
+}
+
+// breakCycles makes them invalid.
+func (b *board) breakCycles() {
+	for _, c := range b.findCycles() {
+		b.count(c.task, -1)
+		c.task.problem = c.problem()
+		b.count(c.task, +1)
+		b.cyclic = true
 	}
 }
 
-// components numbers the strongly connected components that can be reached from roots (Tarjan's method).
-func components(roots []any, edges func(any) []any) map[any]int {
-	index, component := map[any]int{}, map[any]int{}
-	var stack []any
-	var visit func(any) int
-	visit = func(node any) int {
-		own, depth := len(index)+1, len(stack)
-		index[node] = own
-		stack = append(stack, node)
-		low := own
-		for _, next := range edges(node) {
-			if index[next] == 0 {
-				low = min(low, visit(next))
-			} else if component[next] == 0 {
-				low = min(low, index[next])
-			}
+// compareHeights puts the task first that stands higher on the board.
+func compareHeights(x, y *Task) int {
+	if x.stage != y.stage {
+		return cmp.Compare(x.stage.number, y.stage.number)
+	}
+	return comparePlaces(x, y)
+}
+
+// findCycles follows a link, once. It returns the tasks by id.
+func (b *board) findCycles() (cycles []cycle) {
+	s := search{}
+	var roots []*gate
+	for _, g := range b.linked {
+		if len(g.members) == 0 {
+			continue
 		}
-		if low == own {
-			for _, member := range stack[depth:] {
-				component[member] = own
-			}
-			stack = stack[:depth]
+		waiter := slices.MinFunc(g.waiters, compareHeights)
+		if compareHeights(slices.MaxFunc(g.members, compareHeights), waiter) < 0 {
+			continue
 		}
+		roots = append(roots, g)
+		if s.top == nil || compareHeights(waiter, s.top) < 0 {
+			s.top = waiter
+		}
+	}
+	if len(roots) == 0 {
+		return nil
+	}
+
+	s.gated = map[*stage][]*Task{}
+	for _, stage := range b.stages {
+		stage.visit = visit{}
+	}
+	for t := range b.tasks.Values() {
+		if len(t.gates()) > 0 && compareHeights(t, s.top) >= 0 {
+			s.gated[t.stage] = append(s.gated[t.stage], t)
+		}
+	}
+	for _, g := range roots {
+		s.gate(g)
+	}
+
+	for t := range b.tasks.Values() {
+		together := func(g *gate) bool { return g.component != 0 && g.component == t.links.component }
+		if i := slices.IndexFunc(t.gates(), together); i >= 0 {
+			cycles = append(cycles, cycle{t, t.gates()[i]})
+		}
+	}
+	return cycles
+}
+
+// A search numbers strongly connected components, by Tarjan's method. Each of its
+// steps returns the lowest index on the stack that can be reached from there.
+type search struct {
+	top   *Task              // the highest that can be in a cycle
+	gated map[*stage][]*Task // a stage's other tasks need only the stage above
+	stack []*visit
+	count int32
+}
+
+// A visit is what a search notes on a task, a gate or a stage.
+type visit struct{ index, component int32 }
+
+const nowhere = 1<<31 - 1
+
+// enter calls follow for a node that is new.
+func (s *search) enter(v *visit, follow func() int32) int32 {
+	switch {
+	case v.component != 0:
+		return nowhere
+	case v.index != 0:
+		return v.index
+	}
+	s.count++
+	v.index = s.count
+	depth := len(s.stack)
+	s.stack = append(s.stack, v)
+
+	low := follow()
+	if low < v.index {
 		return low
 	}
-	for _, root := range roots {
-		if index[root] == 0 {
-			visit(root)
+	for _, member := range s.stack[depth:] {
+		member.component = v.index
+	}
+	s.stack = s.stack[:depth]
+	return nowhere
+}
+
+func (s *search) tasks(tasks []*Task) int32 {
+	low := int32(nowhere)
+	for _, t := range tasks {
+		if compareHeights(t, s.top) >= 0 {
+			low = min(low, s.task(t))
 		}
 	}
-	return component
+	return low
+}
+
+func (s *search) task(t *Task) int32 {
+	return s.enter(&t.links.visit, func() int32 {
+		low := int32(nowhere)
+		for _, g := range t.gates() {
+			low = min(low, s.gate(g))
+		}
+		if t.live == nil && !t.isInvalidAlone() && t.bump == 0 {
+			low = min(low, s.stage(t.stage.previous))
+		}
+		return low
+	})
+}
+
+func (s *search) gate(g *gate) int32 {
+	return s.enter(&g.visit, func() int32 { return s.tasks(g.members) })
+}
+
+func (s *search) stage(st *stage) int32 {
+	if st == nil {
+		return nowhere
+	}
+	return s.enter(&st.visit, func() int32 { return min(s.tasks(s.gated[st]), s.stage(st.previous)) })
+}
+
+// isInvalidAlone reports whether a task has a problem other than a cycle.
+func (t *Task) isInvalidAlone() bool {
+	return t.problem != nil && reason.CodeOf(t.problem) != reason.CodeAfterCycle
 }

@@ -58,7 +58,7 @@ func (h *hitches) add(b *board, t *Task, why reason.Reason, until time.Time) {
 // waitingFor returns the tasks that still wait for a fault, and forgets the others.
 func (h *hitches) waitingFor(b *board, why reason.Reason) (tasks []*Task) {
 	for id := range h.tasks[why] {
-		if t := b.tasks[id]; t != nil && t.hitch != nil && t.hitch.why == why {
+		if t := b.tasks.Get(id); t != nil && t.hitch != nil && t.hitch.why == why {
 			tasks = append(tasks, t)
 		} else {
 			delete(h.tasks[why], id)

@@ -3,6 +3,7 @@ package state
 import (
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"gpuqueue/internal/ledger"
@@ -45,6 +46,10 @@ const All = math.MaxInt
 // Mendable returns up to most of the invalid tasks that a change to a batch script could mend.
 func (q *Queue) Mendable(most int) []*Task { return q.board.mendableNow(most) }
 
+// manyTasks is the number from which new tasks are committed before they go on the board,
+// so that their records and their places there never take memory together.
+const manyTasks = 200_000
+
 // Read takes in what has changed in the file.
 func (q *Queue) Read(now time.Time) error {
 	// What was found before an error is not reported again, so it counts too.
@@ -67,6 +72,9 @@ func (q *Queue) Read(now time.Time) error {
 
 	if !change.Reordered && len(change.Added) == 0 && q.board.laidOut() {
 		return err
+	}
+	if len(change.Added) > manyTasks {
+		_ = q.Commit() // the caller's own commit reports an error
 	}
 	if q.config.BeforeJudging != nil {
 		q.config.BeforeJudging()
@@ -97,7 +105,7 @@ func (q *Queue) noteReader(change queue.Change) {
 func (q *Queue) dropDeleted(defs []*queue.Task, now time.Time) {
 	deleted := make([]*Task, len(defs))
 	for i, def := range defs {
-		t := q.board.tasks[def.ID]
+		t := q.board.tasks.Get(def.ID)
 		if t == nil {
 			t = q.newTask(def, now) // it came and went within one read
 		}
@@ -115,10 +123,10 @@ func (q *Queue) newTask(def *queue.Task, now time.Time) *Task {
 // restore puts a task of the ledger on the board, for the next layOut to link.
 func (q *Queue) restore(row *ledger.Task, def *queue.Task) *Task {
 	q.newest = max(q.newest, def.ID)
-	t := &Task{Candidate: plan.Candidate{ID: def.ID, Since: time.Now()}, Def: def, row: row}
-	q.store.memory.giveOptions(t, t.Since)
+	t := &Task{Candidate: plan.Candidate{ID: def.ID}, Def: def, row: row, told: true}
+	q.store.memory.giveOptions(t, time.Now())
 	t.Alone = row.Alone
-	q.board.tasks[t.ID] = t
+	q.board.tasks.Set(t.ID, t)
 	if State(row.State) == Running {
 		t.live = new(liveAttempt)
 		q.board.underWay[row.Token] = t
@@ -129,7 +137,7 @@ func (q *Queue) restore(row *ledger.Task, def *queue.Task) *Task {
 // extend adds appended tasks to the end of the board.
 func (q *Queue) extend(defs []*queue.Task, now time.Time) {
 	q.board.restraints.KeepTime(now)
-	added := q.board.placeFile(defs, nil, &q.store.memory, now)
+	added := q.board.placeFile(nil, defs, &q.store.memory, now)
 	for _, t := range added {
 		q.newest = max(q.newest, t.ID)
 		q.tellOfJudgement(t, nil)
@@ -149,36 +157,30 @@ func (q *Queue) Refresh(now time.Time) error {
 	return q.layOut(now)
 }
 
-// layOut makes a new board, from the file and the tasks that have left it.
+// layOut places and links all tasks anew, from the file and those that have left it.
 // After an error the board is whole, but stale.
+//
+// No task starts meanwhile, so for a task that has not changed it only moves pointers:
+// it keeps the task itself, its gates, and what the ledger has said of those.
 func (q *Queue) layOut(now time.Time) error {
-	old := q.board
-	oldProblems := map[int64]reason.Reason{}
-	var outside []*Task
-	for id, t := range old.tasks {
-		if t.problem != nil {
-			oldProblems[id] = t.problem
-		}
-		if t.row != nil {
-			outside = append(outside, t)
-		}
-	}
-
-	q.board = old.emptied()
+	b := q.board
+	m := &q.store.memory
+	outside, oldProblems := q.judgeAgain(now)
 	q.stale = false
 	q.Replan = true
 	q.newest = max(q.newest, q.file.NextID()-1)
 
-	q.board.restraints.look(now)
-	m := &q.store.memory
-	inFile := q.board.placeFile(q.file.Waiting(), old.tasks, m, now)
-	q.board.placeOutside(outside, m, now)
-	all := append(outside, inFile...)
-	q.board.markBumped(m.Bumped)
-	q.board.link(all, q.store.hasEnded)
+	b.clear()
+	b.restraints.look(now)
+	all := b.placeFile(slices.Clip(outside), q.file.Waiting(), m, now)
+	b.placeOutside(outside)
+	b.keepOnly(all)
+	b.markBumped(m.Bumped)
+	b.link(all, q.store.hasEnded)
+	b.breakCycles()
 
 	for _, t := range all {
-		if old.tasks[t.ID] == nil || reason.Text(t.problem) != reason.Text(oldProblems[t.ID]) {
+		if !t.told || reason.Text(t.problem) != reason.Text(oldProblems[t.ID]) {
 			q.tellOfJudgement(t, oldProblems[t.ID])
 		}
 	}
@@ -187,13 +189,37 @@ func (q *Queue) layOut(now time.Time) error {
 	if err != nil {
 		q.stale = true
 	}
-	q.board.list(all)
+	b.list(all)
 	q.skipDoomed(doomed, now)
 	return err
 }
 
+// judgeAgain finds the problems of tasks, cycles aside, wherever they may have changed.
+// It returns the tasks that have left the file, by id, and the problems as they were.
+func (q *Queue) judgeAgain(now time.Time) (outside []*Task, oldProblems map[int64]reason.Reason) {
+	m := &q.store.memory
+	afresh := q.stale || !q.board.laidOut()
+	oldProblems = map[int64]reason.Reason{}
+	for t := range q.board.tasks.Values() {
+		if t.problem != nil {
+			oldProblems[t.ID] = t.problem
+		}
+		if t.row != nil {
+			outside = append(outside, t)
+		}
+		if t.row != nil && afresh {
+			m.giveOptions(t, now) // it may have been restored under other settings
+		}
+		if t.live == nil && (afresh || t.row != nil || t.problem != nil) {
+			t.problem = m.problemOf(t)
+		}
+	}
+	return outside, oldProblems
+}
+
 // tellOfJudgement is for a task that is new, or whose problem has changed.
 func (q *Queue) tellOfJudgement(t *Task, oldProblem reason.Reason) {
+	t.told = true
 	if t.problem != nil {
 		q.config.Listener.Refused(t)
 	} else {

@@ -8,6 +8,56 @@ import (
 
 // This file keeps the board's two lists for the planner in order, at a cost that does not grow with them.
 
+// A rank is all that decides where a task stands, the weightiest first. The lowest starts first.
+type rank [5]int32
+
+// rank is as the planner takes tasks.
+func (t *Task) rank() rank { return rank{-t.bump, 0, -int32(t.Priority), t.order, t.behind} }
+
+// rankInStages is as they would start, with those below a `wait` after those above it.
+func (t *Task) rankInStages() rank {
+	r := t.rank()
+	r[1] = t.stage.number
+	return r
+}
+
+func (r *rank) compare(other *rank) int { return slices.Compare(r[:], other[:]) }
+
+// compareTasks orders tasks as the planner takes them.
+func compareTasks(x, y *Task) int { return new(x.rank()).compare(new(y.rank())) }
+
+// sortByRank reads each task's rank only once, since to reach a task costs more than to compare it.
+func sortByRank(tasks []*Task, rankOf func(*Task) rank) {
+	type ranked struct {
+		rank
+		task *Task
+	}
+
+	// Mostly the tasks are in order but for a few, which are sorted apart and then merged in.
+	var strays []ranked
+	inOrder := tasks[:0]
+	var last rank
+	for _, t := range tasks {
+		r := rankOf(t)
+		if len(inOrder) > 0 && r.compare(&last) < 0 {
+			strays = append(strays, ranked{r, t})
+			continue
+		}
+		inOrder = append(inOrder, t)
+		last = r
+	}
+	slices.SortFunc(strays, func(x, y ranked) int { return x.compare(&y.rank) })
+
+	end := len(inOrder)
+	for i, s := range slices.Backward(strays) {
+		for end > 0 && new(rankOf(tasks[end-1])).compare(&s.rank) > 0 {
+			end--
+			tasks[end+i+1] = tasks[end]
+		}
+		tasks[end+i] = s.task
+	}
+}
+
 func (b *board) listFor(t *Task) *[]*plan.Candidate {
 	if t.Need == 0 {
 		return &b.light
@@ -15,32 +65,37 @@ func (b *board) listFor(t *Task) *[]*plan.Candidate {
 	return &b.waiting
 }
 
-func (b *board) compare(x, y *plan.Candidate) int { return compareTasks(b.tasks[x.ID], b.tasks[y.ID]) }
+func (b *board) compare(x, y *plan.Candidate) int {
+	return compareTasks(b.tasks.Get(x.ID), b.tasks.Get(y.ID))
+}
 
 // list offers to the planner those of tasks that are valid and waiting.
 func (b *board) list(tasks []*Task) {
-	const few = 8 // so many are each put in their place; more are appended and sorted
-
 	b.tidy()
 	tasks = slices.DeleteFunc(slices.Clone(tasks), func(t *Task) bool { return t.problem != nil || t.live != nil })
-	slices.SortFunc(tasks, compareTasks)
+	sortByRank(tasks, (*Task).rank)
 
-	unsorted := map[*[]*plan.Candidate]bool{}
+	waiting, light := len(b.waiting), len(b.light)
 	for _, t := range tasks {
 		t.listed = true
 		b.updateHeld(t)
-
 		list := b.listFor(t)
-		at := len(*list)
-		if len(tasks) <= few {
-			at, _ = slices.BinarySearchFunc(*list, &t.Candidate, b.compare)
-		} else if at > 0 && b.compare((*list)[at-1], &t.Candidate) > 0 {
-			unsorted[list] = true
-		}
-		*list = slices.Insert(*list, at, &t.Candidate)
+		*list = append(*list, &t.Candidate)
 	}
-	for list := range unsorted {
-		slices.SortFunc(*list, b.compare)
+	b.merge(b.waiting, waiting)
+	b.merge(b.light, light)
+}
+
+// merge sorts a list whose parts before and from an index are each in order.
+func (b *board) merge(list []*plan.Candidate, end int) {
+	if end == 0 {
+		return
+	}
+	for i, c := range slices.Backward(slices.Clone(list[end:])) {
+		at, _ := slices.BinarySearchFunc(list[:end], c, b.compare)
+		copy(list[at+i+1:], list[at:end])
+		list[at+i] = c
+		end = at
 	}
 }
 
@@ -57,7 +112,7 @@ func (b *board) tidy() {
 	const many = 64 // beyond so many, one pass over each list is cheaper
 
 	if len(b.unlisted) > many {
-		gone := func(c *plan.Candidate) bool { return b.tasks[c.ID] == nil || !b.tasks[c.ID].listed }
+		gone := func(c *plan.Candidate) bool { return b.tasks.Get(c.ID) == nil || !b.tasks.Get(c.ID).listed }
 		b.waiting = slices.DeleteFunc(b.waiting, gone)
 		b.light = slices.DeleteFunc(b.light, gone)
 	} else {

@@ -1,9 +1,7 @@
 package state
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/task"
@@ -14,55 +12,57 @@ import (
 // The tasks that fit a pattern count as if they shared one name. But a * was once
 // a letter like any other, so where a task has that very name, only that name is meant.
 
-// A nameIndex is the tasks that have a name, in the order of their names.
-type nameIndex []*Task
-
-func indexNames(tasks []*Task) nameIndex {
-	named := slices.DeleteFunc(slices.Clone(tasks), func(t *Task) bool { return t.Name == "" })
-	slices.SortStableFunc(named, func(x, y *Task) int { return cmp.Compare(x.Name, y.Name) })
-	return named
-}
-
-// from returns the tasks whose names do not come before this one.
-func (index nameIndex) from(name string) nameIndex {
-	at, _ := slices.BinarySearchFunc(index, name, func(t *Task, name string) int { return cmp.Compare(t.Name, name) })
-	return index[at:]
-}
-
-func (index nameIndex) has(name string) bool {
-	rest := index.from(name)
-	return len(rest) > 0 && rest[0].Name == name
-}
-
-func (index nameIndex) fitting(p task.Pattern) (tasks []*Task) {
-	prefix := p.Prefix()
-	for _, t := range index.from(prefix) {
-		if !strings.HasPrefix(t.Name, prefix) {
-			break
-		}
-		if p.Fits(t.Name) {
-			tasks = append(tasks, t)
-		}
-	}
-	return tasks
-}
-
 // fillPatterns finds the members of the gates that have a *. hasEnded reports whether a task of some name has ended.
 func (b *board) fillPatterns(all []*Task, hasEnded func(name string) bool) {
-	if len(b.starred) == 0 {
-		return
-	}
-	index := indexNames(all)
-	for _, g := range b.starred {
-		if !index.has(g.ref) && !hasEnded(g.ref) {
-			g.pattern = task.Pattern(g.ref)
+	for i, tasks := range fitting(b.starred, all) {
+		g := b.starred[i]
+		hasTheName := func(t *Task) bool { return t.Name == g.ref }
+		if g.ended == nil {
+			g.nameEnded = hasEnded(g.ref)
 		}
-		for _, t := range index.fitting(task.Pattern(g.ref)) {
-			if t.Name == g.ref || g.pattern != "" && t != g.owner {
+		pattern := task.Pattern(g.ref)
+		if g.nameEnded || slices.ContainsFunc(tasks, hasTheName) {
+			pattern = ""
+		}
+		if pattern != g.pattern {
+			g.pattern = pattern
+			g.ended = nil
+		}
+
+		for _, t := range tasks {
+			if hasTheName(t) || g.pattern != "" && t != g.owner {
 				g.add(t)
 			}
 		}
 	}
+}
+
+// fitting returns, for each gate, the tasks whose names fit its ref. A name is tried only on the patterns that begin as it does.
+func fitting(gates []*gate, all []*Task) [][]*Task {
+	byPrefix := map[string][]int{}
+	var lengths []int
+	for i, g := range gates {
+		prefix := task.Pattern(g.ref).Prefix()
+		byPrefix[prefix] = append(byPrefix[prefix], i)
+		lengths = append(lengths, len(prefix))
+	}
+	slices.Sort(lengths)
+	lengths = slices.Compact(lengths)
+
+	tasks := make([][]*Task, len(gates))
+	for _, length := range lengths {
+		for _, t := range all {
+			if t.Name == "" || len(t.Name) < length {
+				continue
+			}
+			for _, i := range byPrefix[t.Name[:length]] {
+				if task.Pattern(gates[i].ref).Fits(t.Name) {
+					tasks[i] = append(tasks[i], t)
+				}
+			}
+		}
+	}
+	return tasks
 }
 
 // needsOwnGate reports whether a task would otherwise wait for itself, because its name fits its own pattern.
@@ -75,13 +75,13 @@ func (b *board) needsOwnGate(t *Task, key gateKey) bool {
 	}
 	key.own = true
 	g := b.gates[key]
-	return g == nil || g.owner == t
+	return g == nil || g.owner == nil || g.owner == t
 }
 
 // awaitsName reports whether some gate may stand for the tasks of a name.
 func (b *board) awaitsName(name string) bool {
 	fits := func(g *gate) bool { return task.Pattern(g.ref).Fits(name) }
-	return len(b.gatesNamed(name)) > 0 || slices.ContainsFunc(b.starred, fits)
+	return b.gateNamed(name, false) != nil || b.gateNamed(name, true) != nil || slices.ContainsFunc(b.starred, fits)
 }
 
 // hasEnded reports whether a task of some name has ended. If the ledger fails, so does the next question to it.

@@ -22,7 +22,7 @@ func comparePlaces(x, y *Task) int {
 func passedBy(b *board, t *Task) (ids []int64) {
 	list := *b.listFor(t)
 	for i := slices.Index(list, &t.Candidate) - 1; i >= 0 && len(ids) < mostPassed; i-- {
-		other := b.tasks[list[i].ID]
+		other := b.tasks.Get(list[i].ID)
 		if other != nil && other.listed && comparePlaces(other, t) < 0 {
 			ids = append(ids, other.ID)
 		}
@@ -34,9 +34,9 @@ func passedBy(b *board, t *Task) (ids []int64) {
 func returnToPlaces(b *board, tasks []*Task) {
 	for i, t := range tasks {
 		for _, id := range t.row.Passed {
-			if passed := b.tasks[id]; passed != nil && comparePlaces(t, passed) < 0 {
+			if passed := b.tasks.Get(id); passed != nil && comparePlaces(t, passed) < 0 {
 				t.order = passed.order
-				t.behind = i + 1
+				t.behind = int32(i + 1)
 			}
 		}
 	}

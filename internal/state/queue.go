@@ -245,7 +245,7 @@ func (q *Queue) Obstacle() reason.Reason {
 }
 
 // Task returns the unfinished task with an id, or nil.
-func (q *Queue) Task(id int64) *Task { return q.board.tasks[id] }
+func (q *Queue) Task(id int64) *Task { return q.board.tasks.Get(id) }
 
 // Attempt returns the task whose attempt under way has a token, or nil.
 func (q *Queue) Attempt(token string) *Task { return q.board.underWay[token] }
@@ -293,7 +293,7 @@ func (q *Queue) Counts() map[State]int {
 		}
 	}
 	counts[Invalid] = q.board.invalid
-	counts[Waiting] = len(q.board.tasks) - counts[Running] - counts[Invalid]
+	counts[Waiting] = q.board.tasks.Len() - counts[Running] - counts[Invalid]
 	return counts
 }
 

@@ -42,7 +42,7 @@ func (r *Restraints) KeepTime(now time.Time) {
 func (r *Restraints) apply(now time.Time) {
 	r.look(now)
 	b := r.queue.board
-	for _, t := range b.tasks {
+	for t := range b.tasks.Values() {
 		if t.listed {
 			b.updateHeld(t)
 		}
@@ -96,7 +96,7 @@ func (r *Restraints) wakeAt(at time.Time) {
 
 // judge reports whether a task is kept back, and has KeepTime come back at its `begin`.
 func (r *Restraints) judge(t *Task) bool {
-	r.wakeAt(t.begins)
+	r.wakeAt(t.beginsAt())
 	kept := t.Hold || r.delays(t)
 	if kept {
 		t.Front = time.Time{} // its patience starts when it is let go
@@ -106,7 +106,7 @@ func (r *Restraints) judge(t *Task) bool {
 
 // delays reports whether a task must wait for a time, or for the limit.
 func (r *Restraints) delays(t *Task) bool {
-	return r.Closed() || t.begins.After(r.now) || r.blocks != nil && r.blocks(&t.Candidate)
+	return r.Closed() || t.beginsAt().After(r.now) || r.blocks != nil && r.blocks(&t.Candidate)
 }
 
 // Closed reports whether it is outside --hours.
@@ -126,7 +126,7 @@ func (r *Restraints) DelaySome() bool {
 func (r *Restraints) anyListed(fits func(*Task) bool) bool {
 	b := r.queue.board
 	b.tidy()
-	held := func(c *plan.Candidate) bool { return c.Held && fits(b.tasks[c.ID]) }
+	held := func(c *plan.Candidate) bool { return c.Held && fits(b.tasks.Get(c.ID)) }
 	return slices.ContainsFunc(b.waiting, held) || slices.ContainsFunc(b.light, held)
 }
 
@@ -177,8 +177,8 @@ func (r *Restraints) ofTask(t *Task) reason.Reason {
 	switch {
 	case t.Hold:
 		return reason.OnHold{Release: r.queue.config.Command("set", strconv.FormatInt(t.ID, 10), "hold=no")}
-	case t.begins.After(r.now):
-		return reason.BeforeBegin{Until: inWords(t.begins)}
+	case t.beginsAt().After(r.now):
+		return reason.BeforeBegin{Until: inWords(t.beginsAt())}
 	}
 	return nil
 }

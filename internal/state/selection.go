@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -30,15 +31,13 @@ func (s Selection) allows(state State) bool {
 func (s Selection) unfinished(b *board) []*Task {
 	refs := newRefSet(s.Tasks)
 	var tasks []*Task
-	for _, t := range b.tasks {
+	for t := range refs.candidates(b) {
 		named := len(s.Tasks) == 0 || refs.has(t.ID, t.Name)
-		if named && s.allows(t.State()) && strings.Contains(t.Def.Command, s.Match) {
+		if named && s.allows(t.State()) && (s.Match == "" || strings.Contains(t.Def.Command, s.Match)) {
 			tasks = append(tasks, t)
 		}
 	}
-	slices.SortFunc(tasks, func(x, y *Task) int {
-		return cmp.Or(cmp.Compare(y.bump, x.bump), cmp.Compare(x.stage.number, y.stage.number), compareTasks(x, y))
-	})
+	sortByRank(tasks, (*Task).rankInStages)
 	return tasks
 }
 
@@ -180,6 +179,22 @@ func mergeSpans(spans []idSpan) (merged []idSpan) {
 		}
 	}
 	return merged
+}
+
+// candidates yields tasks of the board, among them all that the set has. An empty set stands for all.
+func (set refSet) candidates(b *board) iter.Seq[*Task] {
+	if len(set.names) > 0 || len(set.spans) == 0 {
+		return b.tasks.Values()
+	}
+	return func(yield func(*Task) bool) {
+		for _, span := range set.spans {
+			for t := range b.tasks.Between(span.from, span.to) {
+				if !yield(t) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (set refSet) has(id int64, name string) bool {

@@ -47,7 +47,7 @@ func NewEdit(q *Queue, s Selection, words []inforce.Word, now time.Time) (*Edit,
 			return nil, err
 		}
 	}
-	return e, e.checkDependencies(made)
+	return e, e.checkDependencies(made, now)
 }
 
 // Sets reports whether the edit gives an option.
@@ -111,7 +111,7 @@ func (e *Edit) checkRunning(t *Task, options *plan.Options, now time.Time) error
 }
 
 // checkDependencies refuses an `after` that names no task, and a change by which a task would wait for itself.
-func (e *Edit) checkDependencies(made map[*plan.Options]*plan.Options) error {
+func (e *Edit) checkDependencies(made map[*plan.Options]*plan.Options, now time.Time) error {
 	relinks := e.Sets("name")
 	for _, w := range e.words {
 		if !isDependency(w) {
@@ -126,19 +126,31 @@ func (e *Edit) checkDependencies(made map[*plan.Options]*plan.Options) error {
 		return nil
 	}
 
-	trial, copies := e.queue.board.unlinked()
-	for _, t := range e.Tasks {
-		changed := trial.tasks[t.ID]
-		changed.Options = made[t.Options]
-		changed.row = nil // so that it is linked though it has run before
-	}
-	trial.link(copies, e.queue.store.hasEnded)
-	for _, t := range copies {
-		if t.problem != nil && e.queue.board.tasks[t.ID].problem == nil {
-			return fmt.Errorf("%s would be invalid: %s", t.Label(), t.problem)
+	for _, c := range e.cyclesIfMade(made) {
+		if c.task.problem == nil {
+			err := fmt.Errorf("%s would be invalid: %s", c.task.Label(), c.problem())
+			return errors.Join(err, e.queue.layOut(now))
 		}
 	}
 	return nil
+}
+
+// cyclesIfMade links the board as the edit would. It must be laid out before it is used again.
+func (e *Edit) cyclesIfMade(made map[*plan.Options]*plan.Options) []cycle {
+	for _, t := range e.Tasks {
+		options, row := t.Options, t.row
+		defer func() {
+			t.Options = options
+			t.row = row
+		}()
+		t.Options = made[options]
+		t.row = nil // so that it is linked though it has run before
+	}
+
+	b := e.queue.board
+	e.queue.stale = true
+	b.link(slices.Collect(b.tasks.Values()), e.queue.store.hasEnded)
+	return b.findCycles()
 }
 
 func isDependency(w inforce.Word) bool { return strings.HasPrefix(w.Key, "after") }
@@ -157,30 +169,6 @@ func (e *Edit) checkNames(w inforce.Word) error {
 	return Selection{Tasks: plain}.Check(e.queue)
 }
 
-// unlinked returns a board with copies of b's tasks, on which links can be tried out.
-func (b *board) unlinked() (trial *board, copies []*Task) {
-	trial = &board{tasks: make(map[int64]*Task, len(b.tasks))}
-	stages := map[*stage]*stage{}
-	for _, s := range b.stages {
-		stages[s] = &stage{number: s.number}
-		trial.stages = append(trial.stages, stages[s])
-	}
-	for _, t := range b.tasks {
-		c := *t
-		c.gates = nil
-		c.feeds = nil
-		c.stage = cmp.Or(stages[t.stage], trial.stages[0])
-		c.stage.tasks = append(c.stage.tasks, &c)
-		if reason.CodeOf(c.problem) == reason.CodeAfterCycle {
-			c.problem = nil
-		}
-		trial.tasks[c.ID] = &c
-		copies = append(copies, &c)
-	}
-	slices.SortFunc(copies, compareIDs)
-	return trial, copies
-}
-
 // Make makes the change, and returns the tasks as they then are. One that now waits for a task that has failed is skipped.
 func (e *Edit) Make(now time.Time) ([]*Task, error) {
 	q := e.queue
@@ -196,6 +184,8 @@ func (e *Edit) Make(now time.Time) ([]*Task, error) {
 		}
 		if t.row != nil {
 			e.makeStored(t, now)
+		} else {
+			t.edited = true
 		}
 	}
 	if err := q.layOut(now); err != nil {
@@ -204,7 +194,7 @@ func (e *Edit) Make(now time.Time) ([]*Task, error) {
 
 	tasks := make([]*Task, len(e.Tasks))
 	for i, t := range e.Tasks {
-		tasks[i] = cmp.Or(q.board.tasks[t.ID], t)
+		tasks[i] = cmp.Or(q.board.tasks.Get(t.ID), t)
 	}
 	return tasks, nil
 }

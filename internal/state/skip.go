@@ -23,16 +23,15 @@ func (q *Queue) findDoomed() (map[*Task]*ledger.Task, error) {
 	}
 
 	doomed := map[*Task]*ledger.Task{}
-	for _, g := range q.board.gates {
-		rows, err := g.endedTasks(q.store)
+	for _, g := range q.board.linked {
+		ended, err := g.askLedger(q.store)
 		if err != nil {
 			return nil, err
 		}
-		g.missing = len(rows) == 0 && g.pending == 0 || g.ids.to > q.newest
+		g.missing = !ended.any && g.pending == 0 || g.ids.to > q.newest
 
-		verdict := g.verdictOn(rows)
 		for _, t := range g.waiters {
-			if cause := verdict(t.ID); cause != nil && (doomed[t] == nil || cause.ID < doomed[t].ID) {
+			if cause := g.verdict(ended, t.ID); cause != nil && (doomed[t] == nil || cause.ID < doomed[t].ID) {
 				doomed[t] = cause
 			}
 		}
@@ -56,7 +55,7 @@ func (q *Queue) passOn(ended []*Task, now time.Time) []*Task {
 	given := len(ended)
 	for i := 0; i < len(ended); i++ {
 		t := ended[i]
-		for _, g := range t.feeds {
+		for _, g := range t.feeds() {
 			g.pending--
 			switch {
 			case t.State() != Done && !g.anyEnd:
@@ -70,8 +69,7 @@ func (q *Queue) passOn(ended []*Task, now time.Time) []*Task {
 				}
 			}
 		}
-		t.feeds = nil
-		t.gates = nil
+		t.links = nil
 	}
 	return ended[given:]
 }

@@ -107,7 +107,7 @@ func (l Look) At(q *Queue, now time.Time) (Snapshot, error) {
 
 // allCanStart reports whether every waiting task will start as the queue's own work ends.
 func allCanStart(b *board, why *explainer) bool {
-	for _, t := range b.tasks {
+	for t := range b.tasks.Values() {
 		if t.State() == Waiting && !reason.Foreseeable(why.reasonOf(t)) {
 			return false
 		}
@@ -199,9 +199,11 @@ func Attempts(q *Queue) ([]ledger.Attempt, error) {
 // Preview says how a new queue would take the tasks of queue.Check, as far as that can
 // be told without GPUs or a ledger. dir is their default directory.
 func Preview(defs []*queue.Task, settings Settings, dir string) []TaskView {
-	b := newBoard().emptied()
-	all := b.placeFile(defs, nil, &memory{Settings: settings}, time.Time{})
+	b := newBoard()
+	b.clear()
+	all := b.placeFile(nil, defs, &memory{Settings: settings}, time.Time{})
 	b.link(all, func(string) bool { return false })
+	b.breakCycles()
 
 	views := make([]TaskView, len(all))
 	for i, t := range all {
@@ -213,7 +215,7 @@ func Preview(defs []*queue.Task, settings Settings, dir string) []TaskView {
 				view.Warnings = append(view.Warnings, missing)
 			}
 		}
-		for _, g := range t.gates {
+		for _, g := range t.gates() {
 			if !g.byID() && g.pending == 0 {
 				view.Warnings = append(view.Warnings, "no task in this file is named "+g.ref+"; unless one has run before, "+reason.AfterOption(g.ref, g.anyEnd)+" waits for it")
 			}

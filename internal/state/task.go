@@ -48,7 +48,7 @@ func stored(states ...State) []string {
 	return words
 }
 
-// A Task is a task that is on the board, or has just left it.
+// A Task is a task that is on the board, or has just left it. There may be a million, so what few have is behind a pointer.
 type Task struct {
 	plan.Candidate             // its Options are those in force; see package inforce
 	Def            *queue.Task // as it was read, with only the options that its line gives
@@ -57,20 +57,21 @@ type Task struct {
 	live    *liveAttempt  // nil unless an attempt is under way
 	problem reason.Reason // why it is invalid, or nil
 	hitch   *hitch        // nil unless the machine has kept it from starting
-	begins  time.Time     // what its `begin` means; zero without one
+	begins  *time.Time    // what its `begin` means; nil without one
 
 	frozen   *ledger.Snapshot // nil unless it has snapshot=yes, and that is taken
 	unfrozen reason.Reason    // why none can be, or nil
 
 	// Its place on the board.
-	order  int  // among waiting tasks of equal priority
-	behind int  // among those of equal order: above 0 for one that has returned behind another
-	bump   int  // higher for a later `gpuqueue bump`
-	listed bool // it is offered to the planner
-	unfit  bool // its problem is the cards or the limits
+	order  int32 // among waiting tasks of equal priority
+	behind int32 // among those of equal order: above 0 for one that has returned behind another
+	bump   int32 // higher for a later `gpuqueue bump`
+	listed bool  // it is offered to the planner
+	unfit  bool  // its problem is the cards or the limits
+	told   bool  // the Listener knows of it
+	edited bool  // `gpuqueue set` has changed its options, so the next layOut makes it anew
 	stage  *stage
-	gates  []*gate // what it waits for
-	feeds  []*gate // what waits for it
+	links  *links // nil until it waits at a gate, or a gate for it
 }
 
 // A liveAttempt is what only memory holds about an attempt that is under way.
@@ -157,11 +158,6 @@ func (t *Task) AttemptReason() reason.Reason {
 	return cmp.Or(t.live.Elsewhere, t.live.pending)
 }
 
-// compareTasks orders tasks as the planner takes them.
-func compareTasks(x, y *Task) int {
-	return cmp.Or(cmp.Compare(y.bump, x.bump), cmp.Compare(y.Priority, x.Priority), comparePlaces(x, y))
-}
-
 func compareIDs(x, y *Task) int { return cmp.Compare(x.ID, y.ID) }
 
 // needOf is the least number of GPUs that a task needs. defaultGPUs is for one that does not say.
@@ -174,9 +170,17 @@ func needOf(options *plan.Options, defaultGPUs int) int {
 
 // newTask makes a waiting task.
 func newTask(def *queue.Task, m *memory, now time.Time) *Task {
-	t := &Task{Candidate: plan.Candidate{ID: def.ID, Since: now}, Def: def}
+	t := &Task{Candidate: plan.Candidate{ID: def.ID}, Def: def}
 	m.giveOptions(t, now)
 	return t
+}
+
+// beginsAt returns what the task's `begin` means; zero without one.
+func (t *Task) beginsAt() time.Time {
+	if t.begins == nil {
+		return time.Time{}
+	}
+	return *t.begins
 }
 
 // InForce returns the task as it is to run: its definition, with the options in force.

@@ -263,7 +263,7 @@ func (q *Queue) requeue(t *Task, o Outcome, now time.Time) {
 	q.store.memory.giveOptions(t, now)
 	t.Alone = row.Alone
 	t.Front = time.Time{}
-	t.gates = nil
+	t.leaveGates()
 	q.board.list([]*Task{t})
 
 	if o.State == Waiting && o.Reason != nil {

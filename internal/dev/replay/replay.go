@@ -101,7 +101,7 @@ func (m *machine) plan() {
 }
 
 func (p policy) task(id int, j job) *plan.Candidate {
-	c := &plan.Candidate{ID: int64(id), Options: &task.Options{Preemptible: p.preemptible}, Need: j.gpus, Since: epoch.Add(j.submit)}
+	c := &plan.Candidate{ID: int64(id), Options: &task.Options{Preemptible: p.preemptible}, Need: j.gpus}
 	if p.timed {
 		c.Time = max(j.took, time.Second)
 	}
@@ -148,7 +148,7 @@ func (m *machine) finish(o plan.Occupant) {
 	m.History.Add(o.Kind, o.Need, m.Now.Sub(o.Started))
 
 	took := m.jobs[o.ID].took
-	wait := m.Now.Sub(o.Since) - took
+	wait := m.Now.Sub(epoch.Add(m.jobs[o.ID].submit)) - took
 	m.waited += float64(wait)
 	m.work += float64(took) * float64(o.Need)
 	m.wasted += float64(m.restart(o.ID)) * float64(o.Need)

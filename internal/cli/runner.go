@@ -9,7 +9,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 
 	"gpuqueue/dispatch"
 	"gpuqueue/internal/aside"
+	"gpuqueue/internal/heap"
 	"gpuqueue/internal/metrics"
 	"gpuqueue/internal/notify"
 	"gpuqueue/internal/screen"
@@ -46,10 +46,7 @@ const afterSignal = 2 * time.Second
 
 // runQueue is gpuqueue without a command.
 func (s *settings) runQueue() error {
-	// Nearly all of a long queue's heap is live, and the default would double it.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
-	}
+	heap.KeepSmall()
 	keepThreads()
 	// In `gpuqueue 2>&1 | tee log`, tee may end first. Ignoring the signal instead would pass that on to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

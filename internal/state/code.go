@@ -201,22 +201,7 @@ func (c Code) Newest() int64 { return c.q.newest }
 
 // TasksAbove yields the unfinished tasks whose ids are above one.
 func (c Code) TasksAbove(id int64) iter.Seq[*Task] {
-	return func(yield func(*Task) bool) {
-		tasks := c.q.board.tasks
-		if c.q.newest-id > 4*int64(len(tasks)) {
-			for _, t := range tasks {
-				if t.ID > id && !yield(t) {
-					return
-				}
-			}
-			return
-		}
-		for next := id + 1; next <= c.q.newest; next++ {
-			if t := tasks[next]; t != nil && !yield(t) {
-				return
-			}
-		}
-	}
+	return c.q.board.tasks.Between(id+1, c.q.newest)
 }
 
 // SetSource says which code an attempt ran, which may have ended since.

@@ -207,8 +207,8 @@ func (q *Queue) judgeAgain(now time.Time) (outside []*Task, oldProblems map[int6
 		if t.row != nil {
 			outside = append(outside, t)
 		}
-		if t.row != nil && afresh {
-			m.giveOptions(t, now) // it may have been restored under other settings
+		if afresh && (t.row != nil || t.Snapshot) {
+			m.giveOptions(t, now) // it may have been restored under other settings, or its snapshot refused
 		}
 		if t.live == nil && (afresh || t.row != nil || t.problem != nil) {
 			t.problem = m.problemOf(t)

@@ -21,7 +21,6 @@ func (u user) going() going {
 }
 
 func TestProgressIsShownWithOrWithoutARunner(t *testing.T) {
-	t.Parallel()
 	u := newUser(t, 1)
 	u.write("fit.sh", `printf '\r 25%%|#  | 100/400 [16:40<50:00, 10.0s/it]'; gpuwork a 600 >/dev/null
 printf '\r 99%%|###| 399/400 [16:40<00:01, 1.0s/it]'; gpuwork b 600 >/dev/null`)
@@ -40,7 +39,6 @@ printf '\r 99%%|###| 399/400 [16:40<00:01, 1.0s/it]'; gpuwork b 600 >/dev/null`)
 }
 
 func TestAStalledTaskIsStoppedAndAWorkerIsNot(t *testing.T) {
-	t.Parallel()
 	u := newUser(t, 3)
 	u.add("GPUWORK_UTIL=0 gpuwork hung$GPUQUEUE_ATTEMPT 600 #gq stall=1s retries=1",
 		"gpuwork quiet 600 #gq stall=2s",
@@ -56,7 +54,6 @@ func TestAStalledTaskIsStoppedAndAWorkerIsNot(t *testing.T) {
 }
 
 func TestARunawayLogIsStopped(t *testing.T) {
-	t.Parallel()
 	u := newUser(t, 1)
 	u.write("old.log", strings.Repeat("old\n", 1<<20))
 	u.add("while sleep 0.05; do yes | head -c 200000; done #gq retries=1", "sleep 0.5 #gq log=old.log")
@@ -66,7 +63,6 @@ func TestARunawayLogIsStopped(t *testing.T) {
 }
 
 func TestAFailureIsToldByItsCause(t *testing.T) {
-	t.Parallel()
 	u := newUser(t, 1)
 	u.add("echo 'KeyError: 3'; echo ====; exit 1 #gq log=all.log", "exit 2 #gq log=all.log", "sh -c 'kill -SEGV $$'",
 		"test $GPUQUEUE_ATTEMPT = 2 || echo 'KeyError: 4'; exit 3 #gq retries=1")
@@ -83,7 +79,6 @@ func TestAFailureIsToldByItsCause(t *testing.T) {
 }
 
 func TestTasksThatWriteOneLogTogetherGetNoMetrics(t *testing.T) {
-	t.Parallel()
 	u := newUser(t, 2)
 	u.add("echo acc: 0.25; gpuwork a 600 #gq log=all.log", "echo acc: 0.75 #gq log=all.log", "seq 20000; echo acc: 0.125")
 	runner := u.start("--exit-when-empty")

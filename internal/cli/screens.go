@@ -1,12 +1,7 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
-	"os"
-	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,8 +10,6 @@ import (
 	"gpuqueue/internal/command"
 	"gpuqueue/internal/inforce"
 	"gpuqueue/internal/plan"
-	"gpuqueue/internal/report"
-	"gpuqueue/internal/setting"
 	"gpuqueue/internal/tui"
 )
 
@@ -36,36 +29,20 @@ func topCommand(s *settings) *cobra.Command {
 			if _, err := source.Status(); err != nil {
 				return err
 			}
-			// A login node has no GPUs, and its queue is still worth watching.
-			var done func()
-			source.machine, done, source.noMachine = s.openMachine()
-			if source.noMachine == nil {
-				defer done()
-			}
+			source.watchedMachine = s.watchMachine()
+			defer source.close()
 			return tui.Run(&source)
 		},
 	}, fileFlags, gpuFlags)
 }
 
 type topSource struct {
-	client    dispatch.Client
-	machine   *gpustate.Machine
-	noMachine error
+	client dispatch.Client
+	watchedMachine
 }
 
 func (t *topSource) Status() (dispatch.Status, error) {
 	return t.client.Status(dispatch.Selection{}, dispatch.View{Waiting: 10_000, Ended: 100, AsIs: true})
-}
-
-func (t *topSource) GPUs() ([]gpustate.GPU, error) {
-	if t.noMachine != nil {
-		return nil, t.noMachine
-	}
-	survey := t.machine.Survey()
-	if survey.Problem != "" {
-		return survey.GPUs, errors.New(survey.Problem)
-	}
-	return plan.MarkBorrowed(survey.GPUs), nil
 }
 
 func (t *topSource) Cancel(id int64) error { return acted(t.client.Cancel(byID(id), false)) }
@@ -102,45 +79,28 @@ func acted(result dispatch.Result, err error) error {
 	return err
 }
 
-func reportCommand(s *settings) *cobra.Command {
-	var output string
-	c := withTasks(s, &cobra.Command{
-		Use:   "report [TASK...]",
-		Short: "Write the history as one HTML page",
-		Long: `Write one HTML page that needs no network: a timeline by GPU, the failures with
-their last lines, and GPU-hours. It goes to stdout, or on a terminal to
-gpuqueue-report.html.`,
-		Example: "  gpuqueue report --since 7d -o week.html",
-	}, func(client dispatch.Client, chosen dispatch.Selection) error {
-		status, err := client.Status(chosen, dispatch.View{AsIs: true})
-		if err != nil {
-			return err
-		}
-		attempts, err := client.Attempts()
-		if err != nil {
-			return err
-		}
-		shown := map[int64]bool{}
-		for _, t := range status.Tasks {
-			shown[*t.ID] = true
-		}
-		attempts = slices.DeleteFunc(attempts, func(a dispatch.Attempt) bool { return !shown[a.Task] })
-		var page bytes.Buffer
-		if err := report.Write(&page, status, attempts, time.Now()); err != nil {
-			return err
-		}
-		if output == "" && isTerminal(os.Stdout) {
-			output = "gpuqueue-report.html"
-		} else if output == "" || output == "-" {
-			_, err = page.WriteTo(os.Stdout)
-			return err
-		}
-		if err := os.WriteFile(output, page.Bytes(), 0o666); err != nil {
-			return fmt.Errorf("%w; name another file with --output", err)
-		}
-		tell("wrote %s", output)
-		return nil
-	})
-	c.Flags().VarP(setting.Path(&output, "file"), "output", "o", "write the page to this file")
-	return c
+// A watchedMachine is the GPUs beside a queue on a screen. A login node has none, and its queue is still worth watching.
+type watchedMachine struct {
+	machine *gpustate.Machine
+	problem error
+	close   func()
+}
+
+func (s *settings) watchMachine() watchedMachine {
+	machine, done, err := s.openMachine()
+	if err != nil {
+		return watchedMachine{problem: err, close: func() {}}
+	}
+	return watchedMachine{machine: machine, close: done}
+}
+
+func (w watchedMachine) GPUs() ([]gpustate.GPU, error) {
+	if w.problem != nil {
+		return nil, w.problem
+	}
+	survey := w.machine.Survey()
+	if survey.Problem != "" {
+		return survey.GPUs, errors.New(survey.Problem)
+	}
+	return plan.MarkBorrowed(survey.GPUs), nil
 }

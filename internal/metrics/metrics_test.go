@@ -37,7 +37,7 @@ func scrape(t *testing.T) string {
 		t.Fatal(err)
 	}
 	defer closer.Close()
-	address := closer.(*server).listener.Addr().String()
+	address := closer.Addr().String()
 	if _, err := Serve(address, sample); err == nil || !strings.Contains(err.Error(), "choose another address") {
 		t.Errorf("a second listener on %s: %v", address, err)
 	}
@@ -81,17 +81,6 @@ func TestPromtoolAcceptsAScrape(t *testing.T) {
 	cmd.Stdin = strings.NewReader(scrape(t))
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Errorf("%v: %s", err, out)
-	}
-}
-
-func TestAnAddressIsLoopbackUnlessItNamesAHost(t *testing.T) {
-	for addr, want := range map[string]string{
-		"9400": "127.0.0.1:9400", ":9400": "127.0.0.1:9400", "0.0.0.0:9400": "0.0.0.0:9400", "[::1]:9400": "[::1]:9400",
-		"": "", "localhost": "", "70000": "", "host:": "", "http://host:9400": "",
-	} {
-		if got, err := listenAddress(addr); got != want || (err == nil) != (want != "") {
-			t.Errorf("%q: got %q, %v; want %q", addr, got, err, want)
-		}
 	}
 }
 

@@ -1,36 +1,22 @@
 package metrics
 
 import (
-	"cmp"
 	"fmt"
-	"io"
-	"log"
-	"net"
 	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
-	"time"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 
 	"gpuqueue/dispatch"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/web"
 )
 
 // Serve answers Prometheus at /metrics on addr, calling sample for each scrape.
 // It listens on loopback unless addr names a host.
-func Serve(addr string, sample func() Sample) (io.Closer, error) {
-	address, err := listenAddress(addr)
-	if err != nil {
-		return nil, err
-	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("--metrics: %w; choose another address", err)
-	}
+func Serve(addr string, sample func() Sample) (*web.Server, error) {
 	// Any user of the machine can connect, so scrapes take turns at the driver.
 	var turn sync.Mutex
 	mux := http.NewServeMux()
@@ -46,37 +32,12 @@ func Serve(addr string, sample func() Sample) (io.Closer, error) {
 		}
 	})
 	mux.Handle("GET /{$}", http.RedirectHandler("/metrics", http.StatusFound))
-	s := &server{listener, &http.Server{
-		Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, MaxHeaderBytes: 16 << 10,
-		ErrorLog: log.New(io.Discard, "", 0),
-	}}
-	go s.http.Serve(listener) //nolint:errcheck // it retries what may pass, and otherwise ends only with Close
-	return s, nil
-}
 
-type server struct {
-	listener net.Listener
-	http     *http.Server
-}
-
-func (s *server) Close() error {
-	defer s.listener.Close() // which the server may not have taken over yet
-	return s.http.Close()
-}
-
-func listenAddress(addr string) (string, error) {
-	full := addr
-	if !strings.Contains(addr, ":") {
-		full = ":" + addr
-	}
-	host, port, err := net.SplitHostPort(full)
-	if err == nil {
-		_, err = strconv.ParseUint(port, 10, 16)
-	}
+	server, err := web.Serve(addr, mux)
 	if err != nil {
-		return "", fmt.Errorf("--metrics: %q is not an address; give a port, such as 19400, or HOST:PORT", addr)
+		return nil, fmt.Errorf("--metrics: %w", err)
 	}
-	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), nil
+	return server, nil
 }
 
 // families turns s into gauges. Prometheus's encoder is used without its registry,

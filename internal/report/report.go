@@ -1,10 +1,15 @@
-// Package report writes a queue's history as one HTML page that needs no network.
+// Package report makes one HTML page of a queue, which loads nothing from outside.
+//
+// A [Source] reads the [Facts], and [Write] makes the page of them. A [Site] serves it, with what is going on now.
+// All of it is drawn here, the charts as SVG. Its one script sorts the results and, if it is served, fetches it again.
 package report
 
 import (
 	"bufio"
 	"cmp"
+	"crypto/sha256"
 	_ "embed"
+	"encoding/base64"
 	"fmt"
 	"html/template"
 	"io"
@@ -16,12 +21,19 @@ import (
 	"time"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/screen"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
 )
 
-//go:embed page.html
-var pageTemplate string
+var (
+	//go:embed page.html
+	pageTemplate string
+	//go:embed page.css
+	pageStyle string
+	//go:embed page.js
+	pageScript string
+)
 
 // The lists are cut so that a browser can open the page; the sums count everything.
 const (
@@ -37,6 +49,10 @@ type page struct {
 	Hours, Wasted string
 	GaveWay       string // the GPU-hours of attempts that gave way
 	Counts        []count
+	Live          *live // nil unless the page is served
+	Results       resultTable
+	Charts        []chart
+	MostLines     int // 0 unless the charts leave some runs out
 	Timeline      timeline
 	Groups        []group
 	Failures      []task
@@ -50,21 +66,62 @@ type count struct {
 	N     int
 }
 
-// Write writes the page, with times in now's zone. It reads the ends of failed tasks' logs.
-func Write(w io.Writer, s dispatch.Status, attempts []dispatch.Attempt, now time.Time) error {
+// Write writes the page, with times in now's zone. It reads the ends of the logs that it shows.
+func Write(w io.Writer, f Facts, now time.Time) error {
+	labels := labelsOf(f.Status.Tasks)
+	p := newPage(f.Status, f.Attempts, labels, now)
+	if f.Machine != nil {
+		p.Written = now.Format("15:04:05 MST")
+		p.Live = newLive(f.Status, *f.Machine, labels, now)
+	}
+
+	var err error
+	p.Results, err = newResultTable(f.Runs, f.Notes)
+	if err != nil {
+		return err
+	}
+	p.Charts = newCharts(f.Runs, p.Results.metrics, labels)
+	p.Results.markLines(p.Charts)
+	if len(f.Runs) > mostLines {
+		p.MostLines = mostLines
+	}
+	return p.write(w)
+}
+
+func (p *page) write(w io.Writer) error {
+	// The page's policy lets the browser run only the script with this hash, whatever else finds its way in.
+	hash := sha256.Sum256([]byte(pageScript))
+	parts := template.FuncMap{
+		"style":      func() template.CSS { return template.CSS(pageStyle) },
+		"script":     func() template.JS { return template.JS(pageScript) },
+		"scriptHash": func() string { return base64.StdEncoding.EncodeToString(hash[:]) },
+	}
+
 	// Parsed here, so that no other command pays for it at start-up.
-	t, err := template.New("report").Parse(pageTemplate)
+	t, err := template.New("report").Funcs(parts).Parse(pageTemplate)
 	if err != nil {
 		return err
 	}
 	out := bufio.NewWriter(w)
-	if err := t.Execute(out, newPage(s, attempts, now)); err != nil {
+	if err := t.Execute(out, p); err != nil {
 		return err
 	}
 	return out.Flush()
 }
 
-func newPage(s dispatch.Status, attempts []dispatch.Attempt, now time.Time) page {
+// labelsOf names each task, as "12 sweep lr=1e-3 seed=2", or by its command if nothing else tells it apart.
+func labelsOf(tasks []dispatch.TaskStatus) map[int64]string {
+	labels := map[int64]string{}
+	for i, label := range screen.Labels(tasks) {
+		if t := &tasks[i]; t.ID != nil {
+			words := cmp.Or(screen.Join(" ", t.Name, label.Full), t.Command)
+			labels[*t.ID] = fmt.Sprint(*t.ID, " ", plain(words, 100))
+		}
+	}
+	return labels
+}
+
+func newPage(s dispatch.Status, attempts []dispatch.Attempt, labels map[int64]string, now time.Time) page {
 	p := page{
 		Name: plain(filepath.Base(s.File), 100), File: plain(s.File, 300), Paused: plain(s.Paused, 300),
 		Written: now.Format("2006-01-02 15:04 MST"), AllTasks: len(s.Tasks),
@@ -99,7 +156,7 @@ func newPage(s dispatch.Status, attempts []dispatch.Attempt, now time.Time) page
 		return cmp.Or(b.Ended, &now).Compare(*cmp.Or(a.Ended, &now))
 	})
 	for _, t := range failures[:min(len(failures), mostFailures)] {
-		p.Failures = append(p.Failures, newFailure(t, now))
+		p.Failures = append(p.Failures, newFailure(t, labels, now))
 	}
 	// The newest that have started, and as many of those still to come as then fit.
 	last := len(s.Tasks)
@@ -108,7 +165,7 @@ func newPage(s dispatch.Status, attempts []dispatch.Attempt, now time.Time) page
 	}
 	first := max(0, last-mostTasks)
 	for i := range s.Tasks[first:min(len(s.Tasks), first+mostTasks)] {
-		p.Tasks = append(p.Tasks, newTask(&s.Tasks[first+i], now))
+		p.Tasks = append(p.Tasks, newTask(&s.Tasks[first+i], labels, now))
 	}
 	return p
 }
@@ -219,18 +276,19 @@ func hours(h float64) string {
 
 // A task is a row of the list, or a failure.
 type task struct {
-	ID, Name, Command, Reason, Exit, GPUs, Started, Took, Peak, Log, Tail string
+	ID, Label, Name, Command, Reason, Exit, GPUs, Started, Took, Peak, Log, Tail string
 
 	State dispatch.State
 }
 
-func newTask(t *dispatch.TaskStatus, now time.Time) task {
+func newTask(t *dispatch.TaskStatus, labels map[int64]string, now time.Time) task {
 	row := task{
 		ID: fmt.Sprintf("line %d", t.Line), Name: plain(t.Name, 60), Command: plain(t.Command, 300),
-		State: t.State, Reason: plain(t.Reason, 300), GPUs: text.Ints(t.GPUs),
+		State: t.State, Reason: plain(t.Reason, 300), GPUs: text.Ints(t.GPUs), Log: plain(t.Log, 300),
 	}
 	if t.ID != nil {
 		row.ID = strconv.FormatInt(*t.ID, 10)
+		row.Label = labels[*t.ID]
 	}
 	if t.ExitCode != nil {
 		row.Exit = strconv.Itoa(*t.ExitCode)
@@ -250,16 +308,20 @@ func newTask(t *dispatch.TaskStatus, now time.Time) task {
 	return row
 }
 
-func newFailure(t *dispatch.TaskStatus, now time.Time) task {
-	f := newTask(t, now)
-	lines := text.Tail(t.Log, tailLines)
+func newFailure(t *dispatch.TaskStatus, labels map[int64]string, now time.Time) task {
+	f := newTask(t, labels, now)
+	f.Command = plain(t.Command, 2000)
+	f.Tail = tailOf(t.Log, tailLines)
+	return f
+}
+
+// tailOf returns the last n lines of a log, each cut short.
+func tailOf(log string, n int) string {
+	lines := text.Tail(log, n)
 	for i := range lines {
 		lines[i] = text.Clip(lines[i], 500)
 	}
-	f.Command = plain(t.Command, 2000)
-	f.Log = plain(t.Log, 300)
-	f.Tail = strings.Join(lines, "\n")
-	return f
+	return strings.Join(lines, "\n")
 }
 
 // plain shows control characters; the template does the escaping.

@@ -20,11 +20,12 @@ func hour(h float64) time.Time { return now.Add(time.Duration((h - 10) * float64
 func write(t *testing.T, s dispatch.Status, attempts []dispatch.Attempt) string {
 	t.Helper()
 	var b strings.Builder
-	if err := Write(&b, s, attempts, now); err != nil {
+	if err := Write(&b, Facts{Status: s, Attempts: attempts}, now); err != nil {
 		t.Fatal(err)
 	}
+	withoutScript := strings.Replace(b.String(), "<script>"+pageScript+"</script>", "", 1)
 	for _, wrong := range []string{"ZgotmplZ", "NaN", "Inf", "<script", "<img", "<link", "url(", "://", "\x1b"} {
-		if strings.Contains(b.String(), wrong) {
+		if strings.Contains(withoutScript, wrong) {
 			t.Errorf("the page holds %q", wrong)
 		}
 	}
@@ -54,7 +55,7 @@ func TestTimelineAndHours(t *testing.T) {
 		{Task: 6, State: dispatch.Lost, GPUs: []int{1}, Count: 1, Started: hour(8)},
 		{Task: 7, State: dispatch.Cancelled, Count: 1},
 	}
-	p := newPage(dispatch.Status{}, attempts, now)
+	p := newPage(dispatch.Status{}, attempts, nil, now)
 	var got []string
 	for _, r := range p.Timeline.Rows {
 		for _, lane := range r.Lanes {
@@ -124,7 +125,7 @@ func TestALongHistoryMakesASmallPageThatCountsEverything(t *testing.T) {
 func TestACrowdedGPUHasFewLanesAndLosesNoAttempt(t *testing.T) {
 	s, attempts := history(5000, 40*time.Hour)
 	drawn := 0
-	for _, r := range newPage(s, attempts, now).Timeline.Rows {
+	for _, r := range newPage(s, attempts, nil, now).Timeline.Rows {
 		if len(r.Lanes) != mostLanes {
 			t.Errorf("%s has %d lanes", r.Name, len(r.Lanes))
 		}
@@ -140,7 +141,7 @@ func TestACrowdedGPUHasFewLanesAndLosesNoAttempt(t *testing.T) {
 func BenchmarkWrite100k(b *testing.B) {
 	s, attempts := history(100_000, 6*time.Minute)
 	for b.Loop() {
-		if err := Write(io.Discard, s, attempts, now); err != nil {
+		if err := Write(io.Discard, Facts{Status: s, Attempts: attempts}, now); err != nil {
 			b.Fatal(err)
 		}
 	}

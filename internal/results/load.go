@@ -27,7 +27,7 @@ type Run struct {
 // A Source is a queue whose runs can be read.
 type Source struct {
 	Client dispatch.Client
-	Curves bool // keep each metric's curve, which takes much memory
+	Curves int // how many runs, the newest, keep their metrics' curves, which take much memory
 }
 
 // logsAtOnce bounds the curves that are in memory only to be dropped.
@@ -45,8 +45,11 @@ func (s Source) Load(chosen dispatch.Selection) (runs []Run, notes []string, err
 	}
 
 	runs = started(result.Tasks)
+	withoutCurves := len(runs) - s.Curves
 	for some := range slices.Chunk(runs, logsAtOnce) {
-		err := s.readMetrics(at.State, some, answer)
+		err := readMetrics(at.State, some, answer)
+		dropCurves(some[:min(max(withoutCurves, 0), len(some))])
+		withoutCurves -= len(some)
 		if err != nil && notes == nil {
 			first, _, _ := strings.Cut(err.Error(), "\n")
 			notes = []string{fmt.Sprintf("some metrics are missing, since a log cannot be read: %s", first)}
@@ -79,7 +82,7 @@ func hasStarted(t dispatch.TaskStatus) bool {
 	return t.Attempts > 1 || t.Attempts == 1 && !submitted
 }
 
-func (s Source) readMetrics(stateDir string, runs []Run, answer command.Answer) error {
+func readMetrics(stateDir string, runs []Run, answer command.Answer) error {
 	tasks := make([]logreader.Task, len(runs))
 	for i, r := range runs {
 		tasks[i] = logreader.Task{ID: *r.ID, Files: answer.Files[*r.ID], Running: r.State == dispatch.Running}
@@ -88,13 +91,16 @@ func (s Source) readMetrics(stateDir string, runs []Run, answer command.Answer) 
 	summaries, err := logreader.ReadAll(stateDir, tasks)
 	for i, summary := range summaries {
 		runs[i].Metrics = summary.Metrics
-		if !s.Curves {
-			for m := range summary.Metrics {
-				summary.Metrics[m].Curve = nil
-			}
-		}
 	}
 	return err
+}
+
+func dropCurves(runs []Run) {
+	for _, run := range runs {
+		for i := range run.Metrics {
+			run.Metrics[i].Curve = nil
+		}
+	}
 }
 
 // Table is Load and then Build, with the notes of both.

@@ -46,6 +46,13 @@ linters:
           deny:
             - pkg: gpuqueue/
               desc: the loop uses these, and they know nothing of it
+        steer:
+          files: ["**/internal/steer/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/gpustate, gpuqueue/internal/command, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/narrator, gpuqueue/internal/inforce, gpuqueue/internal/gpurule, gpuqueue/internal/task$, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: a runner and a guest use it, and it knows neither
         state:
           files: ["**/internal/state/*.go", "!$test"]
           list-mode: lax

@@ -39,9 +39,9 @@ func extent(values []float64) (from, to float64) {
 	if len(values) == 0 {
 		return 0, 1
 	}
-	// Within these bounds, no difference of two values overflows.
-	from = max(slices.Min(values), -math.MaxFloat64/4)
-	to = min(slices.Max(values), math.MaxFloat64/4)
+	const largest = 1e300 // so that no difference of two values overflows
+	from = clamp(slices.Min(values), -largest, largest)
+	to = clamp(slices.Max(values), -largest, largest)
 	if margin := max(math.Abs(from), 1e-300); to-from < margin*1e-6 {
 		return from - margin/10, from + margin/10
 	}
@@ -77,5 +77,7 @@ func (s scale) place(value float64) float64 {
 	if s.Logarithmic {
 		value = math.Log10(value)
 	}
-	return percent(min(max(value, s.from), s.to)-s.from, s.to-s.from)
+	return percent(clamp(value, s.from, s.to)-s.from, s.to-s.from)
 }
+
+func clamp(x, least, most float64) float64 { return min(max(x, least), most) }

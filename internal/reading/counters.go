@@ -103,6 +103,7 @@ func (l *line) readFraction(i int) (last int, found bool) {
 	c, last := l.countAt(i)
 	after := l.at(last + 1).kind
 	bracketed := (l.at(i-1).kind == '[' || l.at(i-1).kind == '(') && (after == ']' || after == ')' || after == '(')
+	bracketed = bracketed || l.wordAt(last+1).text == "batches"
 	leads := i == 0 && (after == '[' || after == '-' || after == other && l.text[l.at(last+1).start] >= 0x80)
 	ofAValue := l.at(i-2).kind == '%' || l.at(i-2).kind == number && l.at(i-2).decimal // "93.5% (1871/2000)"
 	if c.Total == 0 || !bracketed && !leads || ofAValue {
@@ -147,7 +148,7 @@ func (l *line) takeBar(b bar) {
 		label++
 	}
 	b.Side = b.Side || !l.counters.epoch.Known && l.hasSidework(label)
-	b.Partial = l.counters.epoch.Known && l.counters.epoch.Total != b.Total && l.labelCountsEpochs(label)
+	b.Partial = l.counters.epoch.Total != b.Total && l.labelNumbersAPart(label, b)
 	l.counters.bar = b
 	l.counters.drawn = true
 	if !b.Partial && l.counters.epoch.Total == b.Total {
@@ -155,10 +156,14 @@ func (l *line) takeBar(b bar) {
 	}
 }
 
-// labelCountsEpochs reports whether the epoch is named before a token.
-func (l *line) labelCountsEpochs(label int) bool {
+// labelNumbersAPart reports whether a bar's label, which ends before a token, says which of several bars it is.
+func (l *line) labelNumbersAPart(label int, b bar) bool {
+	if step := l.counters.step; step.Total > 0 && step.Total != b.Total {
+		return true
+	}
 	for i := range label {
-		if l.is(i, countsEpoch) {
+		numbered := i+1 < label && l.isInteger(i+1) && l.is(i, splits|takesNumber)
+		if numbered || l.is(i, countsEpoch) && l.counters.epoch.Known || l.at(i).kind == word && l.isGluedCounter(i) {
 			return true
 		}
 	}

@@ -32,6 +32,7 @@ const (
 // A judge decides which pairs are metrics.
 type judge struct {
 	Block       block // that of the line above
+	Settings    int   // how many lines that block has, if it is of settings
 	SawMeasure  bool  // the run has begun, so settings have mostly been printed
 	SawSettings bool
 }
@@ -45,6 +46,10 @@ func (j *judge) decide(l *line) lineKind {
 		j.SawMeasure = j.SawMeasure || p.trust == trusted && p.name.class == measureName
 	}
 	j.Block = j.blockAfter(l, kind)
+	j.Settings++
+	if j.Block != settingsBlock {
+		j.Settings = 0
+	}
 	j.SawSettings = j.SawSettings || j.Block == settingsBlock
 	return kind
 }
@@ -69,7 +74,7 @@ func (j *judge) kindOf(l *line) lineKind {
 		return settingsLine
 	case j.Block == settingsBlock && len(l.pairs) == 0 && l.endsWithValue() && l.counters.bar.Total+l.counters.epoch.Total == 0:
 		return settingsLine // "epoch: 100"
-	case j.Block == settingsBlock && !counted && len(l.pairs) == 1 && l.continuesSettings(&l.pairs[0]):
+	case j.Block == settingsBlock && !counted && len(l.pairs) == 1 && j.continuesSettings(l, &l.pairs[0]):
 		return settingsLine
 	case measured > 0 || counted && len(l.pairs) > 0:
 		return reportLine
@@ -78,10 +83,11 @@ func (j *judge) kindOf(l *line) lineKind {
 }
 
 // continuesSettings reports whether the one pair of a line, below a setting, is likely to be another.
-func (l *line) continuesSettings(p *pair) bool {
+func (j *judge) continuesSettings(l *line, p *pair) bool {
 	indented := l.at(p.first).gap == wide || isQuote(l.at(p.first-1).kind)
 	if p.name.class == measureName {
-		return indented && p.sign != '|' && !p.looksMeasured()
+		round := !p.decimal || p.value == 0 // "precision: 16"
+		return (indented || round && j.Settings >= 3) && p.sign != '|' && !p.looksMeasured()
 	}
 	return (indented || p.words() == 1) && !p.measures()
 }
@@ -112,6 +118,8 @@ func (j *judge) trustOf(l *line, p *pair, kind lineKind) trust {
 		return trustIf(p.looksMeasured())
 	case p.sign == '=' && alone && !counted && !listed && l.at(p.last).gap > 0 && (p.value == 0 || p.digits == 1 && math.Abs(p.value) >= 100):
 		return distrusted // "best_loss = 1e9" in source code
+	case alone && !counted && !listed && !j.SawMeasure && p.sign != '|' && l.at(p.first).gap == wide && p.digits == 1 && p.decimal:
+		return fallback // "    min_iou=0.3,"
 	case class == measureName && p.decimal:
 		return trustIf(p.sign != ' ' || p.words() <= 4)
 	case class == measureName:

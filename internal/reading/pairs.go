@@ -243,7 +243,7 @@ func (l *line) readValue(p *pair) bool {
 	case number:
 		return !next.decimal // else one of a list
 	case ',':
-		return follows.kind != number || !follows.decimal || l.at(i+3).kind == word
+		return follows.kind != number || !follows.decimal || l.at(i+3).kind == word || l.at(i+3).kind == '/'
 	case '*', '>', '<':
 		return follows.kind != number && follows.kind != word || follows.gap != next.gap
 	case '-', '=':

@@ -165,6 +165,9 @@ func (t *table) readRow(l *line) bool {
 	}
 
 	for i, c := range t.cells {
+		if l.at(c.first).kind == '[' && c.last == c.first+2 {
+			c = cell{c.first + 1, c.first + 1} // a list of one
+		}
 		switch {
 		case i == 0 && counts&countsEpoch != 0 && isNumber:
 			l.counters.epoch, _ = l.countAt(c.first)

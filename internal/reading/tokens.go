@@ -269,7 +269,7 @@ func wordEnd(text []byte, i int) int {
 				return i
 			}
 			i++
-		case c == ':' && isRangeOfOverlap(text, i):
+		case c == ':' && isRangeOfOverlap(text, i), c == '\'' && byteAt(text, i+1) == 's' && byteAt(text, i+2) == ' ':
 			i++
 		case c < utf8.RuneSelf:
 			return i

@@ -31,7 +31,7 @@ const (
 )
 
 var vocabulary = senses(map[sense]string{
-	measures: `loss losses acc accuracy accuracies err error errors ppl perplexity auc auroc auprc aupr roc f1 fscore fmeasure map ap ar iou miou dice
+	measures: `loss losses acc accu accuracy accuracies err error errors ppl perplexity auc auroc auprc aupr roc f1 fscore fmeasure map ap ar iou miou dice
 		bleu sacrebleu rouge rougel rougelsum meteor cider chrf wer cer eer reward rewards rew return returns score scores metric
 		mse rmse mae mape smape mase rse nll elbo bpc bpd bpb psnr ssim lpips fid precision prec recall sensitivity specificity
 		corr correlation pearson pearsonr spearman spearmanr mcc kappa ndcg mrr hit hits hr top em exact nmi ari r2 ece success fitness aacc macc
@@ -43,7 +43,7 @@ var vocabulary = senses(map[sense]string{
 		prob probability p k temperature temp tau ema target version port pid rank id device gpu gpus cuda nodes cores cpus code exitcode errno status line
 		params parameters param samples examples images classes layers batches limit init initial python torch pytorch driver mixed pct crop`,
 	costs: `time times runtime elapsed eta duration took sec secs second seconds ms minutes min hours speed throughput fps wps ups ips latency
-		mem memory mb gb mib gib allocated reserved efficiency utilized utilization usage lr learning flops flos gflops tflops remaining cost wall`,
+		mem memory ram vram mb gb mib gib allocated reserved efficiency utilized utilization usage lr learning flops flos gflops tflops remaining cost wall`,
 	countsEpoch: `epoch ep`,
 	countsStep:  `step iter iters iteration it itr global_step globalstep update updates num_updates episode round timestep timesteps total_timesteps`,
 	countsBatch: `batch batch_idx minibatch`,
@@ -100,6 +100,9 @@ func meaningOf(name string) (m meaning) {
 		s := vocabulary[w]
 		if s == 0 {
 			s = vocabulary[strings.TrimRight(w, "0123456789")] // top5, AP50
+		}
+		if s == 0 && strings.HasSuffix(w, "loss") {
+			s = measures // logloss, CTCLoss
 		}
 		m.any |= s
 		switch {

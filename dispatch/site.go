@@ -3,7 +3,6 @@ package dispatch
 import (
 	"cmp"
 	"os"
-	"path/filepath"
 	"time"
 
 	"gpuqueue/gpustate"
@@ -108,7 +107,7 @@ func chooseSite(at control.Queue, config *Config) (siteChoice, error) {
 		if err := makeState(at, config.Trust); err != nil {
 			return choice, err
 		}
-		gpus.LockDir = filepath.Join(at.State, "simulated-claims")
+		gpus.LockDir = at.SimulatedClaims()
 	}
 	var err error
 	choice.gpus, err = gpustate.Open(gpus)

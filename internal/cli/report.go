@@ -76,7 +76,7 @@ func (s *settings) serveReport(source report.Source, address string) error {
 	if _, err := source.Client.Status(source.Chosen, dispatch.View{Waiting: -1, Ended: -1, AsIs: true}); err != nil {
 		return err
 	}
-	machine := s.watchMachine()
+	machine := s.watchMachine(source.Client.File)
 	defer machine.close()
 
 	site := report.NewSite(func() (report.Facts, error) {

@@ -2,12 +2,15 @@ package cli
 
 import (
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/command"
+	"gpuqueue/internal/control"
+	"gpuqueue/internal/gpurule"
 	"gpuqueue/internal/inforce"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/tui"
@@ -29,7 +32,7 @@ func topCommand(s *settings) *cobra.Command {
 			if _, err := source.Status(); err != nil {
 				return err
 			}
-			source.watchedMachine = s.watchMachine()
+			source.watchedMachine = s.watchMachine(source.client.File)
 			defer source.close()
 			return tui.Run(&source)
 		},
@@ -83,15 +86,29 @@ func acted(result dispatch.Result, err error) error {
 type watchedMachine struct {
 	machine *gpustate.Machine
 	problem error
-	close   func()
 }
 
-func (s *settings) watchMachine() watchedMachine {
-	machine, done, err := s.openMachine()
-	if err != nil {
-		return watchedMachine{problem: err, close: func() {}}
+func (s *settings) watchMachine(file string) watchedMachine {
+	config := s.Machine
+	config.Queue = gpurule.ForegroundTag
+	if config.Simulate > 0 {
+		at, err := control.Locate(file)
+		if err == nil {
+			config.LockDir = at.SimulatedClaims()
+			_, err = os.Stat(config.LockDir)
+		}
+		if err != nil {
+			return watchedMachine{problem: errors.New("no runner has had pretend GPUs for this queue")}
+		}
 	}
-	return watchedMachine{machine: machine, close: done}
+	machine, err := gpustate.Open(config)
+	return watchedMachine{machine: machine, problem: err}
+}
+
+func (w watchedMachine) close() {
+	if w.problem == nil {
+		w.machine.Close()
+	}
 }
 
 func (w watchedMachine) GPUs() ([]gpustate.GPU, error) {

@@ -32,6 +32,9 @@ func Locate(file string) (Queue, error) {
 // Tag names a queue without telling other users its path.
 func (q Queue) Tag() string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(q.Path))) }
 
+// SimulatedClaims is the lock directory of a runner with pretend GPUs.
+func (q Queue) SimulatedClaims() string { return q.path("simulated-claims") }
+
 func (q Queue) path(name string) string { return filepath.Join(q.State, name) }
 
 // ErrColleagues marks a file that belongs to another account, and that nobody has run yet.

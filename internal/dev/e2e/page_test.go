@@ -96,3 +96,13 @@ func TestThePageRefusesWhatItCannotServe(t *testing.T) {
 		u.contains(u.start(append([]string{"report"}, args...)...).exits(2), advice)
 	}
 }
+
+func TestThePageShowsWhoHasThePretendGPUs(t *testing.T) {
+	u := newUser(t, 1).with("GPUQUEUE_SIMULATE=3")
+	u.add("sleep 600")
+	u.start()
+	u.await(1, "running", "")
+	page, _ := u.servePage()
+	_, answer := u.request("GET", page, nil)
+	u.contains(answer, "GPU 2", " task 1</p>")
+}

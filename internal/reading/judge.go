@@ -7,6 +7,7 @@ type trust byte
 
 const (
 	distrusted trust = iota
+	ifKnown          // only as a new value of what is a metric already
 	fallback         // only in a log that has neither a known metric nor any settings
 	trusted
 )
@@ -43,6 +44,9 @@ func (j *judge) decide(l *line) lineKind {
 	for i := range l.pairs {
 		p := &l.pairs[i]
 		p.trust = j.trustOf(l, p, kind)
+		if p.trust == distrusted && kind == reportLine && !p.decimal {
+			p.trust = ifKnown // a value that happens to be whole
+		}
 		j.SawMeasure = j.SawMeasure || p.trust == trusted && p.name.class == measureName
 	}
 	j.Block = j.blockAfter(l, kind)
@@ -132,7 +136,7 @@ func (j *judge) trustOf(l *line, p *pair, kind lineKind) trust {
 	case p.sign == ' ':
 		return trustIf(p.decimal && p.words() <= 3 && kind == reportLine && (len(l.pairs) > 1 || class != settingName && p.words() == 1))
 	case kind == reportLine:
-		return trustIf(p.words() <= 5 && (counted || class != settingName))
+		return trustIf(p.words() <= 5 && (counted || class != settingName && p.decimal))
 	case class == settingName || class == costName || !p.decimal || p.words() > 4:
 		return distrusted
 	case j.SawMeasure || class == splitName && p.digits >= 2:

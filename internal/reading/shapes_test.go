@@ -74,6 +74,7 @@ var metricCases = []struct{ name, log, want string }{
 	{"lists of one", "| Epoch | recall | ndcg |\n| 6 | [0.25] | [0.125] |\n", "recall=0.25; ndcg=0.125"},
 	{"settings with a measure's name", "seed: 1\nmodel: net\namp: True\nprecision: 16\nbest_acc: 0.0\nthe assigner of this model is as follows\n    min_iou=0.3,\n", ""},
 	{"a score below a setting", "seed=1\nscore=42\n", "score=42"},
+	{"a value that turns whole", "epoch 1 | loss 4.5 | wps 310.5 | bsz 8\nepoch 2 | loss 3.5 | wps 320 | bsz 8\n", "loss=3.5; wps=320"},
 	{"units", "loss: 1.2k\nacc: 0.5.1\n", ""},
 	{"an earlier attempt", "acc: 0.5 loss: 0.25\n" + AttemptRule + "2 ---\nloss: 0.75\n", "loss=0.75"},
 }

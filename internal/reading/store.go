@@ -24,7 +24,7 @@ type series struct {
 }
 
 func (s *store) record(p *pair, line []byte, at place) {
-	m := s.find(key{p.group, p.name.text})
+	m := s.find(key{p.group, p.name.text}, p.trust != ifKnown)
 	if m == nil {
 		return
 	}
@@ -44,15 +44,15 @@ func (s *store) record(p *pair, line []byte, at place) {
 	m.Line = append(m.Line[:0], line...)
 }
 
-// find returns a metric's series, which it makes if there is room.
-func (s *store) find(k key) *series {
+// find returns a metric's series, or nil. With add, it makes one if there is room.
+func (s *store) find(k key, add bool) *series {
 	if s.byKey == nil {
 		s.byKey = map[key]*series{}
 		for _, m := range s.Series {
 			s.byKey[key{m.Group, m.Name}] = m
 		}
 	}
-	if m := s.byKey[k]; m != nil {
+	if m := s.byKey[k]; m != nil || !add {
 		return m
 	}
 	if len(s.Series) == MostMetrics && !s.makeRoom() {

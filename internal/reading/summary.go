@@ -54,7 +54,7 @@ func (p Progress) LeftAfter(silent time.Duration) time.Duration {
 
 // Overdue reports whether a bar that told its time left has stood still for longer than its pace explains.
 func (p Progress) Overdue(silent time.Duration) bool {
-	return p.Left > 0 && (silent >= p.Left || silent > max(time.Minute, 3*p.Step))
+	return p.Left > 0 && (silent >= p.Left || silent > max(15*time.Second, 3*p.Step))
 }
 
 // Bounds on a Summary, whatever the log holds.

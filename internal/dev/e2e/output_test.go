@@ -94,3 +94,12 @@ func TestTasksThatWriteOneLogTogetherGetNoMetrics(t *testing.T) {
 	u.do("prune", "--all")
 	u.equal("after prune", u.read(u.state("readings/3.0")), "")
 }
+
+func TestUnderSlurmAStallIsRefusedWhereGPUsCannotBeSeen(t *testing.T) {
+	u, _ := newCluster(t, 1)
+	u.add("gpuwork never #gq stall=1s", "sleep 600 #gq gpus=0 stall=1s", "echo 'KeyError: 3'; exit 1")
+	u.drain(1, "--grace", "1s")
+	tasks := u.tasks()
+	u.equal("the codes", codesOf(tasks), []string{"stall_unseen", "stalled", "exit_status"})
+	u.contains(tasks[2].Reason, "KeyError: 3")
+}

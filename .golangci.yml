@@ -35,14 +35,14 @@ linters:
         dispatch:
           files: ["**/dispatch/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/proc, gpuqueue/internal/command, gpuqueue/internal/steer, gpuqueue/internal/wake, gpuqueue/internal/rules, gpuqueue/internal/control, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/machine, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/git, gpuqueue/internal/shell, gpuqueue/internal/text, gpuqueue/internal/crash]
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/proc, gpuqueue/internal/command, gpuqueue/internal/steer, gpuqueue/internal/wake, gpuqueue/internal/rules, gpuqueue/internal/control, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/machine, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/git, gpuqueue/internal/shell, gpuqueue/internal/text, gpuqueue/internal/crash, gpuqueue/internal/logreader, gpuqueue/internal/redirect, gpuqueue/internal/watchdog]
           deny:
             - pkg: gpuqueue/
               desc: cli plugs Slurm, notifications and screens into dispatch, not the other way round
         parts-of-the-loop:
-          files: ["**/internal/machine/*.go", "**/internal/narrator/*.go", "!$test"]
+          files: ["**/internal/machine/*.go", "**/internal/narrator/*.go", "**/internal/watchdog/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/health, gpuqueue/internal/gpurule, gpuqueue/internal/aside, gpuqueue/internal/text]
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/health, gpuqueue/internal/gpurule, gpuqueue/internal/aside, gpuqueue/internal/text, gpuqueue/internal/logreader]
           deny:
             - pkg: gpuqueue/
               desc: the loop uses these, and they know nothing of it
@@ -68,9 +68,9 @@ linters:
             - pkg: gpuqueue/
               desc: control carries requests, and knows nothing of what is in them
         files-of-a-task:
-          files: ["**/internal/logs/*.go", "**/internal/git/*.go", "!$test"]
+          files: ["**/internal/logs/*.go", "**/internal/logreader/*.go", "**/internal/git/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/aside, gpuqueue/internal/ledger, gpuqueue/internal/reason, gpuqueue/internal/text]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/ledger, gpuqueue/internal/reason, gpuqueue/internal/text, gpuqueue/internal/reading]
           deny:
             - pkg: gpuqueue/
               desc: these touch files of a task, and know no queue
@@ -92,6 +92,15 @@ linters:
               desc: these take values, and know no queue
             - pkg: os
               desc: they do no I/O
+        reading:
+          files: ["**/internal/reading/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: reading takes bytes, and knows no task
+            - pkg: os
+              desc: logreader opens the files
         queue:
           files: ["**/queue/*.go", "!$test"]
           list-mode: lax

@@ -56,7 +56,7 @@ linters:
         state:
           files: ["**/internal/state/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/inforce, gpuqueue/internal/rules, gpuqueue/internal/when, gpuqueue/internal/health, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text]
+          allow: [gpuqueue/queue, gpuqueue/internal/document, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/inforce, gpuqueue/internal/rules, gpuqueue/internal/when, gpuqueue/internal/health, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the state starts nothing, and knows neither the loop nor its sites
@@ -102,9 +102,9 @@ linters:
             - pkg: os
               desc: logreader opens the files
         queue:
-          files: ["**/queue/*.go", "!$test"]
+          files: ["**/queue/*.go", "**/internal/appender/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/document, gpuqueue/internal/taskfile, gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/crash]
+          allow: [gpuqueue/internal/appender, gpuqueue/internal/document, gpuqueue/internal/taskfile, gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/crash]
           deny:
             - pkg: gpuqueue/
               desc: the live file knows the task language, and nothing that is above it

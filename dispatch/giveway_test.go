@@ -125,8 +125,13 @@ func TestNoSignalIsSentBeforeTheDecisionIsStored(t *testing.T) {
 
 // Whatever crashes come between the steps of giving way, a task is done only if it exited unasked, and runs once more for each time that it gave way.
 func TestGivingWayLosesNoTask(t *testing.T) {
+	root, err := os.MkdirTemp("/dev/shm", "gpuqueue-test") // commits there cost nothing
+	if err != nil {
+		root = t.TempDir()
+	}
+	defer os.RemoveAll(root)
 	property.Check(t, func(rt *rapid.T) {
-		dir, err := os.MkdirTemp("", "giveway")
+		dir, err := os.MkdirTemp(root, "")
 		check(rt, err)
 		defer os.RemoveAll(dir)
 		d := deskIn(rt, dir, 2)

@@ -21,11 +21,12 @@ func settled(e *engine, q request, a reply) <-chan struct{} {
 		return nil
 	}
 	var ids []int64
-	for _, tasks := range [][]TaskStatus{a.Status.Tasks, a.Result.Tasks} {
-		for _, t := range tasks {
-			if t.Code == "" && t.ID != nil {
-				ids = append(ids, *t.ID)
-			}
+	if a.sketch != nil {
+		ids = a.sketch.WithoutCode()
+	}
+	for _, t := range a.Result.Tasks {
+		if t.Code == "" && t.ID != nil {
+			ids = append(ids, *t.ID)
 		}
 	}
 	return e.tracker.Settled(ids, !q.changes() && command.Verb(q.Verb) != command.Adding)

@@ -18,6 +18,13 @@ import (
 
 // answer carries out a request. A change is durable before the reply. look says where waiting tasks get their reasons.
 func (e *engine) answer(q request, look state.Look) (reply, error) {
+	a, err := e.beginAnswer(q, look)
+	a.finish()
+	return a, err
+}
+
+// beginAnswer does the part of answer that needs the queue.
+func (e *engine) beginAnswer(q request, look state.Look) (reply, error) {
 	if q.Protocol > protocol {
 		return reply{}, errors.New("the runner is older than this command; restart the runner, which leaves its tasks running")
 	}
@@ -66,11 +73,9 @@ func (e *engine) show(q request, look state.Look) (a reply, err error) {
 	default:
 		look.Waiting = q.View.Waiting
 		look.Ended = q.View.Ended
-		var snapshot state.Snapshot
-		snapshot, err = look.At(e.queue, time.Now())
-		a.Status = statusOfQueue(e.narrator.File, snapshot)
+		a.sketch, err = look.Sketch(e.queue, time.Now())
+		a.Status = statusOfQueue(e.narrator.File, a.sketch.Snapshot)
 		a.Status.Waiters = machine.Colleagues(e.queue.Settings())
-		a.Files = filesOfRunning(snapshot.Tasks)
 	}
 	return a, err
 }

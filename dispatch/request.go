@@ -93,4 +93,17 @@ type reply struct {
 	Names     []string
 	Rewritten bool
 	Answer    command.Answer `json:",omitzero"`
+
+	sketch *state.Sketch // has the tasks of Status, until finish is called; nil for another reply
+}
+
+// finish completes a reply. With a long queue that takes a while, so a runner does it off its loop.
+func (a *reply) finish() {
+	if a.sketch == nil {
+		return
+	}
+	views := a.sketch.Finish().Tasks
+	a.Status.Tasks = statusesOf(views)
+	a.Files = filesOfRunning(views)
+	a.sketch = nil
 }

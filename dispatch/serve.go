@@ -86,6 +86,7 @@ func (h handler) ask(q request) (_ control.Reply, unsettled <-chan struct{}) {
 		return nil, nil // the command asks again, whoever owns the queue by then
 	}
 
+	a.finish()
 	a.Status.Runner = h.r.server.Card.String()
 	if err != nil {
 		a.Error = err.Error()
@@ -108,7 +109,7 @@ func (l *loop) catchUp(q request) error {
 
 func (l *loop) serve(q request) (reply, error) {
 	reasons := func() map[int64]reason.Reason { return l.scheduler.reasons(!q.View.AsIs) }
-	a, err := l.answer(q, state.Look{Plan: reasons})
+	a, err := l.beginAnswer(q, state.Look{Plan: reasons})
 	a.Answer.Adding.Variables = q.Arguments.Adding.Among(l.config.Environ)
 	return a, err
 }

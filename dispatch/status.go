@@ -120,8 +120,9 @@ func Preview(defs []*queue.Task, defaultGPUs int, limits Limits, dir string) []T
 	return statuses
 }
 
+// statusOfQueue leaves out the tasks: see reply.finish.
 func statusOfQueue(file string, s state.Snapshot) Status {
-	status := Status{File: file, Paused: reason.Text(s.Obstacle), Reading: s.Reading, Counts: countsOf(s.Counts), Left: s.Left, Tasks: statusesOf(s.Tasks)}
+	status := Status{File: file, Paused: reason.Text(s.Obstacle), Reading: s.Reading, Counts: countsOf(s.Counts), Left: s.Left}
 	for _, why := range s.Limited {
 		status.Limited = append(status.Limited, why.String())
 	}

@@ -3,6 +3,7 @@ package document
 import (
 	"bytes"
 	"strings"
+	"unsafe"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -17,10 +18,11 @@ func IsUTF16(data []byte) bool {
 }
 
 // Decode turns a file's bytes into text that is empty or ends in a newline.
-// parse may be nil where the text is only searched.
+// parse may be nil where the text is only searched. As with Transcode, data must not change afterwards.
 func Decode(data []byte, parse taskfile.Parser) string { return withoutHoles(Transcode(data), parse) }
 
-// Transcode gives UTF-8 whose lines all end in a newline.
+// Transcode gives UTF-8 whose lines all end in a newline. A file may be large and no
+// task starts while it is copied, so the text shares data's memory: data must not change afterwards.
 func Transcode(data []byte) string {
 	if IsUTF16(data) {
 		// What `echo >>` has added to such a file has no zero bytes, and is not UTF-16.
@@ -31,7 +33,7 @@ func Transcode(data []byte) string {
 		text, _ := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(data[:end]) // bad input becomes U+FFFD
 		return Terminated(string(text)) + Terminated(string(data[end:]))
 	}
-	text := strings.TrimPrefix(string(data), utf8BOM)
+	text := strings.TrimPrefix(unsafe.String(unsafe.SliceData(data), len(data)), utf8BOM)
 	if !strings.Contains(strings.TrimSuffix(text, "\n"), "\n") && strings.Contains(strings.TrimRight(text, "\r\n"), "\r") {
 		text = strings.ReplaceAll(text, "\r", "\n") // lines that end in CR alone
 	}

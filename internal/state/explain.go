@@ -47,7 +47,8 @@ func (e *explainer) reasonOf(t *Task) reason.Reason {
 	case t.live != nil:
 		return t.AttemptReason()
 	}
-	why := cmp.Or(e.snapshots.taking(t), e.board.restraints.ofTask(t), e.dependency(t), e.general, e.limit(t), e.badCard(t), t.hitch.reason(), e.planned[t.ID], reason.Reason(reason.AboutToStart{}))
+	planned := e.planned[t.ID]
+	why := cmp.Or(e.snapshots.taking(t), e.board.restraints.ofTask(t), e.dependency(t), e.general, e.limit(t, planned), e.badCard(t), t.hitch.reason(), planned, reason.Reason(reason.AboutToStart{}))
 	if t.row != nil && t.row.GaveWay != "" {
 		return reason.WaitsAgain{Now: why, GaveWay: t.row.GaveWay}
 	}
@@ -55,8 +56,8 @@ func (e *explainer) reasonOf(t *Task) reason.Reason {
 }
 
 // limit is the reason of a task that waits for `gpuqueue limit` to end, or nil.
-func (e *explainer) limit(t *Task) reason.Reason {
-	if !e.board.restraints.limits(t, e.planned[t.ID]) {
+func (e *explainer) limit(t *Task, planned reason.Reason) reason.Reason {
+	if !e.board.restraints.limits(t, planned) {
 		return nil
 	}
 	return e.limited
@@ -73,6 +74,9 @@ func (e *explainer) badCard(t *Task) reason.Reason {
 // dependency says which other tasks a task waits for, or is nil.
 func (e *explainer) dependency(t *Task) reason.Reason {
 	if g := t.closedGate(); g != nil {
+		if len(g.members) == 1 && g.pending == 1 {
+			return e.whyClosed(g) // a chain has a gate for each task, and this is quicker than to keep them
+		}
 		if e.atGate[g] == nil {
 			e.atGate[g] = e.whyClosed(g)
 		}

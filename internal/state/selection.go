@@ -31,6 +31,9 @@ func (s Selection) allows(state State) bool {
 func (s Selection) unfinished(b *board) []*Task {
 	refs := newRefSet(s.Tasks)
 	var tasks []*Task
+	if len(s.Tasks) == 0 && s.Match == "" && s.allows(Waiting) {
+		tasks = make([]*Task, 0, b.tasks.Len())
+	}
 	for t := range refs.candidates(b) {
 		named := len(s.Tasks) == 0 || refs.has(t.ID, t.Name)
 		if named && s.allows(t.State()) && (s.Match == "" || strings.Contains(t.Def.Command, s.Match)) {

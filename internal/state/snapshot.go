@@ -85,24 +85,8 @@ type Look struct {
 
 // At takes a snapshot of a queue, and changes nothing.
 func (l Look) At(q *Queue, now time.Time) (Snapshot, error) {
-	saving, incomplete := q.file.Unsettled()
-	readsNothing := q.Unwritable != nil && !q.config.File.Guest
-	snapshot := Snapshot{Obstacle: q.Obstacle(), SetAside: q.Cards().SetAside(), Reading: saving || incomplete || readsNothing, Counts: q.Counts()}
-	snapshot.Limited = q.Restraints().OnAll()
-
-	if l.Waiting >= 0 {
-		why := newExplainer(q, l)
-		snapshot.Tasks = l.unfinished(q, why)
-		if allCanStart(q.board, why) {
-			snapshot.Left = q.TimeLeft(now).Round(time.Second)
-		}
-	}
-	rows, err := l.ended(q.store)
-	for _, row := range rows {
-		snapshot.Tasks = append(snapshot.Tasks, ViewOfRow(new(*row))) // one that is not yet committed may change
-	}
-	slices.SortFunc(snapshot.Tasks, func(a, b TaskView) int { return cmp.Compare(a.ID, b.ID) })
-	return snapshot, err
+	sketch, err := l.Sketch(q, now)
+	return sketch.Finish(), err
 }
 
 // allCanStart reports whether every waiting task will start as the queue's own work ends.
@@ -115,35 +99,21 @@ func allCanStart(b *board, why *explainer) bool {
 	return true
 }
 
-// unfinished shows the tasks on the board, each with the reason why it waits.
-func (l Look) unfinished(q *Queue, why *explainer) (views []TaskView) {
-	shown := map[State]int{}
-	places := 0
-	for _, t := range l.Selection.unfinished(q.board) {
-		if t.live == nil {
-			shown[t.State()]++
-			if l.Waiting > 0 && shown[t.State()] > l.Waiting {
-				continue
-			}
-		}
-
-		view := viewOfUnfinished(q, t, why.reasonOf(t))
-		if view.State == Waiting {
-			places++
-			view.Place = places
-		}
-		views = append(views, view)
-	}
-	return views
+func viewOfUnfinished(q *Queue, t *Task, why reason.Reason) TaskView {
+	return t.viewIn(q.DirOf(t), why)
 }
 
-func viewOfUnfinished(q *Queue, t *Task, why reason.Reason) TaskView {
+// viewIn shows an unfinished task. base is the directory of the runner that first read it, or "".
+func (t *Task) viewIn(base string, why reason.Reason) TaskView {
 	view := t.View()
 	view.State = t.State()
 	view.Reason = why
-	view.Warnings = slices.Concat(t.Def.Warnings, t.Stored().Notes, strayWarnings(t.row))
+	view.Warnings = slices.Clip(t.Def.Warnings)
+	if t.row != nil {
+		view.Warnings = slices.Concat(view.Warnings, t.row.Notes, strayWarnings(t.row))
+	}
 	t.showSnapshot(&view)
-	if base := q.DirOf(t); view.Dir == "" && base != "" {
+	if view.Dir == "" && base != "" {
 		view.Dir = t.InForce().WorkDir(base)
 	}
 	return view

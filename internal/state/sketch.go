@@ -1,0 +1,131 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"gpuqueue/internal/plan"
+	"gpuqueue/internal/reason"
+	"gpuqueue/internal/task"
+	"gpuqueue/queue"
+)
+
+// A Sketch is a Snapshot whose tasks have no views yet. With a long queue those take
+// longer to make than a start may wait, so any goroutine may finish it.
+type Sketch struct {
+	Snapshot
+	tasks []sketchedTask
+}
+
+// A sketchedTask has what may yet change of a task that is only in the file, or the whole view of any other.
+type sketchedTask struct {
+	id                int64
+	place, line, need int32
+	view              *TaskView
+
+	def     *queue.Task // all but its Line stays as it is
+	options *plan.Options
+	why     reason.Reason
+	base    string // the runner's directory
+}
+
+// Sketch does the part of At that needs the queue.
+func (l Look) Sketch(q *Queue, now time.Time) (*Sketch, error) {
+	saving, incomplete := q.file.Unsettled()
+	readsNothing := q.Unwritable != nil && !q.config.File.Guest
+	s := new(Sketch)
+	s.Snapshot = Snapshot{Obstacle: q.Obstacle(), SetAside: q.Cards().SetAside(), Reading: saving || incomplete || readsNothing, Counts: q.Counts()}
+	s.Limited = q.Restraints().OnAll()
+
+	rows, err := l.ended(q.store)
+	for _, row := range rows {
+		view := ViewOfRow(new(*row)) // one that is not yet committed may change
+		s.tasks = append(s.tasks, sketchedTask{id: row.ID, view: &view})
+	}
+	if l.Waiting < 0 {
+		return s, err
+	}
+
+	why := newExplainer(q, l)
+	shown := l.shown(q.board)
+	foreseeable := s.add(q, shown, why)
+	if foreseeable && (len(shown) == q.board.tasks.Len() || allCanStart(q.board, why)) {
+		s.Left = q.TimeLeft(now).Round(time.Second)
+	}
+	return s, err
+}
+
+// shown returns the tasks of the board that are to be shown, in the order in which they would start.
+func (l Look) shown(b *board) []*Task {
+	tasks := l.Selection.unfinished(b)
+	if l.Waiting == 0 {
+		return tasks
+	}
+	var valid, invalid int
+	return slices.DeleteFunc(tasks, func(t *Task) bool {
+		switch {
+		case t.live != nil:
+			return false
+		case t.problem != nil:
+			invalid++
+			return invalid > l.Waiting
+		}
+		valid++
+		return valid > l.Waiting
+	})
+}
+
+// add sketches some tasks, and reports whether those that wait will all start as the queue's own work ends.
+func (s *Sketch) add(q *Queue, tasks []*Task, e *explainer) (foreseeable bool) {
+	s.tasks = slices.Grow(s.tasks, len(tasks))
+	foreseeable = true
+	var places int32
+	for _, t := range tasks {
+		why := e.reasonOf(t)
+		sketched := sketchedTask{id: t.ID, line: int32(t.Def.Line), need: int32(t.Need), def: t.Def, options: t.Options, why: why, base: q.DirOf(t)}
+		if t.row != nil || t.problem != nil || t.Frozen() != nil {
+			sketched.view = new(viewOfUnfinished(q, t, why))
+		}
+		if t.State() == Waiting {
+			places++
+			sketched.place = places
+			foreseeable = foreseeable && reason.Foreseeable(why)
+		}
+		s.tasks = append(s.tasks, sketched)
+	}
+	return foreseeable
+}
+
+// WithoutCode returns the ids of the tasks whose code is not known.
+func (s *Sketch) WithoutCode() []int64 {
+	ids := make([]int64, 0, len(s.tasks))
+	for i := range s.tasks {
+		if t := &s.tasks[i]; t.view == nil || t.view.Source.Code == "" {
+			ids = append(ids, t.id)
+		}
+	}
+	return ids
+}
+
+// Finish makes the views.
+func (s *Sketch) Finish() Snapshot {
+	slices.SortFunc(s.tasks, func(a, b sketchedTask) int { return cmp.Compare(a.id, b.id) })
+	snapshot := s.Snapshot
+	snapshot.Tasks = make([]TaskView, len(s.tasks))
+	for i, t := range s.tasks {
+		snapshot.Tasks[i] = t.finish()
+		snapshot.Tasks[i].Place = int(t.place)
+	}
+	return snapshot
+}
+
+func (s sketchedTask) finish() TaskView {
+	if s.view != nil {
+		return *s.view
+	}
+	def := queue.Task{ID: s.id, Line: int(s.line), Command: s.def.Command, Options: s.def.Options, Warnings: s.def.Warnings}
+	*task.DetailsOf(&def) = *task.DetailsOf(s.def)
+	t := Task{Candidate: plan.Candidate{ID: s.id, Options: s.options, Need: int(s.need)}, Def: &def}
+	return t.viewIn(s.base, s.why)
+}

@@ -26,7 +26,7 @@ func readInPieces(t testing.TB, log []byte, seed uint64) Summary {
 	r := new(Reader)
 	for len(log) > 0 {
 		n := 1 + random.IntN(len(log))/(1+random.IntN(4))
-		r.Write(log[:n])
+		_, _ = r.Write(log[:n])
 		log = log[n:]
 		r.Summary(random.IntN(2) == 0)
 
@@ -78,7 +78,7 @@ func FuzzReader(f *testing.F) {
 func TestAReaderStaysSmall(t *testing.T) {
 	t.Parallel()
 	noise := make([]byte, 4<<20)
-	rand.NewChaCha8([32]byte{}).Read(noise)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	var names, values bytes.Buffer
 	for i := range 50_000 {
 		fmt.Fprintf(&names, "loss_%d: 0.5\n", i)
@@ -87,8 +87,8 @@ func TestAReaderStaysSmall(t *testing.T) {
 
 	for what, log := range map[string][]byte{"one line": bytes.Repeat([]byte("loss: 0.5 "), 400_000), "noise": noise, "names": names.Bytes(), "values": values.Bytes()} {
 		var r Reader
-		r.Write(log)
-		r.Write([]byte("\ntest acc: 0.75\n"))
+		_, _ = r.Write(log)
+		_, _ = r.Write([]byte("\ntest acc: 0.75\n"))
 		if size := len(encode(t, &r)); size > 64<<10 || len(r.line.names) > cachedNames {
 			t.Errorf("%s: the reader holds %d bytes and %d names", what, size, len(r.line.names))
 		}
@@ -100,7 +100,7 @@ func TestAReaderStaysSmall(t *testing.T) {
 
 func TestAHalfWrittenNumberWaits(t *testing.T) {
 	var r Reader
-	r.Write([]byte("loss: 0.5\nacc: 0.75 loss: 1.25e"))
+	_, _ = r.Write([]byte("loss: 0.5\nacc: 0.75 loss: 1.25e"))
 	if s := r.Summary(true); metricsOf(s) != "loss=0.5; acc=0.75" || s.LastLine != "acc: 0.75 loss: 1.25e" {
 		t.Errorf("got %s and %q", metricsOf(s), s.LastLine)
 	}
@@ -167,7 +167,7 @@ func BenchmarkWrite(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(log.Len()))
 			for b.Loop() {
-				new(Reader).Write(log.Bytes())
+				_, _ = new(Reader).Write(log.Bytes())
 			}
 		})
 	}

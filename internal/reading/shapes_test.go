@@ -10,7 +10,7 @@ import (
 
 func read(log string) Summary {
 	var r Reader
-	r.Write([]byte(log))
+	_, _ = r.Write([]byte(log))
 	return r.Summary(false)
 }
 

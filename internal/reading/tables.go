@@ -34,7 +34,8 @@ func (t *table) read(l *line) (isRow bool) {
 	if ruled && (t.readWithSpread(l) || t.listsNames(l) && t.readNameAndValue(l)) {
 		return true
 	}
-	return t.readHeader(l) || t.readRow(l)
+	t.noteHeader(l) // which may head a block of results as well
+	return t.readRow(l)
 }
 
 // listsNames reports whether the first column may hold the names of metrics, and not of classes or models.
@@ -63,12 +64,12 @@ func (t *table) cut(l *line, ruled bool) bool {
 	return len(t.cells) >= 2
 }
 
-func (l *line) isNumberCell(c cell) bool {
+func (c cell) isNumber(l *line) bool {
 	return l.at(c.first).kind == number && (c.last == c.first || c.last == c.first+1 && l.at(c.last).kind == '%')
 }
 
-// nameIn returns the name in a cell, or noName.
-func (l *line) nameIn(c cell) *name {
+// name returns the name in a cell, or noName.
+func (c cell) name(l *line) *name {
 	if c.last < c.first || l.at(c.first).kind != word {
 		return noName
 	}
@@ -77,10 +78,10 @@ func (l *line) nameIn(c cell) *name {
 
 // readNameAndValue reads "| reward | -187 |".
 func (t *table) readNameAndValue(l *line) bool {
-	if len(t.cells) != 2 || !l.isNumberCell(t.cells[1]) || l.nameIn(t.cells[0]) == noName {
+	if len(t.cells) != 2 || !t.cells[1].isNumber(l) || t.cells[0].name(l) == noName {
 		return false
 	}
-	n := l.nameIn(t.cells[0])
+	n := t.cells[0].name(l)
 	if n.whole&countsStep != 0 {
 		l.counters.step = count{Known: true, N: l.value(t.cells[1].first)}
 	} else {
@@ -92,20 +93,20 @@ func (t *table) readNameAndValue(l *line) bool {
 // readWithSpread reads "|task|1|filter|5|acc|↑|0.56|±|0.01|". A blank first cell means the task above.
 func (t *table) readWithSpread(l *line) bool {
 	spread := slices.IndexFunc(t.cells, func(c cell) bool { return c.first == c.last && l.at(c.first).kind == '~' })
-	if spread < 3 || !l.isNumberCell(t.cells[spread-1]) {
+	if spread < 3 || !t.cells[spread-1].isNumber(l) {
 		return false
 	}
 	first := t.cells[0]
 	if l.at(first.first).kind == '-' {
 		first.first++ // a task of a group
 	}
-	if task := l.nameIn(first); task != noName {
+	if task := first.name(l); task != noName {
 		t.Task = task.text
 	}
 
 	var names []*name
 	for _, c := range t.cells[1 : spread-1] {
-		if n := l.nameIn(c); n != noName && n.whole&literal == 0 && n.text != "Yaml" && n.text != "N/A" {
+		if n := c.name(l); n != noName && n.whole&literal == 0 && n.text != "Yaml" && n.text != "N/A" {
 			names = append(names, n)
 		}
 	}
@@ -121,18 +122,18 @@ func (t *table) readWithSpread(l *line) bool {
 	return true
 }
 
-// readHeader takes a row of names, of which one is a measure, or the first counts epochs.
-func (t *table) readHeader(l *line) bool {
+// noteHeader takes a row of names, of which one is a measure, or the first counts epochs.
+func (t *table) noteHeader(l *line) {
 	measured := false
 	for _, c := range t.cells {
-		n := l.nameIn(c)
+		n := c.name(l)
 		if n == noName || n.whole&links != 0 {
-			return false
+			return
 		}
 		measured = measured || n.class == measureName
 	}
-	if !measured && (len(t.cells) < 4 || l.nameIn(t.cells[0]).whole&countsEpoch == 0) {
-		return false
+	if !measured && (len(t.cells) < 4 || t.cells[0].name(l).whole&countsEpoch == 0) {
+		return
 	}
 
 	t.Header = make([]string, len(t.cells))
@@ -140,10 +141,9 @@ func (t *table) readHeader(l *line) bool {
 		if l.at(c.last).kind == ')' && c.last == c.first+1 {
 			c.last-- // it closes a group of columns
 		}
-		t.Header[i] = l.nameIn(c).text
+		t.Header[i] = c.name(l).text
 	}
 	t.Misses = 0
-	return false // it may head a block of results as well
 }
 
 // readRow reads a row of numbers below a header, unless the row is one of several that are about different things.
@@ -155,7 +155,7 @@ func (t *table) readRow(l *line) bool {
 	label := t.cells[0]
 	isNumber := l.at(label.first).kind == number && label.first <= label.last
 	counts := key.whole & (countsEpoch | countsStep)
-	sums := l.nameIn(label).whole&totals != 0
+	sums := label.name(l).whole&totals != 0
 	if slices.ContainsFunc(t.cells[1:], func(c cell) bool { return c.first <= c.last && l.at(c.first).kind == word }) {
 		return false
 	}
@@ -173,7 +173,7 @@ func (t *table) readRow(l *line) bool {
 			l.counters.epoch, _ = l.countAt(c.first)
 		case i == 0 && counts != 0 && isNumber:
 			l.counters.step, _ = l.countAt(c.first)
-		case l.isNumberCell(c) && l.at(c.first).decimal:
+		case c.isNumber(l) && l.at(c.first).decimal:
 			l.addPair(l.names.get([]byte(t.Header[i])), c.first, c.first, '|')
 		}
 	}

@@ -58,7 +58,7 @@ func (c Caller) Options(typed [][2]string) [][2]string {
 
 // steersTraining matches the variables by which hubs, trackers and frameworks are told where and how to work.
 var steersTraining = regexp.MustCompile(`^(HF|HUGGINGFACE|HUGGING_FACE|TRANSFORMERS|TOKENIZERS|ACCELERATE|WANDB|MLFLOW|COMET|NEPTUNE|CLEARML|SWANLAB|` +
-	`TORCH|PYTORCH|TF|KERAS|JAX|XLA|VLLM|HYDRA|OPENAI|ANTHROPIC)_\w+=.|^(OMP|MKL)_NUM_THREADS=.|^NCCL_(DEBUG|SOCKET|IB|P2P)\w*=.`)
+	`TORCH|PYTORCH|TF_(CPP|FORCE|GPU|XLA|ENABLE|DETERMINISTIC)|KERAS|JAX|XLA|VLLM|HYDRA|OPENAI|ANTHROPIC)_\w+=.|^(OMP|MKL)_NUM_THREADS=.|^NCCL_(DEBUG|SOCKET|IB|P2P)\w*=.`)
 
 // Dropped returns the caller's variables that steer training, and that some request sets neither as an option nor in its command.
 func (c Caller) Dropped(requests []taskfile.Request) (variables []string) {

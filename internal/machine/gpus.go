@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -128,8 +129,9 @@ func (g *GPUs) Describe() string {
 // Decide makes a plan from a fresh reading or, for one that starts nothing, from the last.
 func (g *GPUs) Decide(in plan.Input, fresh bool) plan.Decision {
 	if fresh {
-		if time.Since(g.readAt) > planWithin {
-			g.Outdate() // this step's reading may be from before a long parse
+		// This step's reading may be from before a long parse, or still show the claim of a task that has given way.
+		if time.Since(g.readAt) > planWithin || g.queue.HasClosed() {
+			g.Outdate()
 		}
 		g.ReadGPUs(false)
 	}
@@ -164,11 +166,15 @@ func (g *GPUs) withOwnClaims() gpustate.Survey {
 	for _, t := range g.attemptsHere() {
 		row := t.Stored()
 		isOwn := func(c gpustate.Claim) bool { return c.Queue == g.tag && c.Task == t.ID }
+		claim := gpustate.Claim{User: text.User(os.Geteuid()), Mine: true, Queue: g.tag, Task: t.ID, Since: row.Started}
+		if row.Borrowed {
+			claim.Loan.Cap = g.queue.Settings().Limits.MaxPerUser // or an older task would seem borrowed in its place
+		}
 		for i := range survey.GPUs {
 			gpu := &survey.GPUs[i]
 			if slices.Contains(row.UUIDs, gpu.UUID) && !slices.ContainsFunc(gpu.Claims, isOwn) {
 				gpu.Mine = true
-				gpu.Claims = append(slices.Clip(gpu.Claims), gpustate.Claim{Mine: true, Queue: g.tag, Task: t.ID, Since: row.Started})
+				gpu.Claims = append(slices.Clip(gpu.Claims), claim)
 			}
 		}
 	}

@@ -52,18 +52,26 @@ func newClearing(in Input) *clearing {
 	return k
 }
 
-// firstOf shortens a list. Under --borrow the cap is first for tasks that are not preemptible, wherever they stand.
+// firstOf shortens a list. Two sorts of task count apart from the rest: those of a full array, which
+// may get its room, and under --borrow those that are not preemptible, which have the cap wherever they stand.
 func firstOf(list []*Candidate, d *draft) (first []*Candidate) {
-	most := shortList
-	if d.in.Borrowing.On {
-		most *= 2
-	}
+	var plain, ofFullArrays, firm int
+	borrows := d.in.Borrowing.On
 	for _, c := range list {
-		counts := len(first) < shortList || !c.Preemptible
-		if counts && (d.ready(c) || !c.Held && d.bumped(c)) {
+		count := &plain
+		switch {
+		case c.Held:
+			continue
+		case d.arrayFull(c):
+			count = &ofFullArrays
+		case borrows && !c.Preemptible:
+			count = &firm
+		}
+		if *count < shortList {
+			*count++
 			first = append(first, c)
 		}
-		if len(first) == most {
+		if plain == shortList && (!borrows || firm == shortList) {
 			break
 		}
 	}
@@ -190,7 +198,7 @@ func (k *clearing) forTasks() {
 			continue
 		}
 		pool := p.pools.of(c)
-		atFront := c.Need > 0 && !pool.hasFront && p.attainable(c, pool)
+		atFront := c.Need > 0 && p.ready(c) && !pool.hasFront && p.attainable(c, pool)
 		reserves := atFront && (c.Need > 1 || p.overdue(c))
 		k.forTask(c, func(t *tenant) bool { return givesWayToTask(t, c, reserves, p.draft) })
 		if atFront && !k.forecast().starts(c) {

@@ -88,19 +88,19 @@ func (f *floor) turn(r *labRunner) bool {
 	if len(d.Starts) > 0 || r.Since.IsZero() || d.Next == nil || d.LosesTurn() {
 		r.Since = r.Now
 	}
-	before := fmt.Sprint(r.place != nil, wantedBy(r.place))
+	before := wantedBy(r.place)
 	r.place = d.Place(r.Since, r.Foreground)
 	if r.place != nil {
 		r.place.User = r.User
 	}
-	return len(d.Starts)+len(d.GiveWay) > 0 || before != fmt.Sprint(r.place != nil, wantedBy(r.place))
+	return len(d.Starts)+len(d.GiveWay) > 0 || before != wantedBy(r.place)
 }
 
-func wantedBy(w *gpustate.Waiter) []string {
+func wantedBy(w *gpustate.Waiter) string {
 	if w == nil {
-		return nil
+		return ""
 	}
-	return w.UUIDs
+	return fmt.Sprint(w.Need, w.UUIDs)
 }
 
 func (f *floor) start(r *labRunner, s Start) {

@@ -34,7 +34,7 @@ rm -rf dist
 mkdir -p $stage/bin $share/{man/man1,doc/gpuqueue/examples,systemd/user,bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}
 
 # -B and -L put the old start files and libraries ahead of the compiler's own.
-CGO_ENABLED=1 CGO_CFLAGS="-O2 -Wno-deprecated-declarations --sysroot=$SYSROOT" \
+CGO_ENABLED=1 CGO_CFLAGS="-O2 --sysroot=$SYSROOT" \
 	CGO_LDFLAGS="--sysroot=$SYSROOT -B$SYSROOT/usr/lib64 -L$SYSROOT/usr/lib64 -L$SYSROOT/lib64" \
 	go build -trimpath -ldflags "-s -w -X 'gpuqueue/internal/cli.release=$VERSION (commit $commit)'" -o $stage/bin/gpuqueue .
 needed=$(objdump -T $stage/bin/gpuqueue | grep -o 'GLIBC_[0-9.]*' | cut -d_ -f2 | sort -V | tail -n 1)
@@ -50,6 +50,7 @@ $stage/bin/gpuqueue completion zsh >$share/zsh/site-functions/_gpuqueue
 $stage/bin/gpuqueue completion fish >$share/fish/vendor_completions.d/gpuqueue.fish
 cp examples/gpuqueue.service $share/systemd/user/
 cp -r README.md docs $share/doc/gpuqueue/
+packaging/licences.sh >$share/doc/gpuqueue/THIRD-PARTY-LICENCES
 find examples -type f ! -name '*.go' -exec cp {} $share/doc/gpuqueue/examples/ \;
 
 name=gpuqueue-$VERSION-linux-$ARCH

@@ -1,6 +1,3 @@
-# go-nvml's header warns of its own deprecated calls.
-export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
-
 # The linter's cache holds absolute paths, so findings cached for another checkout would be judged by that one's files.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.lint-cache
 

@@ -11,12 +11,18 @@ import (
 
 // This file has what only some drivers tell, and the cards whose figures mean something else than they do on most.
 
+// These are newer than go-nvml's copy of NVIDIA's header. go.mod says why that is kept back.
+const (
+	recoveryBusReset     = 6
+	recoverySystemReboot = 7
+)
+
 var recoveryActions = map[nvml.DeviceGpuRecoveryAction]string{
 	nvml.GPU_RECOVERY_ACTION_GPU_RESET:       "a reset",
 	nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET: "a reset",
-	nvml.GPU_RECOVERY_ACTION_BUS_RESET:       "a reset of its bus",
+	recoveryBusReset:                         "a reset of its bus",
 	nvml.GPU_RECOVERY_ACTION_NODE_REBOOT:     "a reboot",
-	nvml.GPU_RECOVERY_ACTION_SYSTEM_REBOOT:   "a reboot",
+	recoverySystemReboot:                     "a reboot",
 }
 
 // recovery says what the driver asks for before a card takes work again, or "".

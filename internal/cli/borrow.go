@@ -30,7 +30,7 @@ func (s *settings) applyCap(machine setting.Machine) {
 	}
 	borrowing.Most = machine.Cap
 	if machine.GaveMaxPerUser {
-		*borrowing = borrowing.Within(own)
+		borrowing.Most = s.Limits.MaxPerUser
 	}
 }
 

@@ -167,8 +167,9 @@ func (g *GPUs) withOwnClaims() gpustate.Survey {
 		row := t.Stored()
 		isOwn := func(c gpustate.Claim) bool { return c.Queue == g.tag && c.Task == t.ID }
 		claim := gpustate.Claim{User: text.User(os.Geteuid()), Mine: true, Queue: g.tag, Task: t.ID, Since: row.Started}
-		if row.Borrowed {
-			claim.Loan.Cap = g.queue.Settings().Limits.MaxPerUser // or an older task would seem borrowed in its place
+		if row.Borrowed { // it counts as the youngest, or another would seem borrowed in its place
+			claim.Loan.Cap = g.queue.Settings().Limits.MaxPerUser
+			claim.Since = time.Now()
 		}
 		for i := range survey.GPUs {
 			gpu := &survey.GPUs[i]

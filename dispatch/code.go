@@ -11,7 +11,7 @@ const (
 	settleToLook   = time.Second
 	settleToChange = 15 * time.Second
 	settleToLeave  = 5 * time.Second
-	settleAsGuest  = 2 * time.Minute
+	settleAsGuest  = 30 * time.Second
 )
 
 // settled returns a channel that is closed when the code of the tasks in a reply is known, or nil if it need not be waited for.

@@ -91,7 +91,8 @@ becomes the GPUs' indices. One argument in quotes is read as a shell command.`,
 		Example: "  gpuqueue run -- python debug.py\n  gpuqueue run --gpus 2 --time 1h -- bash",
 		Args:    needCommand,
 	}
-	options := takeOptions(c, "gpus", "vram", "share", "device", "time", "dir", "env", "mask")
+	options := takeOptions(c, "gpus", "vram", "share", "device", "time", "dir", "env", "mask", "snapshot")
+	c.Flags().Lookup("snapshot").Hidden = true // it is there to be refused with a reason
 	s.give(c, placingFlags, gpuFlags, []string{"grace"})
 	c.RunE = func(_ *cobra.Command, args []string) error {
 		f, err := readForeground(args, options.typed)
@@ -184,6 +185,9 @@ func readForeground(args []string, options [][2]string) (*foreground, error) {
 	f.task, err = f.read(f.args)
 	if err != nil {
 		return nil, err
+	}
+	if f.task.Snapshot {
+		return nil, errors.New("run takes no snapshot, and runs the live code; leave snapshot out, or queue the command with `gpuqueue add --snapshot yes`")
 	}
 	dir, err := task.ResolvePath(".", f.task.Dir)
 	if err != nil {

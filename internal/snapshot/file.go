@@ -103,7 +103,7 @@ func copyBlob(to io.Writer, path string, stamp Stamp) (string, error) {
 
 func openContent(path string, stamp Stamp) (io.ReadCloser, error) {
 	if stamp.gitMode() != ModeSymlink {
-		return os.Open(path)
+		return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may have become a pipe
 	}
 	target, err := os.Readlink(path)
 	return io.NopCloser(strings.NewReader(target)), err

@@ -182,6 +182,11 @@ func (p *Project) hash(f, before *file, last *Reading) (err error) {
 
 	changed := time.Unix(0, f.stamp.Changed)
 	switch {
+	case Changing(err): // it may be no code of the tasks that are asked about
+		f.Blob = ""
+		f.settled = false
+		f.steady = time.Now()
+		return nil
 	case before != nil && before.Entry == f.Entry && before.stamp == f.stamp:
 		f.steady = before.steady
 	case before != nil && before.Entry != f.Entry && changed.Before(last.at.Add(-2*time.Second)):

@@ -87,8 +87,9 @@ func (t Taken) HasCodeIn(dir string) bool {
 
 // Take stores the code as it is now, unless the same is stored already.
 func (p *Project) Take() (taken Taken, err error) {
+	began := Now()
 	for try := range 8 {
-		taken, err = p.take()
+		taken, err = p.take(began, try > 0)
 		if !Changing(err) {
 			break
 		}
@@ -97,14 +98,17 @@ func (p *Project) Take() (taken Taken, err error) {
 	return taken, err
 }
 
-func (p *Project) take() (Taken, error) {
+// take may try again. It then leaves out the untracked files that are being written, such as a running task's log.
+func (p *Project) take(began Moment, again bool) (Taken, error) {
 	paths, err := p.listUntracked()
 	if err != nil {
 		return Taken{}, err
 	}
 	untracked := map[string]int64{}
 	for _, path := range paths {
-		untracked[path] = 1
+		if !again || isSource(path) || !p.changedSince(path, began) {
+			untracked[path] = 1
+		}
 	}
 	// Every file is opened, since only that makes NFS show a save from another host.
 	r, err := p.read(untracked, nil, MostStored)
@@ -112,6 +116,9 @@ func (p *Project) take() (Taken, error) {
 		return Taken{}, err
 	}
 	c := r.codeOf(math.MaxInt64 - 1)
+	if i := slices.IndexFunc(c.files, func(f *file) bool { return f.Blob == "" }); i >= 0 {
+		return Taken{}, fmt.Errorf("%s: %w", text.Line(c.files[i].Path), errChanging)
+	}
 	source, err := r.describe(c)
 	if err != nil {
 		return Taken{}, err
@@ -125,6 +132,11 @@ func (p *Project) take() (Taken, error) {
 	}
 	f, err := stored.facts()
 	return Taken{Source: source, Branch: p.repo.Branch(), NamesRoot: f.NamesRoot, code: c}, err
+}
+
+func (p *Project) changedSince(path string, moment Moment) bool {
+	stamp, err := StampOf(filepath.Join(p.Root, path))
+	return err != nil || !moment.follows(time.Unix(0, stamp.Changed), true)
 }
 
 func draftDir(stateDir string) (string, error) {
@@ -194,6 +206,7 @@ func (p *Project) importInto(s Stored, c *code) (facts, error) {
 func (p *Project) writeCommit(to io.Writer, c *code, known *facts) error {
 	w := bufio.NewWriterSize(to, 1<<16)
 	fmt.Fprintf(w, "commit refs/heads/code\ncommitter gpuqueue <> %d +0000\ndata 0\n", time.Now().Unix())
+	spellings := Spellings(p.Root)
 	var content bytes.Buffer
 	for _, f := range c.files {
 		if f.data {
@@ -213,7 +226,7 @@ func (p *Project) writeCommit(to io.Writer, c *code, known *facts) error {
 		if f.since > 0 {
 			known.Untracked = append(known.Untracked, strconv.Quote(f.Path))
 		}
-		if known.NamesRoot == "" && isSource(f.Path) && p.namesCode(content.String(), c) {
+		if known.NamesRoot == "" && isSource(f.Path) && len(Mentions(content.String(), spellings, Taken{code: c}.HasCodeIn)) > 0 {
 			known.NamesRoot = f.Path
 		}
 	}
@@ -224,11 +237,6 @@ func (p *Project) writeCommit(to io.Writer, c *code, known *facts) error {
 var quoteEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
 func quoteForGit(path string) string { return `"` + quoteEscapes.Replace(path) + `"` }
-
-// namesCode reports whether a text holds the absolute path of the project, or of a part of its code.
-func (p *Project) namesCode(content string, c *code) bool {
-	return len(Mentions(content, Spellings(p.Root), Taken{code: c}.HasCodeIn)) > 0
-}
 
 // Entries lists the files of a snapshot.
 func (s Stored) Entries() ([]Entry, error) {

@@ -46,11 +46,7 @@ func (t *Tracker) Started(task *state.Task, dir string, moment snapshot.Moment) 
 	}
 
 	t.queue.SetSource(task, dir, git.Commit(dir))
-	if row.Cluster {
-		t.sources.submitted[row.Token] = startOf(task, dir, moment)
-	} else {
-		t.sources.add(startOf(task, dir, moment))
-	}
+	t.sources.follow(task, dir, moment)
 }
 
 // EndAttempt ends an attempt: at once or, if it had a working copy, once that has been looked at.

@@ -71,6 +71,7 @@ type start struct {
 	token  string
 	dir    string
 	moment snapshot.Moment
+	noted  time.Time // its start, as the queue had it then
 
 	source ledger.Source // set by the round
 }
@@ -79,18 +80,22 @@ type start struct {
 func newSources(t *Tracker) *sources {
 	s := &sources{tracker: t, submitted: map[string]*start{}, open: map[int64][]*start{}, projects: map[string]*project{}}
 	for _, task := range t.queue.UnderWay() {
-		if row := task.Stored(); row.Code == "" && !row.Cluster {
-			s.add(startOf(task, task.WorkDir(t.queue.DirOf(task)), snapshot.At(row.Started)))
-		} else if row.Code == "" {
-			s.submitted[row.Token] = startOf(task, task.WorkDir(t.queue.DirOf(task)), snapshot.At(row.Started))
+		if row := task.Stored(); row.Code == "" {
+			s.follow(task, task.WorkDir(t.queue.DirOf(task)), snapshot.At(row.Started))
 		}
 	}
 	return s
 }
 
-func startOf(t *state.Task, dir string, moment snapshot.Moment) *start {
+// follow takes on a task's attempt under way, which was handed to its site just after a moment.
+func (s *sources) follow(t *state.Task, dir string, moment snapshot.Moment) {
 	row := t.Stored()
-	return &start{task: t.ID, number: row.Attempts, token: row.Token, dir: dir, moment: moment}
+	a := &start{task: t.ID, number: row.Attempts, token: row.Token, dir: dir, moment: moment, noted: row.Started}
+	if row.Cluster {
+		s.submitted[row.Token] = a
+	} else {
+		s.add(a)
+	}
 }
 
 func (s *sources) add(a *start) {
@@ -130,16 +135,14 @@ func (s *sources) noteNews() {
 
 	for token, a := range s.submitted {
 		t := s.tracker.queue.Attempt(token)
-		if t != nil && t.Pending() != nil {
-			continue
-		}
-		// One that has ended unseen gets an id only if nothing has changed since it was submitted.
-		if t != nil {
+		switch {
+		case t == nil: // it has ended unseen, and gets an id only if nothing has changed since it was submitted
+		case t.Stored().Started.Equal(a.noted):
+			continue // only the cluster's word that it has begun changes that time
+		case t.Stored().Started.After(a.noted):
 			a.moment = snapshot.At(t.Stored().Started)
 		}
-		if t == nil || t.State() == state.Running {
-			s.add(a)
-		}
+		s.add(a)
 		delete(s.submitted, token)
 	}
 }
@@ -262,9 +265,6 @@ func (p *project) read(arrivals []snapshot.Arrival, starts []*start) error {
 		return err
 	}
 	reading, err := p.Read()
-	if snapshot.Changing(err) {
-		reading, err = p.Read() // the file may be no code of these tasks
-	}
 	for _, a := range starts {
 		if err == nil {
 			a.source, err = reading.SourceOf(a.task, a.moment)

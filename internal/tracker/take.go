@@ -60,9 +60,9 @@ func (t *Tracker) give(work []*take) {
 	var silent []*state.Request
 	for _, w := range work {
 		switch {
-		case errors.Is(w.err, aside.ErrSilent):
+		case errors.Is(w.err, aside.ErrSilent) && t.sources != nil:
 			silent = append(silent, w.request)
-		case w.err != nil && w.request.Dir == "": // the guess may be wrong
+		case errors.Is(w.err, aside.ErrSilent), w.err != nil && w.request.Dir == "": // a guest leaves it to the runner
 			t.code.Give(w.request, nil, nil)
 		case w.err != nil:
 			t.code.Give(w.request, nil, t.refusal(w))

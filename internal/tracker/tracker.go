@@ -2,7 +2,7 @@
 //
 // It has three jobs: to take the snapshots that tasks wait for (take.go), to work out which code the
 // other attempts ran (sources.go), and to see that a working copy's outputs are in the project before
-// its attempt ends (outputs.go). Each works on another goroutine, and posts a function that gives
+// its attempt ends (attempts.go). Each works on another goroutine, and posts a function that gives
 // the result to the queue. [Tracker.Collect] runs those on the owner's goroutine, which alone may call any method.
 package tracker
 

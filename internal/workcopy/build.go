@@ -27,7 +27,7 @@ const mostSiblings = 2000
 // A builder fills a working copy. Unless a name says otherwise, its paths are the project's own, and absolute.
 type builder struct {
 	Order
-	into     string // stands for top
+	into     string // stands for /
 	manifest manifest
 
 	code      map[string]bool     // the snapshot's files and directories, from the root
@@ -73,7 +73,7 @@ func build(o Order, entered ...string) (code map[string]bool, err error) {
 	return b.code, snapshot.Sync(o.Place)
 }
 
-func (b *builder) inCopy(path string) string { return filepath.Join(b.into, b.inTree(path)) }
+func (b *builder) inCopy(path string) string { return filepath.Join(b.into, inTree(path)) }
 
 func (b *builder) fromRoot(path string) string {
 	rest, _ := filepath.Rel(b.Root, path) // both are absolute
@@ -82,22 +82,22 @@ func (b *builder) fromRoot(path string) string {
 
 // makeDir makes a directory of the copy, and those above it.
 func (b *builder) makeDir(path string) error {
-	if b.manifest.Dirs[b.inTree(path)] {
+	if b.manifest.Dirs[inTree(path)] {
 		return nil
 	}
-	if path != b.top() {
+	if path != "/" {
 		if err := b.makeDir(filepath.Dir(path)); err != nil {
 			return err
 		}
 	}
-	b.manifest.Dirs[b.inTree(path)] = true
+	b.manifest.Dirs[inTree(path)] = true
 	return os.Mkdir(b.inCopy(path), 0o777)
 }
 
 // note adds to the manifest what has just been put into the copy.
 func (b *builder) note(path string, p placed) (err error) {
 	p.Stamp, err = snapshot.StampOf(b.inCopy(path))
-	b.manifest.Files[b.inTree(path)] = p
+	b.manifest.Files[inTree(path)] = p
 	return err
 }
 
@@ -192,11 +192,11 @@ func (b *builder) placeOutputs() error {
 // hasFileAbove reports whether the copy has something at a path already, or a file where that needs a directory.
 func (b *builder) hasFileAbove(path string) bool {
 	for above := path; above != b.Root; above = filepath.Dir(above) {
-		if _, isFile := b.manifest.Files[b.inTree(above)]; isFile {
+		if _, isFile := b.manifest.Files[inTree(above)]; isFile {
 			return true
 		}
 	}
-	return b.manifest.Dirs[b.inTree(path)]
+	return b.manifest.Dirs[inTree(path)]
 }
 
 func (b *builder) listIgnored() {
@@ -218,14 +218,14 @@ func (b *builder) mirror(dir string, ignored bool) error {
 		name := entry.Name()
 		path := filepath.Join(dir, name)
 		ignored := ignored || b.ignored[path]
-		_, isPlaced := b.manifest.Files[b.inTree(path)]
+		_, isPlaced := b.manifest.Files[inTree(path)]
 		var err error
 
 		switch {
 		case isPlaced || dir == b.Root && (name == ".git" || name == hiddenDir):
 		case name == "__pycache__": // it holds the live code
 		case isCodeDir && !ignored && filepath.Ext(name) == ".py": // it was written since, and may be found by an import
-		case b.manifest.Dirs[b.inTree(path)] || entry.IsDir() && b.mayMirror(path, ignored):
+		case b.manifest.Dirs[inTree(path)] || entry.IsDir() && b.mayMirror(path, ignored):
 			err = b.makeDir(path)
 			if err == nil {
 				err = b.mirror(path, ignored)
@@ -270,7 +270,7 @@ func (b *builder) place(path, from string, ignored bool) error {
 	if err != nil {
 		return nil //nolint:nilerr // it has gone
 	}
-	p := placed{From: b.inTree(from), Live: live}
+	p := placed{From: inTree(from), Live: live}
 	b.filesLeft--
 
 	small := live.Mode.IsRegular() && live.Size < snapshot.BigFile && live.Size <= b.bytesLeft && b.filesLeft >= 0
@@ -307,7 +307,11 @@ func (b *builder) link(path, from string, p placed) error {
 
 // linkSiblings fills the directories above the project.
 func (b *builder) linkSiblings() error {
-	for below := b.Root; below != b.top(); below = filepath.Dir(below) {
+	if err := b.link(filepath.Join(filepath.Dir(b.Root), plainName), filepath.Base(b.Root), placed{}); err != nil {
+		return err
+	}
+
+	for below := b.Root; below != "/"; below = filepath.Dir(below) {
 		dir, err := os.Open(filepath.Dir(below))
 		if err != nil {
 			continue
@@ -317,10 +321,10 @@ func (b *builder) linkSiblings() error {
 
 		for _, name := range names {
 			path := filepath.Join(dir.Name(), name)
-			if path == below {
+			if path == below || name == plainName {
 				continue
 			}
-			if err := b.link(path, path, placed{From: b.inTree(path)}); err != nil {
+			if err := b.link(path, path, placed{From: inTree(path)}); err != nil {
 				return err
 			}
 		}

@@ -41,7 +41,7 @@ func collect(o Order, inUse bool) error {
 		return nil // the task never began, or the copy is being removed
 	}
 	c := &collector{Order: o, manifest: o.loadManifest(), afterReboot: o.Boot != bootID(), inUse: inUse}
-	c.places = map[string]string{".": o.top()}
+	c.places = map[string]string{".": "/"}
 	c.movedAway = map[string]bool{}
 
 	// Two tasks that end together must not both find a file unchanged.
@@ -79,7 +79,7 @@ func (c *collector) fail(err error) {
 
 func (c *collector) inCopy(path string) string { return filepath.Join(c.tree(), path) }
 
-func (c *collector) live(path string) string { return filepath.Join(c.top(), path) }
+func (c *collector) live(path string) string { return filepath.Join("/", path) }
 
 // walk finds the outputs in a directory.
 func (c *collector) walk(dir string) {
@@ -146,7 +146,7 @@ func (c *collector) mendLink(path string) error {
 
 	spare := filepath.Join(c.Place, "spare")
 	_ = os.Remove(spare) // a kill may have left it
-	original := c.inTree(target)
+	original := inTree(target)
 	info, err := os.Stat(target)
 	wasMoved := err == nil && c.Files[c.placedFrom(original)].Link && !c.leadsHome(c.placedFrom(original))
 

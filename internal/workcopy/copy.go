@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -103,7 +105,39 @@ func (c *Copy) Deliver() {
 
 // Close moves the outputs into the project and removes the copy. If that fails, the queue's owner tries again and tells the user.
 func (c *Copy) Close() {
+	if place := c.place(); place != c.order.Place {
+		c.order.Place = place
+		_ = c.order.store() // so that the user is told where the outputs are
+		c.held.Close()
+		return
+	}
 	_ = c.order.finish(c.held)
+}
+
+// place returns where the copy is now, which changes if the project is renamed.
+func (c *Copy) place() string {
+	if _, err := os.Stat(c.order.Place); c.held == nil || !snapshot.Missing(err) {
+		return c.order.Place
+	}
+	path, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", c.held.Fd())) // it ends in (deleted) if the copy is gone
+	if filepath.Base(path) != "lock" {
+		return c.order.Place
+	}
+	return filepath.Dir(path)
+}
+
+// checkPlace finds what a task has written above the tree, by more ../ than its directory is deep.
+func (o Order) checkPlace() error {
+	own := []string{"tree", "tree.new", "tree.old", "manifest", "lock", "spare", "python", "parent", ".gitignore"}
+	entries, _ := os.ReadDir(o.Place) // it may be gone
+	for _, entry := range entries {
+		name := entry.Name()
+		isPassing := strings.HasPrefix(name, ".draft-") || strings.HasPrefix(name, ".nfs")
+		if !isPassing && !slices.Contains(own, name) {
+			return fmt.Errorf("it wrote above /, and that is in %s, for you to move", filepath.Join(o.Place, name))
+		}
+	}
+	return nil
 }
 
 // finish closes held, which may be nil.
@@ -111,6 +145,9 @@ func (o Order) finish(held *os.File) error {
 	defer held.Close()
 	if err := collect(o, false); err != nil {
 		return fmt.Errorf("some of its outputs are still in %s: %w", o.copyRoot(), err)
+	}
+	if err := o.checkPlace(); err != nil {
+		return err
 	}
 	crash.At("collect-done")
 

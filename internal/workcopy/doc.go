@@ -18,7 +18,7 @@
 // A copy lies in the project's .git, which is on the same file system, and which neither
 // `git status` nor `git clean` looks into:
 //
-//	.git/gpuqueue/TOKEN/tree/PARENT/PROJECT/
+//	.git/gpuqueue/TOKEN/tree/PATH/OF/THE/PROJECT/
 //
-// The two directories above the project are there too, with links to all else that they hold, so that ../data is found.
+// The directories above the project are there too, with links to all else that they hold, so that ../data is found.
 package workcopy

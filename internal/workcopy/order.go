@@ -101,19 +101,14 @@ func copiesDir(root string) string {
 	return filepath.Join(root, hiddenDir)
 }
 
-// top is the directory that the copy's tree stands for.
-func (o Order) top() string { return filepath.Dir(filepath.Dir(o.Root)) }
-
+// tree stands for /.
 func (o Order) tree() string { return filepath.Join(o.Place, "tree") }
 
-// inTree returns a path at or below top, from there.
-func (o Order) inTree(live string) string {
-	path, _ := filepath.Rel(o.top(), live) // both are absolute
-	return path
-}
+// inTree returns an absolute path as one from the top of the tree.
+func inTree(live string) string { return filepath.Join(".", live) }
 
 // copyRoot stands for the project's root.
-func (o Order) copyRoot() string { return filepath.Join(o.tree(), o.inTree(o.Root)) }
+func (o Order) copyRoot() string { return filepath.Join(o.tree(), o.Root) }
 
 func bootID() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no reboot is seen

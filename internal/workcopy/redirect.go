@@ -34,7 +34,7 @@ func (o Order) redirect(s Start, code map[string]bool) (Start, error) {
 	err := errors.Join(
 		os.Mkdir(hooks, 0o777),
 		os.WriteFile(filepath.Join(hooks, "sitecustomize.py"), pythonHook, 0o666),
-		os.Symlink(o.copyRoot(), filepath.Join(o.Place, "project")),
+		os.Symlink(filepath.Dir(o.copyRoot()), filepath.Join(o.Place, "parent")),
 	)
 
 	if rest, inside := strings.CutPrefix(git.Physical(s.Dir)+"/", o.Root+"/"); inside {
@@ -70,12 +70,15 @@ func (o Order) redirect(s Start, code map[string]bool) (Start, error) {
 	return s, err
 }
 
+// plainName is a link beside the copy of the project, for one whose own path needs quotes.
+const plainName = ".gpuqueue-project"
+
 // wayIn is what to append to the project's path to reach the copy. It needs no quotes, so it fits into any word of a script.
 func (o Order) wayIn() string {
 	if way := strings.TrimPrefix(o.copyRoot(), o.Root); shell.NeedsNoQuotes(way) {
 		return way
 	}
-	return strings.TrimPrefix(filepath.Join(o.Place, "project"), o.Root)
+	return strings.TrimPrefix(filepath.Join(o.Place, "parent", plainName), o.Root)
 }
 
 // keepHooks keeps Python's hook first in PYTHONPATH, wherever a script sets that.

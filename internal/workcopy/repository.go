@@ -60,7 +60,7 @@ var patternEscapes = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `
 func (b *builder) linkPatterns() string {
 	var patterns strings.Builder
 	for name, p := range b.manifest.Files {
-		if path := filepath.Join(b.top(), name); p.Link && snapshot.Within(b.Root, path) {
+		if path := filepath.Join("/", name); p.Link && snapshot.Within(b.Root, path) {
 			patterns.WriteString("/" + patternEscapes.Replace(b.fromRoot(path)) + "\n")
 		}
 	}

@@ -61,7 +61,7 @@ func (d *Document) readAddition(text string, earlier []mark) (*Addition, error) 
 			// The parser may now give it a made-up anchor, so that it stays in the file
 			// between two YAML entries that would otherwise join: see taskfile's keepApart.
 			if e := d.entries[a.at]; len(a.entries[0].Defines) > len(e.Defines) {
-				e.rarities = new(*e.rarities)
+				e.Rarities = new(*e.Rarities)
 				e.Defines = a.entries[0].Defines
 				d.context = append(slices.DeleteFunc(d.context, func(c *entry) bool { return c == e }), e)
 			}
@@ -123,6 +123,6 @@ func (d *Document) AddUnreadable(text string, cause error) {
 // AddComments adds text at the end, each line as a comment.
 func (d *Document) AddComments(text string) {
 	text = "# " + strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\n", "\n# ") + "\n"
-	entries := newEntries([]*taskfile.Chunk{{Text: text}}, d.NextLine)
+	entries := newEntries([]*taskfile.Chunk{taskfile.Comment(text)}, d.NextLine)
 	d.add(&Addition{at: len(d.entries), entries: entries, lines: strings.Count(text, "\n")}, 0, nil)
 }

@@ -13,7 +13,7 @@ import (
 type entry struct {
 	Text  string
 	Tasks []*task.Task
-	*rarities
+	*taskfile.Rarities
 
 	marks      []mark // one for each task, or one for the chunk
 	page       int64  // the checkpoint record that holds it
@@ -25,26 +25,9 @@ type entry struct {
 	Open       taskfile.Openness
 }
 
-// rarities are the fields of a chunk that few have. Entries share them, so copy them before a change.
-type rarities struct {
-	Fence, Residue, Statement string
-	Defines, Uses, Warnings   []string
-	Facts                     []taskfile.Fact
-	Prev                      []taskfile.Span
-}
-
-var noRarities = new(rarities)
-
-func raritiesOf(c *taskfile.Chunk) *rarities {
-	if len(c.Fence)+len(c.Residue)+len(c.Statement)+len(c.Defines)+len(c.Uses)+len(c.Warnings)+len(c.Facts)+len(c.Prev) == 0 {
-		return noRarities
-	}
-	return &rarities{Fence: c.Fence, Residue: c.Residue, Statement: c.Statement, Defines: c.Defines, Uses: c.Uses, Warnings: c.Warnings, Facts: c.Facts, Prev: c.Prev}
-}
-
 // shape returns what tells whether an entry is whole.
 func (e *entry) shape() *taskfile.Chunk {
-	return &taskfile.Chunk{Text: e.Text, Kind: e.Kind, Open: e.Open, Fence: e.Fence}
+	return &taskfile.Chunk{Text: e.Text, Kind: e.Kind, Open: e.Open, Rarities: e.Rarities}
 }
 
 // newEntries gives chunks their hashes and line numbers, the first being line. It empties the list as it goes, to free them.
@@ -53,7 +36,7 @@ func newEntries(chunks []*taskfile.Chunk, line int) []*entry {
 	setups := map[*task.Setup]chainHash{}
 	for i, c := range chunks {
 		chunks[i] = nil
-		e := &entry{Text: c.Text, Tasks: c.Tasks, Kind: c.Kind, Open: c.Open, rarities: raritiesOf(c)}
+		e := &entry{Text: c.Text, Tasks: c.Tasks, Kind: c.Kind, Open: c.Open, Rarities: c.Rarities}
 		e.marks = make([]mark, max(1, len(c.Tasks)))
 		e.line = int32(line)
 		e.lines = int32(strings.Count(c.Text, "\n"))

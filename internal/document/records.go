@@ -98,7 +98,7 @@ func (d *Document) load() error {
 			return ErrDamaged // without the head, the file would be read as new and run again
 		}
 		for in.rest != "" {
-			e := &entry{Text: in.text(), rarities: noRarities, marks: in.marks(), page: numberOf(key, pagePrefix)}
+			e := &entry{Text: in.text(), Rarities: taskfile.NoRarities, marks: in.marks(), page: numberOf(key, pagePrefix)}
 			if len(e.marks) == 0 {
 				return ErrDamaged
 			}

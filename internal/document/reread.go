@@ -94,7 +94,7 @@ func (e *entry) standInFor(old []mark) {
 		// The tasks of a split loop know each other by their places, so all of them wait for the script.
 		hidden = old
 		e.Tasks = nil
-		e.rarities = new(*e.rarities)
+		e.Rarities = new(*e.Rarities)
 		e.Prev = nil
 	}
 

@@ -114,7 +114,7 @@ func (d *Document) residueOf(e *entry) *entry {
 	if e.Residue == "" {
 		return nil
 	}
-	rest := newEntries([]*taskfile.Chunk{{Text: e.Residue}}, int(e.line))[0]
+	rest := newEntries([]*taskfile.Chunk{taskfile.Comment(e.Residue)}, int(e.line))[0]
 	rest.page = e.page
 	rest.inDocument = true
 	rest.marks[0].id = -d.NextSerial()

@@ -105,8 +105,10 @@ func (b *board) renew(before *Task, def *queue.Task, m *memory, now time.Time) *
 	t.problem = m.problemOf(t)
 	if before != nil {
 		t.Front = before.Front
-		t.hitch = before.hitch
 		t.told = before.told
+	}
+	if before != nil && before.hitch != nil {
+		t.own().hitch = before.hitch
 	}
 	b.tasks.Set(t.ID, t)
 	return t

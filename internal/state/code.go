@@ -73,8 +73,10 @@ func (t *Task) WorkDir(base string) string {
 // giveSnapshot follows a change of a task's options. It finds its snapshot, or asks for one.
 func (m *memory) giveSnapshot(t *Task) {
 	book := &m.snapshots
-	t.frozen = nil
-	t.unfrozen = nil
+	if t.frozen != nil || t.unfrozen != nil {
+		t.own().frozen = nil
+		t.own().unfrozen = nil
+	}
 	if !t.Snapshot || t.Def.Problem != "" || m.Cluster || book.asked == nil {
 		return
 	}
@@ -84,9 +86,9 @@ func (m *memory) giveSnapshot(t *Task) {
 	refused := book.refused[t.ID]
 	switch {
 	case before != nil && (dir == "" || dir == before.Dir):
-		t.frozen = before
+		t.own().frozen = before
 	case refused.why != nil && refused.dir == dir:
-		t.unfrozen = refused.why
+		t.own().unfrozen = refused.why
 	case book.asked[t.ID] == nil || book.asked[t.ID].Dir != dir:
 		book.asked[t.ID] = &Request{Task: t.ID, Dir: dir, Before: before}
 		book.fresh = append(book.fresh, book.asked[t.ID])

@@ -51,7 +51,7 @@ func (h *hitches) add(b *board, t *Task, why reason.Reason, until time.Time) {
 	}
 	h.tasks[why][t.ID] = true
 
-	t.hitch = &hitch{why: why, retryAt: until}
+	t.own().hitch = &hitch{why: why, retryAt: until}
 	b.updateHeld(t)
 }
 
@@ -101,7 +101,7 @@ func (h *hitches) clear(b *board, t *Task) bool {
 		return false
 	}
 	why := t.hitch.why
-	t.hitch = nil
+	t.own().hitch = nil
 
 	others := h.waitingFor(b, why)
 	for _, other := range others {

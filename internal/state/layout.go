@@ -123,7 +123,7 @@ func (q *Queue) newTask(def *queue.Task, now time.Time) *Task {
 // restore puts a task of the ledger on the board, for the next layOut to link.
 func (q *Queue) restore(row *ledger.Task, def *queue.Task) *Task {
 	q.newest = max(q.newest, def.ID)
-	t := &Task{Candidate: plan.Candidate{ID: def.ID}, Def: def, row: row, told: true}
+	t := &Task{Candidate: plan.Candidate{ID: def.ID}, Def: def, row: row, told: true, rarities: noRarities}
 	q.store.memory.giveOptions(t, time.Now())
 	t.Alone = row.Alone
 	q.board.tasks.Set(t.ID, t)

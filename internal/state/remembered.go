@@ -51,9 +51,8 @@ func (m *memory) giveOptions(t *Task, now time.Time) {
 	if t.Def.Problem == "" { // a line that is being mended may not show all its options
 		resolved := m.set.Resolve(t.ID, t.Options, m.readDefaults(defaults), now)
 		t.Options = resolved.Options
-		t.begins = nil
-		if !resolved.Begins.IsZero() {
-			t.begins = new(resolved.Begins)
+		if !resolved.Begins.Equal(t.begins) {
+			t.own().begins = resolved.Begins
 		}
 	}
 

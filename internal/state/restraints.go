@@ -96,7 +96,7 @@ func (r *Restraints) wakeAt(at time.Time) {
 
 // judge reports whether a task is kept back, and has KeepTime come back at its `begin`.
 func (r *Restraints) judge(t *Task) bool {
-	r.wakeAt(t.beginsAt())
+	r.wakeAt(t.begins)
 	kept := t.Hold || r.delays(t)
 	if kept {
 		t.Front = time.Time{} // its patience starts when it is let go
@@ -106,7 +106,7 @@ func (r *Restraints) judge(t *Task) bool {
 
 // delays reports whether a task must wait for a time, or for the limit.
 func (r *Restraints) delays(t *Task) bool {
-	return r.Closed() || t.beginsAt().After(r.now) || r.blocks != nil && r.blocks(&t.Candidate)
+	return r.Closed() || t.begins.After(r.now) || r.blocks != nil && r.blocks(&t.Candidate)
 }
 
 // Closed reports whether it is outside --hours.
@@ -177,8 +177,8 @@ func (r *Restraints) ofTask(t *Task) reason.Reason {
 	switch {
 	case t.Hold:
 		return reason.OnHold{Release: r.queue.config.Command("set", strconv.FormatInt(t.ID, 10), "hold=no")}
-	case t.beginsAt().After(r.now):
-		return reason.BeforeBegin{Until: inWords(t.beginsAt())}
+	case t.begins.After(r.now):
+		return reason.BeforeBegin{Until: inWords(t.begins)}
 	}
 	return nil
 }

@@ -126,6 +126,6 @@ func (s sketchedTask) finish() TaskView {
 	}
 	def := queue.Task{ID: s.id, Line: int(s.line), Command: s.def.Command, Options: s.def.Options, Warnings: s.def.Warnings}
 	*task.DetailsOf(&def) = *task.DetailsOf(s.def)
-	t := Task{Candidate: plan.Candidate{ID: s.id, Options: s.options, Need: int(s.need)}, Def: &def}
+	t := Task{Candidate: plan.Candidate{ID: s.id, Options: s.options, Need: int(s.need)}, Def: &def, rarities: noRarities}
 	return t.viewIn(s.base, s.why)
 }

@@ -56,11 +56,7 @@ type Task struct {
 	row     *ledger.Task  // nil while it is only in the file
 	live    *liveAttempt  // nil unless an attempt is under way
 	problem reason.Reason // why it is invalid, or nil
-	hitch   *hitch        // nil unless the machine has kept it from starting
-	begins  *time.Time    // what its `begin` means; nil without one
-
-	frozen   *ledger.Snapshot // nil unless it has snapshot=yes, and that is taken
-	unfrozen reason.Reason    // why none can be, or nil
+	*rarities
 
 	// Its place on the board.
 	order  int32 // among waiting tasks of equal priority
@@ -72,6 +68,24 @@ type Task struct {
 	edited bool  // `gpuqueue set` has changed its options, so the next layOut makes it anew
 	stage  *stage
 	links  *links // nil until it waits at a gate, or a gate for it
+}
+
+// rarities are what few tasks have. The others share noRarities, so a change goes through own.
+type rarities struct {
+	hitch  *hitch    // nil unless the machine has kept it from starting
+	begins time.Time // what its `begin` means; zero without one
+
+	frozen   *ledger.Snapshot // nil unless it has snapshot=yes, and that is taken
+	unfrozen reason.Reason    // why none can be, or nil
+}
+
+var noRarities = new(rarities)
+
+func (t *Task) own() *rarities {
+	if t.rarities == noRarities {
+		t.rarities = new(rarities)
+	}
+	return t.rarities
 }
 
 // A liveAttempt is what only memory holds about an attempt that is under way.
@@ -170,17 +184,9 @@ func needOf(options *plan.Options, defaultGPUs int) int {
 
 // newTask makes a waiting task.
 func newTask(def *queue.Task, m *memory, now time.Time) *Task {
-	t := &Task{Candidate: plan.Candidate{ID: def.ID}, Def: def}
+	t := &Task{Candidate: plan.Candidate{ID: def.ID}, Def: def, rarities: noRarities}
 	m.giveOptions(t, now)
 	return t
-}
-
-// beginsAt returns what the task's `begin` means; zero without one.
-func (t *Task) beginsAt() time.Time {
-	if t.begins == nil {
-		return time.Time{}
-	}
-	return *t.begins
 }
 
 // InForce returns the task as it is to run: its definition, with the options in force.

@@ -1,6 +1,10 @@
 package taskfile
 
-import "gpuqueue/internal/task"
+import (
+	"slices"
+
+	"gpuqueue/internal/task"
+)
 
 // MaxFileBytes bounds a task file, and the text that its loops may expand to.
 const MaxFileBytes = 256 << 20
@@ -22,15 +26,21 @@ const (
 // another still uses one of its anchors.
 type Chunk struct {
 	Text  string
-	Kind  Kind
 	Tasks []*task.Task // at least one in a task chunk; an invalid entry has one, with a Problem
-
-	// Prev is set for a split loop. It has what prev means for each of Tasks: others of them or, if none, the entry above.
-	Prev []Span
-
+	Kind  Kind
 	// Open marks the last chunk that is not plain when more text could become
 	// part of it. It is parsed again with the next append.
 	Open Openness
+
+	*Rarities
+}
+
+// Rarities are what few chunks have, of which a file may have a million.
+// The chunks that a parser returns share them, so copy them before a change.
+type Rarities struct {
+	// Prev is set for a split loop. It has what prev means for each of Tasks: others of them or, if none, the entry above.
+	Prev []Span
+
 	// Fence is text to write below a chunk that would swallow the next line.
 	// With it in place the chunk reads as invalid, includes it, and is closed.
 	Fence string
@@ -45,6 +55,27 @@ type Chunk struct {
 
 // A Span is the tasks of a chunk from one index to just before another.
 type Span struct{ From, To int }
+
+// NoRarities are those of a chunk that has none.
+var NoRarities = new(Rarities)
+
+// Comment returns a plain chunk.
+func Comment(text string) *Chunk { return &Chunk{Text: text, Rarities: NoRarities} }
+
+// compact follows the reading of a chunk, and lets it share what it can with the one above, which may be nil.
+func (c *Chunk) compact(above *Chunk) {
+	if len(c.Fence)+len(c.Residue)+len(c.Statement)+len(c.Defines)+len(c.Uses)+len(c.Warnings)+len(c.Facts)+len(c.Prev) == 0 {
+		c.Rarities = NoRarities
+	}
+	if above == nil || len(above.Tasks) == 0 {
+		return
+	}
+	for _, t := range c.Tasks {
+		if same := above.Tasks[0].Warnings; slices.Equal(t.Warnings, same) {
+			t.Warnings = slices.Clip(same)
+		}
+	}
+}
 
 // Openness says whether more text could become part of a chunk.
 type Openness uint8

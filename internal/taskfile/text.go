@@ -62,6 +62,7 @@ func parseText(text string, config Config, tally *tally) ([]*Chunk, error) {
 	rest := strings.ReplaceAll(text, "\r\n", "\n")
 	crlf := len(rest) < len(text)
 	var chunks []*Chunk
+	var above *Chunk
 	for line := 1; rest != ""; {
 		c := p.next(rest)
 		if err := tally.add(c, line); err != nil {
@@ -77,6 +78,8 @@ func parseText(text string, config Config, tally *tally) ([]*Chunk, error) {
 			text = restoreLineEnds(c, text, lines)
 		}
 		if tally.pass == making {
+			c.compact(above)
+			above = c
 			chunks = append(chunks, c)
 		}
 	}
@@ -91,7 +94,7 @@ func restoreLineEnds(c *Chunk, text string, lines int) string {
 		size += strings.IndexByte(text[size:], '\n') + 1
 	}
 	c.Text = text[:size]
-	if strings.HasSuffix(c.Text, "\r\n") {
+	if c.Residue != "" && strings.HasSuffix(c.Text, "\r\n") {
 		c.Residue = strings.ReplaceAll(c.Residue, "\n", "\r\n")
 	}
 	return text[size:]
@@ -121,13 +124,13 @@ func (p *textParser) next(text string) *Chunk {
 		size += len(line)
 		switch _, said, ok := task.FindDirective(comment, true); {
 		case !ok && size == len(line):
-			return &Chunk{Text: line}
+			return Comment(line)
 		case !ok:
 			residue.WriteString(line)
 		case p.isReset(said):
 			p.setup = nil
 			p.scope = &shell.Scope{}
-			c := &Chunk{Text: text[:size], Kind: ContextChunk}
+			c := &Chunk{Text: text[:size], Kind: ContextChunk, Rarities: new(Rarities)}
 			if size > len(line) {
 				c.Warnings = []string{"the #gq line above `#gq reset` applies to no task; move it down"}
 			}
@@ -138,10 +141,10 @@ func (p *textParser) next(text string) *Chunk {
 	}
 	if size == len(text) {
 		const dangling = "no task follows this #gq line, so it will apply to the next one added; it belongs above its task or at the end of its line"
-		return &Chunk{Text: text, Kind: ContextChunk, Open: Unfinished, Warnings: []string{dangling}}
+		return &Chunk{Text: text, Kind: ContextChunk, Open: Unfinished, Rarities: &Rarities{Warnings: []string{dangling}}}
 	}
 	x := shell.Scan(text[size:])
-	c := &Chunk{Text: text[:size+x.Size], Fence: x.Fence}
+	c := &Chunk{Text: text[:size+x.Size], Rarities: &Rarities{Fence: x.Fence}}
 	if x.Open {
 		c.Open = Unfinished
 	}

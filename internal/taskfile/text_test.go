@@ -415,7 +415,7 @@ func checkTextRemoval(t *testing.T, whole []*Chunk) {
 			continue
 		}
 		var rest strings.Builder
-		for _, c := range slices.Concat(whole[:i], []*Chunk{{Text: gone.Residue}}, whole[i+1:]) {
+		for _, c := range slices.Concat(whole[:i], []*Chunk{Comment(gone.Residue)}, whole[i+1:]) {
 			rest.WriteString(c.Text)
 		}
 		got, want := meanings(readTextChunks(t, rest.String())), meanings(slices.Concat(whole[:i], whole[i+1:]))

@@ -53,7 +53,7 @@ func parseYAML(text string, config Config, tally *tally) ([]*Chunk, error) {
 	strayLine := 0
 	stray := ""
 	for i, p := range pieces {
-		c := &Chunk{Text: text[p.start:p.end], Open: p.open, Defines: p.defines, Uses: p.uses}
+		c := &Chunk{Text: text[p.start:p.end], Open: p.open, Rarities: &Rarities{Defines: p.defines, Uses: p.uses}}
 		f.read = p.end
 		switch p.kind {
 		case gapPiece:
@@ -79,6 +79,9 @@ func parseYAML(text string, config Config, tally *tally) ([]*Chunk, error) {
 		if err := tally.check(line); err != nil {
 			return nil, err
 		}
+		if e := entries[i]; e != nil && e.matrix == nil {
+			c.compact(nil) // only a matrix adds to its chunk later
+		}
 		chunks[i] = c
 		pieces[i] = nil
 		line += strings.Count(c.Text, "\n")
@@ -96,15 +99,17 @@ func parseYAML(text string, config Config, tally *tally) ([]*Chunk, error) {
 		}
 	}
 	// Tasks are made last because defaults may stand below them.
+	var above *Chunk
 	for i, e := range entries {
 		entries[i] = nil
-		if e == nil {
-			continue
+		if e != nil {
+			f.fill(chunks[i], e)
+			if err := tally.add(chunks[i], e.line); err != nil {
+				return nil, err
+			}
 		}
-		f.fill(chunks[i], e)
-		if err := tally.add(chunks[i], e.line); err != nil {
-			return nil, err
-		}
+		chunks[i].compact(above)
+		above = chunks[i]
 	}
 	warnOfSharedFiles(chunks)
 	if last != nil && last.Kind != ContextChunk && last.Open == Closed {

@@ -181,7 +181,7 @@ func sweepYAML(chunks []*Chunk, started func(i int) bool) (kept []*Chunk) {
 	used := map[string]bool{}
 	for i, c := range slices.Backward(chunks) {
 		if c.Kind >= WaitChunk && started(i) && !slices.ContainsFunc(c.Defines, func(name string) bool { return used[name] }) {
-			c = &Chunk{Text: c.Residue}
+			c = Comment(c.Residue)
 		}
 		for _, name := range c.Uses {
 			used[name] = true

@@ -9,30 +9,31 @@ import (
 )
 
 const (
-	// usualGrowth is by how many percent the heap may grow before it is collected.
-	usualGrowth = 40
-	// Near the ceiling it may grow less, down to leastGrowth. Less still would cost much time for little room.
-	ceiling     = 620 << 20
-	leastGrowth = 15
+	// The heap may grow by so many percent before it is collected: the most, unless that takes it past
+	// the ceiling. Less than the least would cost much time for little room.
+	mostGrowth  = 40
+	leastGrowth = 8
+	ceiling     = 540 << 20
 )
 
 // KeepSmall tunes the collector from now on, unless the user has.
 func KeepSmall() {
-	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
-		return
+	if os.Getenv("GOGC") == "" {
+		followLive()
 	}
-	debug.SetGCPercent(usualGrowth)
-	followLive()
 }
 
-// limitFor returns the memory that Go should keep within, while so many bytes are live.
-func limitFor(live int64) int64 { return max(ceiling, live+live*leastGrowth/100) }
+// growthFor returns the percent by which a heap may grow, of which so many bytes are live.
+func growthFor(live int64) int {
+	toCeiling := 100 * (ceiling - live) / max(live, 1)
+	return int(min(max(toCeiling, leastGrowth), mostGrowth))
+}
 
-// followLive sets the limit now, and again after each collection. A fixed one would have the
-// collector run without pause once a file needs more.
+// followLive sets the growth now, and again after each collection. Go's own memory
+// limit would have the collector run without pause once a file needs more.
 func followLive() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetMemoryLimit(limitFor(int64(live[0].Value.Uint64())))
+	debug.SetGCPercent(growthFor(int64(live[0].Value.Uint64())))
 	runtime.AddCleanup(new(*byte), func(struct{}) { followLive() }, struct{}{})
 }

@@ -20,7 +20,7 @@ func TestBorrowingStopsOnlyAfterGivingBackInVain(t *testing.T) {
 		return c.suspends(now)
 	}
 
-	if giveBack(longAgo, longAgo) || giveBack(longAgo, longAgo) {
+	if giveBack(longAgo, longAgo) || giveBack(longAgo.Add(time.Minute), longAgo) {
 		t.Error("two old tasks for one wait suspend it")
 	}
 	served := now

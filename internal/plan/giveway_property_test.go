@@ -198,7 +198,7 @@ func (f *floor) drawRunner(user string) *labRunner {
 	return r
 }
 
-func (f *floor) drawTask(r *labRunner) *Candidate {
+func (f *floor) drawTask(r *labRunner) {
 	t := f.t
 	o := opts{Preemptible: !property.OneIn(t, 3), Priority: property.Between(t, 0, 4) / 3}
 	need := 1
@@ -218,7 +218,7 @@ func (f *floor) drawTask(r *labRunner) *Candidate {
 		o.Group = "array"
 		o.GroupLimit = 2
 	}
-	return f.queue(r, need, o)
+	f.queue(r, need, o)
 }
 
 func (f *floor) runs(id int64) bool {

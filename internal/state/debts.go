@@ -13,8 +13,8 @@ type LockDir struct {
 	Path string `json:"path"`
 }
 
-// occupant is the attempt under way as the planner sees it.
-func (t *Task) occupant() plan.Occupant {
+// occupantOf is a task's attempt under way as the planner sees it.
+func occupantOf(t *Task) plan.Occupant {
 	row := t.row
 	return plan.Occupant{
 		Candidate: &t.Candidate,

@@ -316,7 +316,7 @@ func (q *Queue) PlanInput(now time.Time) plan.Input {
 		LightLimit: max(16, runtime.NumCPU()),
 	}
 	for _, t := range q.UnderWay() {
-		in.Running = append(in.Running, t.occupant())
+		in.Running = append(in.Running, occupantOf(t))
 	}
 	return in
 }

@@ -194,7 +194,9 @@ func (p *Project) importInto(s Stored, c *code) (facts, error) {
 		written <- err
 	}()
 
-	_, err := s.repo().Run(reader, "-c", "pack.compression=1", "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--done", "--depth=0")
+	// Without this, glibc gives zlib's memory back to the kernel after each file, which doubles the time.
+	repo := s.repo().With("MALLOC_TOP_PAD_=16777216")
+	_, err := repo.Run(reader, "-c", "pack.compression=1", "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--done", "--depth=0")
 	reader.Close()
 	if unwritten := <-written; unwritten != nil && !errors.Is(unwritten, io.ErrClosedPipe) {
 		return f, unwritten

@@ -135,3 +135,11 @@ func CountJobs(stmts []*syntax.Stmt) (jobs int) {
 	}
 	return jobs
 }
+
+// StartsWithWait reports whether a statement is `wait`, or a list or pipe that starts with it.
+func StartsWithWait(s *syntax.Stmt) bool {
+	if c, ok := s.Cmd.(*syntax.BinaryCmd); ok {
+		return StartsWithWait(c.X)
+	}
+	return ArgAt(Args(s), 0) == "wait"
+}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"gpuqueue/internal/task"
+	"gpuqueue/internal/unroll"
 )
 
 // MaxFileBytes bounds a task file, and the text that its loops may expand to.
@@ -54,7 +55,7 @@ type Rarities struct {
 }
 
 // A Span is the tasks of a chunk from one index to just before another.
-type Span struct{ From, To int }
+type Span = unroll.Span
 
 // NoRarities are those of a chunk that has none.
 var NoRarities = new(Rarities)

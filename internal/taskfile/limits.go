@@ -7,6 +7,7 @@ import (
 
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/unroll"
 )
 
 // This file has the limits on a whole file. Those on one entry alone would let many add up.
@@ -165,6 +166,11 @@ func (t *tally) waste(values int) {
 	t.limit(t.wasted, maxWasted, tooMuchWaste)
 }
 
+// budget is the tally as a loop sees it.
+func (t *tally) budget() unroll.Budget {
+	return unroll.Budget{MaxBytes: MaxFileBytes, Admit: t.admitSweep, Waste: t.waste, Stopped: t.stopped}
+}
+
 // add counts a chunk that starts on a line, and returns an error once the file is past a limit.
 func (t *tally) add(c *Chunk, line int) error {
 	switch {
@@ -183,28 +189,6 @@ func (t *tally) check(line int) error {
 		return pastLimit(line, t.passed)
 	}
 	return t.err
-}
-
-// checkYAMLLength refuses a text with too many entries that start with a dash. The cutter finds any others, more slowly.
-func checkYAMLLength(text string, config Config) error {
-	if config.Others+strings.Count(text, "\n") <= MaxTasks {
-		return nil
-	}
-	t := tally{tasks: config.Others}
-	least := len(text) // a deeper dash may be part of an entry
-	number := 0
-	for line := range strings.Lines(text) {
-		number++
-		content := strings.TrimLeft(line, " ")
-		if indent := len(line) - len(content); indent <= least && startsWithDash(content) {
-			least = indent
-			t.tasks++
-		}
-		if t.tasks > MaxTasks {
-			return pastLimit(number, tooManyTasks)
-		}
-	}
-	return nil
 }
 
 // checkLength refuses a text with too many statements or comments, without parsing any.

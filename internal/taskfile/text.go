@@ -2,8 +2,10 @@ package taskfile
 
 import (
 	"cmp"
+	"errors"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -12,6 +14,7 @@ import (
 	"gpuqueue/internal/setup"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
+	"gpuqueue/internal/unroll"
 )
 
 var sbatchComment = regexp.MustCompile(`(?m)^[ \t]*#SBATCH\b`)
@@ -73,7 +76,7 @@ func parseText(text string, config Config, tally *tally) ([]*Chunk, error) {
 		}
 		lines := strings.Count(c.Text, "\n")
 		rest = rest[len(c.Text):]
-		line = line + lines
+		line += lines
 		if crlf {
 			text = restoreLineEnds(c, text, lines)
 		}
@@ -102,10 +105,10 @@ func restoreLineEnds(c *Chunk, text string, lines int) string {
 
 // A textEntry is a statement with the #gq lines above it.
 type textEntry struct {
-	code     string   // without #gq comments, indent, or a last comment
-	words    string   // of its #gq comments, one a line
-	above    string   // those of the words that stand above the statement
-	remarks  []remark // and the others
+	code     string          // without #gq comments, indent, or a last comment
+	words    string          // of its #gq comments, one a line
+	above    string          // those of the words that stand above the statement
+	remarks  []unroll.Remark // and the others
 	residue  string
 	problem  string
 	warnings []string
@@ -184,7 +187,7 @@ func newTextEntry(statement string, x shell.Extent, words, residue *strings.Buil
 			words.WriteString(said + "\n")
 			start := len(strings.TrimRight(statement[:span[0]+at], " \t"))
 			cuts = append(cuts, shell.Replace(start, span[1], ""))
-			e.remarks = append(e.remarks, remark{at: start - removed, ownLine: ownLine, words: said + "\n"})
+			e.remarks = append(e.remarks, unroll.Remark{At: start - removed, OwnLine: ownLine, Words: said + "\n"})
 			removed += span[1] - start
 		case ownLine && !x.Open:
 			residue.WriteString(statement[lineStart : span[1]+1])
@@ -226,7 +229,7 @@ func (p *textParser) read(c *Chunk, e textEntry) {
 		e.problem = d.Err.Error()
 	case d.Reset:
 		e.problem = "#gq: " + task.ErrResetAlone.Error()
-	case !forced && b != nil && startsWithWait(b.Stmts[0]):
+	case !forced && b != nil && shell.StartsWithWait(b.Stmts[0]):
 		e.problem = barrierProblem(b, d)
 		if e.problem == "" {
 			c.Kind = WaitChunk
@@ -250,12 +253,13 @@ func (p *textParser) tasks(c *Chunk, t *task.Task, b *shell.Code, d *task.Direct
 	case t.Problem != "":
 	case d.Each:
 		t.Warnings = withWarning(t.Warnings, pitfall.Multirun(t.Command))
+		loop := unroll.Loop{Code: b, Model: t, Scope: known, Reader: p.reader, Budget: p.tally.budget()}
 		var tasks []*task.Task
 		var err error
 		if d.Split {
-			tasks, err = p.readSplit(c, t, b, known, e)
+			tasks, c.Prev, err = loop.Split(e.above, e.remarks)
 		} else {
-			tasks, err = p.readLoop(t, b, known, d, e.words)
+			tasks, err = p.readLoop(loop, d, e.words)
 		}
 		if err == nil {
 			return tasks
@@ -272,6 +276,31 @@ func (p *textParser) tasks(c *Chunk, t *task.Task, b *shell.Code, d *task.Direct
 		return []*task.Task{t}
 	}
 	return p.reader.Finish(t, task.Inspect(b), known)
+}
+
+// readLoop returns the tasks of a `#gq each` entry.
+//
+// The first release took fewer statements for set-up, and left an inner loop whole
+// beside the others. A loop that was read so stays so: one of its tasks may have
+// started, and would run again as several. It is also read so if it cannot be unrolled further.
+func (p *textParser) readLoop(loop unroll.Loop, d *task.Directive, words string) ([]*task.Task, error) {
+	if !d.UsesVariables {
+		words = ""
+	}
+	differs := false
+	tasks, err := loop.Each(words, func(s *syntax.Stmt) bool {
+		isSetup := setup.Is(s, loop.Scope)
+		differs = differs || isSetup && !setup.Was(s)
+		return isSetup
+	})
+	if differs && p.tally.pass == making && !errors.Is(err, shell.ErrTooMany) {
+		coarse, coarseErr := loop.Each(words, setup.Was)
+		if coarseErr == nil && (err != nil || slices.ContainsFunc(coarse, p.config.knows)) {
+			tasks = coarse
+			err = nil
+		}
+	}
+	return tasks, err
 }
 
 func (p *textParser) directive(words string) *task.Directive {
@@ -299,17 +328,10 @@ func (p *textParser) addSetup(c *Chunk, e textEntry, d *task.Directive, b *shell
 	if b != nil {
 		p.scope.Follow(b, b.Stmts...)
 		if !d.Setup {
-			c.Warnings = append(c.Warnings, setupWarnings(b)...)
+			c.Warnings = append(c.Warnings, pitfall.InSetup(b)...)
 			c.Warnings = withWarning(c.Warnings, pitfall.InOrder(b, p.scope))
 		}
 	}
-}
-
-func startsWithWait(s *syntax.Stmt) bool {
-	if c, ok := s.Cmd.(*syntax.BinaryCmd); ok {
-		return startsWithWait(c.X)
-	}
-	return shell.ArgAt(shell.Args(s), 0) == "wait"
 }
 
 // barrierProblem refuses `wait && eval.py`, which as a task would wait for nothing.

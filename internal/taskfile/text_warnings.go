@@ -3,13 +3,10 @@ package taskfile
 import (
 	"slices"
 
-	"mvdan.cc/sh/v3/syntax"
-
 	"gpuqueue/internal/pitfall"
 	"gpuqueue/internal/setup"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
-	"gpuqueue/internal/text"
 )
 
 // withWarning adds a warning, unless it is "". Tasks may share the list, so it is copied.
@@ -46,7 +43,7 @@ func checkTextTask(t *task.Task, b *shell.Code, known *shell.Scope, d *task.Dire
 	if b == nil {
 		return
 	}
-	problem, warnings := checkScriptLine(b)
+	problem, warnings := pitfall.ScriptLine(b)
 	if warning := orderWarning(t, b, known); warning != "" && !d.NoSetup {
 		warnings = []string{warning} // #gq each would not mend a loop that waits
 	}
@@ -63,61 +60,4 @@ func orderWarning(t *task.Task, b *shell.Code, known *shell.Scope) string {
 		return warning
 	}
 	return pitfall.OutOfTurn(b, known)
-}
-
-// checkScriptLine looks for lines that were written for a script, where they would shape the lines around them.
-func checkScriptLine(b *shell.Code) (problem string, warnings []string) {
-	if slices.ContainsFunc(b.Stmts, loopStartsJobs) {
-		return "the loop would start all its & jobs at once on the same GPUs; add #gq each for one task per iteration", nil
-	}
-	if slices.ContainsFunc(b.Stmts, func(s *syntax.Stmt) bool { _, ok := s.Cmd.(*syntax.ForClause); return ok }) {
-		warnings = append(warnings, "the loop is one task, so its iterations run in turn; add #gq each for one task per iteration, or #gq task to keep it whole")
-	}
-	switch name := shell.ArgAt(shell.Args(b.Stmts[0]), 0); {
-	case len(b.Stmts) > 1:
-	case syntax.ValidName(name) && !setup.OtherBuiltins[name] && shell.ArgAt(shell.Args(b.Stmts[0]), 1) == "=":
-		return "bash would run " + text.Clip(name, 40) + " as a command; to set a variable, remove the spaces around =", nil
-	case name == "sleep" || name == "exit":
-		warnings = append(warnings, name+" is a task of its own and does not hold back the lines below; use wait, or remove the line")
-	case setup.ByRequest[name]:
-		warnings = append(warnings, name+" is a task of its own and does nothing for the lines below; add #gq setup")
-	}
-	return "", warnings
-}
-
-func loopStartsJobs(s *syntax.Stmt) (found bool) {
-	syntax.Walk(s, func(n syntax.Node) bool {
-		switch n := n.(type) {
-		case *syntax.ForClause:
-			found = found || shell.CountJobs(n.Do) > 0
-		case *syntax.WhileClause:
-			found = found || shell.CountJobs(n.Do) > 0
-		default:
-			return !found
-		}
-		return false
-	})
-	return found
-}
-
-func setupWarnings(b *shell.Code) (warnings []string) {
-	b.Walk(func(n syntax.Node) bool {
-		switch n := n.(type) {
-		case *syntax.FuncDecl:
-			return false
-		case *syntax.CallExpr:
-			name := shell.ArgAt(n.Args, 0)
-			return name != "eval" && name != "source" && name != "."
-		case *syntax.ParamExp:
-			if n.Param != nil && (n.Param.Value == "0" || n.Param.Value == "BASH_SOURCE") {
-				warnings = []string{"$" + n.Param.Value + " does not name this file, since each task runs in a shell of its own; write the path out"}
-			}
-		case *syntax.CmdSubst:
-			if warnings == nil && (len(n.Stmts) != 1 || shell.ArgAt(shell.Args(n.Stmts[0]), 0) != "seq") {
-				warnings = []string{"$(...) in set-up runs anew for each task below, and may give each another value; write the value out, or add #gq setup to accept that"}
-			}
-		}
-		return true
-	})
-	return warnings
 }

@@ -16,6 +16,7 @@ import (
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/yamlcut"
 )
 
 // A yamlFile is one reading of a YAML task file.
@@ -23,8 +24,7 @@ type yamlFile struct {
 	Config
 	reader   *task.Reader
 	text     string
-	anchors  map[string]*yaml.Node
-	extents  map[*yaml.Node]extent // of the anchored nodes
+	anchors  anchors
 	tally    *tally
 	read     int // how far into the text the pieces have been read
 	defaults *yamlEntry
@@ -34,18 +34,25 @@ type yamlFile struct {
 
 // ParseYAML is the parser for .yaml and .yml files.
 func ParseYAML(text string, config Config) ([]*Chunk, error) {
-	if err := checkYAMLLength(text, config); err != nil {
-		return nil, err
+	if fault := yamlcut.CheckLength(text, MaxTasks-config.Others); fault != nil {
+		return nil, syntaxErrorOf(fault)
 	}
 	return parseWithin(text, config, parseYAML)
 }
 
-func parseYAML(text string, config Config, tally *tally) ([]*Chunk, error) {
-	pieces, err := cutYAML(text, MaxTasks-config.Others)
-	if err != nil {
-		return nil, err
+func syntaxErrorOf(fault *yamlcut.Fault) error {
+	if fault.TooMany {
+		return pastLimit(fault.Line, tooManyTasks)
 	}
-	f := &yamlFile{Config: config, reader: config.reader(tally), tally: tally, text: text, base: task.NewOptions(), anchors: map[string]*yaml.Node{}, extents: map[*yaml.Node]extent{}}
+	return &SyntaxError{Line: fault.Line, Cause: fault.Cause}
+}
+
+func parseYAML(text string, config Config, tally *tally) ([]*Chunk, error) {
+	pieces, fault := yamlcut.Cut(text, MaxTasks-config.Others)
+	if fault != nil {
+		return nil, syntaxErrorOf(fault)
+	}
+	f := &yamlFile{Config: config, reader: config.reader(tally), tally: tally, text: text, base: task.NewOptions(), anchors: newAnchors()}
 	chunks := make([]*Chunk, len(pieces))
 	entries := make([]*yamlEntry, len(pieces))
 	var last *Chunk
@@ -53,21 +60,24 @@ func parseYAML(text string, config Config, tally *tally) ([]*Chunk, error) {
 	strayLine := 0
 	stray := ""
 	for i, p := range pieces {
-		c := &Chunk{Text: text[p.start:p.end], Open: p.open, Rarities: &Rarities{Defines: p.defines, Uses: p.uses}}
-		f.read = p.end
-		switch p.kind {
-		case gapPiece:
-		case framePiece:
+		c := &Chunk{Text: p.In(text), Rarities: &Rarities{Defines: p.Defines, Uses: p.Uses}}
+		if p.Unfinished {
+			c.Open = Unfinished
+		}
+		f.read = p.End
+		switch p.Kind {
+		case yamlcut.Gap:
+		case yamlcut.Frame:
 			c.Kind = ContextChunk
 			last = c
-			if key, _ := yamlKey(p.frame); key == "tasks" && stray != "" {
-				return nil, &SyntaxError{Line: strayLine, Cause: misplacedKey(stray)} // it was meant for all tasks
+			if key, _ := yamlcut.Key(p.YAML); key == "tasks" && stray != "" {
+				return nil, &SyntaxError{Line: strayLine, Cause: yamlcut.MisplacedKey(stray)} // it was meant for all tasks
 			} else if err := f.readFrame(p, c); err != nil {
 				return nil, cmp.Or(tally.check(line), error(&SyntaxError{Line: line, Cause: err.Error()}))
 			}
 			tally.tasks++
 		default:
-			if key, _ := yamlKey(text[p.body.start:p.body.end]); p.kind == faultyPiece && key != "name" && isEntryOption(key) {
+			if key, _ := yamlcut.Key(p.Body.In(text)); p.Kind == yamlcut.Faulty && key != "name" && yamlcut.IsEntryOption(key) {
 				strayLine = line
 				stray = key
 			}
@@ -119,14 +129,14 @@ func parseYAML(text string, config Config, tally *tally) ([]*Chunk, error) {
 }
 
 // readFrame reads the keys around the entries. A fault here would touch every task.
-func (f *yamlFile) readFrame(p *piece, c *Chunk) error {
-	if slices.ContainsFunc(p.comments, func(s span) bool { return isYAMLDirective(f.text[s.start:s.end]) }) {
+func (f *yamlFile) readFrame(p *yamlcut.Piece, c *Chunk) error {
+	if slices.ContainsFunc(p.Comments, func(s yamlcut.Span) bool { return yamlcut.IsDirective(s.In(f.text)) }) {
 		return errors.New("#gq belongs to one task; options for all tasks go under defaults")
 	}
-	if p.frame == "" {
+	if p.YAML == "" {
 		return nil
 	}
-	root, err := f.decode(p.frame, c)
+	root, err := f.decode(p.YAML, c)
 	if err != nil || root.Kind != yaml.MappingNode {
 		return err
 	}
@@ -137,8 +147,8 @@ func (f *yamlFile) readFrame(p *piece, c *Chunk) error {
 			err = f.readDefaults(value)
 		case key == "tasks" && !isNull(value) && (value.Kind != yaml.SequenceNode || len(value.Content) > 0):
 			err = errors.New(`tasks: takes a list; put each task on a line of its own, after "- "`)
-		case key != "tasks" && (isDefaultsTypo(key) || !holdsAnchor(value)):
-			err = errors.New(misplacedKey(key))
+		case key != "tasks" && (yamlcut.IsDefaultsTypo(key) || !holdsAnchor(value)):
+			err = errors.New(yamlcut.MisplacedKey(key))
 		}
 		if err != nil {
 			return err
@@ -156,7 +166,7 @@ func (f *yamlFile) readDefaults(n *yaml.Node) (err error) {
 	if n.Kind == yaml.MappingNode {
 		err = e.readMapping(n)
 	} else if !isNull(n) {
-		err = cmp.Or(badSpacing(n.Value), errors.New("this is no mapping; write options, as in {gpus: 2}"))
+		err = cmp.Or(yamlcut.BadSpacing(n.Value), errors.New("this is no mapping; write options, as in {gpus: 2}"))
 	}
 	if err == nil && (e.hasRun || e.matrix != nil || e.exclude != nil || e.sample > 0) {
 		err = errors.New("run, matrix, exclude and sample belong to an entry; move them there")
@@ -172,22 +182,6 @@ func (f *yamlFile) readDefaults(n *yaml.Node) (err error) {
 	}
 	f.defaults = e
 	return nil
-}
-
-func isDefaultsTypo(key string) bool { return text.Suggest(key, []string{"defaults"}) != "" }
-
-func misplacedKey(key string) string {
-	switch {
-	case slices.Contains(runKeys, key):
-		return fmt.Sprintf(`%s: starts no entry; write "- %[1]s: COMMAND"`, key)
-	case isEntryOption(key):
-		return fmt.Sprintf("%s: belongs to no entry; indent it under an entry's run:, or under defaults:", key)
-	}
-	hint := text.Suggest(key, []string{"tasks", "defaults"})
-	if hint == "" {
-		hint = `; the file's keys are tasks and defaults, and each task starts with "- "`
-	}
-	return fmt.Sprintf("unknown key %q%s", clip(key), hint)
 }
 
 func clip(s string) string { return text.Clip(s, 40) }
@@ -276,6 +270,15 @@ func (f *yamlFile) tasks(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 		tasks[0].Warnings = append(tasks[0].Warnings, "this changes only its own shell; for other tasks, put it under setup: in defaults")
 	}
 	return tasks, nil
+}
+
+// decode parses one piece, and accounts for what its aliases add.
+func (f *yamlFile) decode(source string, c *Chunk) (*yaml.Node, error) {
+	root, size, err := f.anchors.decode(source, c)
+	if err == nil && size.bytes > len(source) {
+		err = f.grow(8*(size.bytes-len(source)) + 100*size.nodes) // each use is read, copied and checked anew
+	}
+	return root, err
 }
 
 // grow accounts for memory that the text alone does not explain.

@@ -13,17 +13,13 @@ import (
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/yamlcut"
 )
 
 // maxYAMLSettings bounds one entry's options, each of which copies the list that it adds to.
 const maxYAMLSettings = 1000
 
-var (
-	runKeys   = []string{"run", "cmd", "command"}
-	entryKeys = slices.Concat([]string{"run", "setup", "matrix", "exclude", "sample"}, task.OptionNames)
-
-	homeVariable = regexp.MustCompile(`^\$(?:HOME|\{HOME\})(/|$)`)
-)
+var homeVariable = regexp.MustCompile(`^\$(?:HOME|\{HOME\})(/|$)`)
 
 // A yamlEntry is what an entry or defaults says, before defaults and matrix are applied.
 type yamlEntry struct {
@@ -46,46 +42,35 @@ type setting struct {
 	clears     bool
 }
 
-func isEntryOption(key string) bool { return key != "run" && slices.Contains(entryKeys, key) }
-
-// isYAMLDirective reports whether a whole line, without its indent, is a #gq comment.
-func isYAMLDirective(line string) bool {
-	if !strings.HasPrefix(line, "#") {
-		return false
-	}
-	_, _, ok := task.FindDirective(line, true)
-	return ok
-}
-
 // readEntry reads a piece, and notes its anchors and residue in c.
-func (f *yamlFile) readEntry(p *piece, c *Chunk) *yamlEntry {
+func (f *yamlFile) readEntry(p *yamlcut.Piece, c *Chunk) *yamlEntry {
 	e := &yamlEntry{}
 	var comments []string
 	var residue []byte
-	for _, s := range p.comments {
-		before := strings.TrimRight(f.text[p.start:s.start], " \t")
-		if comment := f.text[s.start:s.end]; isYAMLDirective(comment) || !strings.HasSuffix(before, "\n") {
+	for _, s := range p.Comments {
+		before := strings.TrimRight(f.text[p.Start:s.Start], " \t")
+		if comment := s.In(f.text); yamlcut.IsDirective(comment) || !strings.HasSuffix(before, "\n") {
 			comments = append(comments, comment)
 		} else {
-			end := s.end + strings.IndexByte(f.text[s.end:], '\n') + 1
-			residue = append(residue, f.text[p.start+len(before):end]...)
+			end := s.End + strings.IndexByte(f.text[s.End:], '\n') + 1
+			residue = append(residue, f.text[p.Start+len(before):end]...)
 		}
 	}
 	c.Residue = string(residue)
-	if p.midLine && c.Residue == "" {
+	if p.MidLine && c.Residue == "" {
 		c.Residue = "\n"
 	}
 	switch {
-	case p.kind == faultyPiece:
-		e.err = errors.New(p.problem)
+	case p.Kind == yamlcut.Faulty:
+		e.err = errors.New(p.Problem)
 	case len(c.Text) > shell.MaxBytes:
 		e.err = errYAMLSize
-	case p.kind == commandPiece:
-		e.run = f.text[p.body.start:p.body.end]
+	case p.Kind == yamlcut.Command:
+		e.run = p.Body.In(f.text)
 	default:
 		e.err = f.readItem(e, p, c)
 	}
-	e.run = strings.Trim(e.run, yamlBlanks)
+	e.run = strings.Trim(e.run, yamlcut.Blanks)
 	if e.err != nil {
 		return e
 	}
@@ -98,8 +83,8 @@ func (f *yamlFile) readEntry(p *piece, c *Chunk) *yamlEntry {
 	case e.err != nil:
 	case e.run == "":
 		e.err = errors.New("the entry has no command; give it run: COMMAND")
-	case gluedKey(e.run) != "":
-		e.err = badSpacing(e.run)
+	case yamlcut.GluedKey(e.run) != "":
+		e.err = yamlcut.BadSpacing(e.run)
 	case e.sample > 0 && e.matrix == nil:
 		e.err = errors.New("sample draws from a matrix; add one or remove sample")
 	case e.exclude != nil && e.matrix == nil:
@@ -108,11 +93,8 @@ func (f *yamlFile) readEntry(p *piece, c *Chunk) *yamlEntry {
 	return e
 }
 
-func (f *yamlFile) readItem(e *yamlEntry, p *piece, c *Chunk) error {
-	source := withoutComments(f.text, p.body, p.comments)
-	if p.kind == flowPiece {
-		source = "[" + source + "]"
-	}
+func (f *yamlFile) readItem(e *yamlEntry, p *yamlcut.Piece, c *Chunk) error {
+	source := p.Source(f.text)
 	list, err := f.decode(source, c)
 	if err != nil || f.tally.pass == countingAliases {
 		return err
@@ -163,14 +145,14 @@ func foldsBadly(item *yaml.Node, source string) bool {
 func (e *yamlEntry) readMapping(n *yaml.Node) error {
 	pairs, err := yamlPairs(n, func(key string) string {
 		key = strings.ToLower(key)
-		if slices.Contains(runKeys, key) {
+		if slices.Contains(yamlcut.RunKeys, key) {
 			return "run"
 		}
 		return key
 	})
 	// All keys are read, so that an invalid entry still shows its command and name.
 	for _, pair := range pairs {
-		known := slices.Contains(entryKeys, pair.key)
+		known := slices.Contains(yamlcut.EntryKeys, pair.key)
 		if !known && err != nil {
 			continue
 		}
@@ -192,8 +174,8 @@ func (e *yamlEntry) readKey(key string, n *yaml.Node) (err error) {
 	value, single := scalarText(n)
 	values, flat := scalarTexts(n)
 	switch {
-	case !slices.Contains(entryKeys, key):
-		return task.UnknownOption(key, entryKeys)
+	case !slices.Contains(yamlcut.EntryKeys, key):
+		return task.UnknownOption(key, yamlcut.EntryKeys)
 	case key == "matrix":
 		return e.readMatrix(n)
 	case key == "exclude":
@@ -297,14 +279,14 @@ func cutBashComments(command string) (string, []string) {
 	}
 	file, err := shell.ParseWithComments(command)
 	if err != nil {
-		return command, nil // commandTasks reports it
+		return command, nil // the task's reader reports it
 	}
 	var comments []string
 	end := len(command)
 	syntax.Walk(file, func(n syntax.Node) bool {
 		if comment, ok := n.(*syntax.Comment); ok {
 			at, line := min(shell.Offset(comment.Hash), len(command)), "#"+comment.Text
-			if !strings.HasSuffix(strings.TrimRight(command[:at], " \t"), "\n") || isYAMLDirective(line) {
+			if !strings.HasSuffix(strings.TrimRight(command[:at], " \t"), "\n") || yamlcut.IsDirective(line) {
 				comments = append(comments, line)
 			}
 			if command[at:] == line {
@@ -313,7 +295,7 @@ func cutBashComments(command string) (string, []string) {
 		}
 		return true
 	})
-	return strings.TrimRight(command[:end], yamlBlanks), comments
+	return strings.TrimRight(command[:end], yamlcut.Blanks), comments
 }
 
 // applySettings returns base with the settings on top, after fill, if any, has

@@ -7,11 +7,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"gopkg.in/yaml.v3"
 
 	"gpuqueue/internal/shell"
+	"gpuqueue/internal/yamlcut"
 )
 
 var (
@@ -20,47 +20,29 @@ var (
 
 	yamlAlias       = regexp.MustCompile(`\*[\w-]+`)
 	yamlErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
-	oddSpacing      = regexp.MustCompile(`^(?:-|[\w.-]+:)?(` + oddSpace + `)|(` + oddSpace + `)$`)
 )
-
-// oddSpace matches what web pages and chat programs put where a space seems to be.
-const oddSpace = `[\x{a0}\x{2000}-\x{200b}\x{202f}\x{2060}\x{3000}\x{feff}]`
-
-// gluedKey returns the key that s starts with, if it is one of ours and no space follows its colon.
-func gluedKey(s string) string {
-	key, rest, _ := strings.Cut(s, ":")
-	if rest == "" || isYAMLBlank(rest[0]) || len(key) > len("priority") {
-		return ""
-	}
-	key = strings.ToLower(key)
-	if key == "defaults" || key == "tasks" || slices.Contains(runKeys, key) || isEntryOption(key) {
-		return key
-	}
-	return ""
-}
-
-// badSpacing explains a line or a plain scalar in which YAML does not find the space that was meant.
-func badSpacing(s string) error {
-	if m := oddSpacing.FindStringSubmatch(s); m != nil {
-		return fmt.Errorf("%q holds the invisible character %U, which YAML reads as a letter; remove it or type a plain space", clip(s), []rune(m[1] + m[2])[0])
-	}
-	if key := gluedKey(s); key != "" {
-		return fmt.Errorf("%s: needs a space after its colon; add one", key)
-	}
-	return nil
-}
 
 // An extent is what a node would amount to with its aliases written out.
 type extent struct{ bytes, nodes, depth int }
 
+// anchors are the named nodes of the pieces that have been decoded so far.
+type anchors struct {
+	nodes   map[string]*yaml.Node
+	extents map[*yaml.Node]extent
+}
+
+func newAnchors() anchors {
+	return anchors{nodes: map[string]*yaml.Node{}, extents: map[*yaml.Node]extent{}}
+}
+
 // decode parses one piece, whose aliases may point into earlier ones, and notes its anchors in c.
-func (f *yamlFile) decode(source string, c *Chunk) (*yaml.Node, error) {
+func (a anchors) decode(source string, c *Chunk) (*yaml.Node, extent, error) {
 	if len(source) > shell.MaxBytes {
-		return nil, errYAMLSize
+		return nil, extent{}, errYAMLSize
 	}
 	var names []string
 	for _, alias := range yamlAlias.FindAllString(source, -1) {
-		if f.anchors[alias[1:]] != nil {
+		if a.nodes[alias[1:]] != nil {
 			names = append(names, alias[1:])
 		}
 	}
@@ -77,46 +59,43 @@ func (f *yamlFile) decode(source string, c *Chunk) (*yaml.Node, error) {
 	var first, doc yaml.Node
 	if standIns != "" {
 		if err := decoder.Decode(&first); err != nil {
-			return nil, explainYAML(err, source)
+			return nil, extent{}, explainYAML(err, source)
 		}
 	}
 	if err := decoder.Decode(&doc); err != nil {
-		return nil, explainYAML(err, source)
+		return nil, extent{}, explainYAML(err, source)
 	}
 	if err := decoder.Decode(&first); !errors.Is(err, io.EOF) {
-		return nil, explainYAML(errors.New("text follows its end"), source)
+		return nil, extent{}, explainYAML(errors.New("text follows its end"), source)
 	}
 	root := doc.Content[0]
-	size, err := f.link(root, 1, c)
-	if err == nil && size.bytes > len(source) {
-		err = f.grow(8*(size.bytes-len(source)) + 100*size.nodes) // each use is read, copied and checked anew
-	}
-	return root, err
+	size, err := a.link(root, 1, c)
+	return root, size, err
 }
 
 // link points aliases at the real nodes, and measures n without following them.
-func (f *yamlFile) link(n *yaml.Node, level int, c *Chunk) (extent, error) {
+func (a anchors) link(n *yaml.Node, level int, c *Chunk) (extent, error) {
 	size := extent{len(n.Value) + 1, 1, 1}
 	switch {
 	case level > shell.MaxNesting:
 		return size, errYAMLDepth
 	case n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str":
 		return size, fmt.Errorf("YAML reads %s as a tag; put the text in quotes", clip(n.Tag))
-	case n.Style == 0 && len(n.Value) > utf8.RuneCountInString(n.Value) && oddSpacing.MatchString(n.Value):
-		return size, badSpacing(n.Value)
+	case n.Style == 0 && yamlcut.HasOddSpace(n.Value):
+		return size, yamlcut.BadSpacing(n.Value)
 	case n.Kind == yaml.AliasNode:
 		var whole bool
-		n.Alias = f.anchors[n.Value]
-		size, whole = f.extents[n.Alias]
+		n.Alias = a.nodes[n.Value]
+		size, whole = a.extents[n.Alias]
 		if !whole {
 			return size, fmt.Errorf("*%s is part of itself or of an invalid entry; mend &%[1]s", clip(n.Value))
 		}
 	case n.Anchor != "":
-		f.anchors[n.Anchor] = n
+		a.nodes[n.Anchor] = n
 		c.Defines = append(c.Defines, n.Anchor)
 	}
 	for _, child := range n.Content {
-		part, err := f.link(child, level+1, c)
+		part, err := a.link(child, level+1, c)
 		if err != nil {
 			return size, err
 		}
@@ -128,7 +107,7 @@ func (f *yamlFile) link(n *yaml.Node, level int, c *Chunk) (extent, error) {
 	case size.depth > shell.MaxNesting:
 		return size, errYAMLDepth
 	case n.Anchor != "":
-		f.extents[n] = size
+		a.extents[n] = size
 	}
 	return size, nil
 }
@@ -136,7 +115,7 @@ func (f *yamlFile) link(n *yaml.Node, level int, c *Chunk) (extent, error) {
 // explainYAML adds the likely next step to an error of yaml.v3, whose line numbers count within the piece.
 func explainYAML(err error, source string) error {
 	for line := range strings.Lines(source) {
-		if spacing := badSpacing(strings.TrimLeft(strings.TrimRight(line, yamlBlanks), "- \t")); spacing != nil {
+		if spacing := yamlcut.BadSpacing(strings.TrimLeft(strings.TrimRight(line, yamlcut.Blanks), "- \t")); spacing != nil {
 			return spacing
 		}
 	}

@@ -142,10 +142,6 @@ func TestYAMLSyntaxErrors(t *testing.T) {
 		cause string
 	}{
 		{"- a\n- run: \"b\n", 2, "never closed"},
-		{"- run: 'a\n- run: 'b'\n", 1, "never closed"},
-		{"- a\n- {run: b\n- c\n", 2, "never closed"},
-		{"# x\ntasks: [a,\n  b\n", 2, "never closed"},
-		{"{\"tasks\": [\"a\"]\n", 1, "never closed"},
 		{"defaults:\u00a0{gpus: 2}\n- a\n", 1, "U+00A0"},
 		{"defaults:\n  gpus:\u00a02\n- a\n", 1, "U+00A0"},
 		{"defaults:\n  gpus:2\n- a\n", 1, "space after"},

@@ -1,4 +1,4 @@
-package taskfile
+package yamlcut
 
 import (
 	"regexp"
@@ -7,9 +7,9 @@ import (
 
 // This file knows just enough YAML to find where an entry ends and which of its # start comments.
 
-// A yamlBlock is the state at the end of a line of an indented construct.
+// A block is the state at the end of a line of an indented construct.
 // A column of 0 means none: nothing in column 0 is ever inside another line's construct.
-type yamlBlock struct {
+type block struct {
 	indent   int // of its first line
 	end      int
 	parent   int  // the column of the last key or dash
@@ -22,7 +22,7 @@ type yamlBlock struct {
 }
 
 // takesFrom returns the least indent at which a "- x" line would be part of the block and no new entry, or 0 if there is none.
-func (b *yamlBlock) takesFrom() int {
+func (b *block) takesFrom() int {
 	switch {
 	case b.list > 0:
 		return b.list
@@ -33,13 +33,13 @@ func (b *yamlBlock) takesFrom() int {
 }
 
 // block scans the construct that starts on the line first. Comments at its end are left out.
-func (c *cutter) block(first yamlLine) *yamlBlock {
-	b := &yamlBlock{indent: first.indent}
+func (c *cutter) block(first line) *block {
+	b := &block{indent: first.indent}
 	c.scanLine(b, first, true)
-	if key, _ := yamlKey(first.content); key == "defaults" {
+	if key, _ := Key(first.content); key == "defaults" {
 		b.pending = 0
 	}
-	for c.err == nil {
+	for c.fault == nil {
 		l := c.nextLine(b.end)
 		if l.content == "" || l.indent <= b.indent || l.isDash() && (b.takesFrom() == 0 || l.indent < b.takesFrom()) {
 			break
@@ -47,15 +47,15 @@ func (c *cutter) block(first yamlLine) *yamlBlock {
 		if b.scalar && b.content == 0 && l.indent > b.parent {
 			b.content = l.indent
 		}
-		for gap := c.lineFrom(b.end); gap.start < l.start; gap = c.lineFrom(gap.end) {
+		for gap := c.lineFrom(b.end); gap.Start < l.Start; gap = c.lineFrom(gap.End) {
 			if gap.content != "" && (!b.scalar || gap.indent < b.takesFrom()) {
 				c.comment(gap.at())
 			}
 		}
-		b.end = l.end
+		b.end = l.End
 		switch {
 		case b.scalar && l.indent >= b.takesFrom():
-		case isYAMLDirective(l.content):
+		case IsDirective(l.content):
 			c.comment(l.at())
 		case b.plain && l.indent > b.parent:
 			c.commentAfter(l.at())
@@ -67,20 +67,20 @@ func (c *cutter) block(first yamlLine) *yamlBlock {
 }
 
 // scanLine follows the dashes, keys and anchors of a line up to its value.
-func (c *cutter) scanLine(b *yamlBlock, l yamlLine, first bool) {
+func (c *cutter) scanLine(b *block, l line, first bool) {
 	b.plain = false
 	b.scalar = false
 	b.content = 0
 	b.pending = 0
-	b.end = l.end
+	b.end = l.End
 	if !l.isDash() && l.indent <= b.list {
 		b.list = 0
 	}
 	rest, keyed := l.content, false
 	for rest != "" {
 		at := l.at() + len(l.content) - len(rest)
-		column := at - l.start
-		key, n := yamlKey(rest)
+		column := at - l.Start
+		key, n := Key(rest)
 		switch {
 		case startsWithDash(rest) && !keyed:
 			if b.list == 0 && (!first || column > l.indent) {
@@ -94,7 +94,7 @@ func (c *cutter) scanLine(b *yamlBlock, l yamlLine, first bool) {
 			keyed = true
 		case rest[0] == '&' || rest[0] == '!':
 			b.anchored = b.anchored || rest[0] == '&'
-			n = strings.IndexAny(rest, yamlBlanks)
+			n = strings.IndexAny(rest, Blanks)
 			if n < 0 {
 				return
 			}
@@ -106,11 +106,11 @@ func (c *cutter) scanLine(b *yamlBlock, l yamlLine, first bool) {
 			c.scanValue(b, at, rest)
 			return
 		}
-		rest = strings.TrimLeft(rest[n:], yamlBlanks)
+		rest = strings.TrimLeft(rest[n:], Blanks)
 	}
 }
 
-func (c *cutter) scanValue(b *yamlBlock, at int, value string) {
+func (c *cutter) scanValue(b *block, at int, value string) {
 	switch {
 	case value[0] == '|' || value[0] == '>':
 		b.scalar = true
@@ -126,7 +126,7 @@ func (c *cutter) scanValue(b *yamlBlock, at int, value string) {
 		b.plain = true
 	}
 	c.commentAfter(at)
-	b.end = c.lineFrom(at).end
+	b.end = c.lineFrom(at).End
 }
 
 var flowAnchor = regexp.MustCompile(`[\s\[{,]&\w`)
@@ -163,10 +163,10 @@ func (c *cutter) skipItem(open, i, indent int) (stop, last int) {
 	for last = i; i < len(c.text) && !c.startsEntry(i, indent); {
 		ch, next := c.text[i], i+1
 		switch {
-		case isYAMLBlank(ch):
+		case isBlank(ch):
 			i++
 			continue
-		case ch == '#' && (!plain || isYAMLBlank(c.text[i-1])):
+		case ch == '#' && (!plain || isBlank(c.text[i-1])):
 			i = c.comment(i)
 			plain = false
 			continue
@@ -179,15 +179,15 @@ func (c *cutter) skipItem(open, i, indent int) (stop, last int) {
 				depth--
 			}
 		case ch == '[' || ch == '{':
-			depth = depth + 1
+			depth++
 			plain = false
-		case ch == ':' && (!plain || next < len(c.text) && isYAMLBlank(c.text[next])):
+		case ch == ':' && (!plain || next < len(c.text) && isBlank(c.text[next])):
 			plain = false
 		case plain:
 		case ch == '"' || ch == '\'':
 			next = c.skipQuoted(i, indent)
 		case ch == '&' || ch == '!':
-			next += max(0, strings.IndexAny(c.text[next:], yamlBlanks+",[]{}"))
+			next += max(0, strings.IndexAny(c.text[next:], Blanks+",[]{}"))
 		default:
 			plain = true
 		}
@@ -203,25 +203,25 @@ var flowRootKey = regexp.MustCompile(`^(?i)["']?(tasks|defaults)["']?\s*:\s*`)
 // flowRoot cuts a list in brackets, or a mapping in braces, that opens at i on
 // the line l. It emits all but the last piece, which it describes in p. Braces
 // without tasks or defaults are one entry, as in a file of JSON lines.
-func (c *cutter) flowRoot(p *piece, l yamlLine, i int) (end int) {
+func (c *cutter) flowRoot(p *Piece, l line, i int) (end int) {
 	open, head := i, p
 	cutList := func(bracket int) int {
-		head = &piece{kind: framePiece, frame: withoutComments(c.text, span{l.at(), bracket + 1}, c.comments)}
+		head = &Piece{Kind: Frame, YAML: withoutComments(c.text, Span{l.at(), bracket + 1}, c.comments)}
 		c.keepApart(head, c.lineFrom(c.pos), l.indent, 0)
 		c.cut(head, bracket+1)
 		return c.flowEntries(bracket)
 	}
-	p.kind = flowPiece
-	p.body.start = l.at()
+	p.Kind = Flow
+	p.Body.Start = l.at()
 	if c.text[open] == '[' {
-		p.kind = framePiece
+		p.Kind = Frame
 		i = cutList(open)
 	}
-	for more := c.text[open] == '{'; more && c.err == nil; more = c.text[i] == ',' {
+	for more := c.text[open] == '{'; more && c.fault == nil; more = c.text[i] == ',' {
 		i++
 		key := c.skipGaps(i, false)
 		if m := flowRootKey.FindStringSubmatch(c.text[key:min(key+200, len(c.text))]); m != nil {
-			p.kind = framePiece
+			p.Kind = Frame
 			if value := key + len(m[0]); head == p && strings.EqualFold(m[1], "tasks") && strings.HasPrefix(c.text[value:], "[") {
 				c.skipGaps(i, true)
 				i = cutList(value) + 1
@@ -230,24 +230,24 @@ func (c *cutter) flowRoot(p *piece, l yamlLine, i int) (end int) {
 		i, _ = c.skipItem(open, i, -1)
 	}
 	c.commentAfter(i)
-	end = c.lineFrom(i).end
-	p.body.end = end
-	if p.kind == framePiece && c.err == nil {
-		head.frame += withoutComments(c.text, span{max(c.pos, l.at()), end}, c.comments)
+	end = c.lineFrom(i).End
+	p.Body.End = end
+	if p.Kind == Frame && c.fault == nil {
+		head.YAML += withoutComments(c.text, Span{max(c.pos, l.at()), end}, c.comments)
 	}
 	return end
 }
 
 // skipGaps returns the first position from i on that is neither blank nor in a comment.
 func (c *cutter) skipGaps(i int, record bool) int {
-	for i < len(c.text) && (isYAMLBlank(c.text[i]) || c.text[i] == '#') {
+	for i < len(c.text) && (isBlank(c.text[i]) || c.text[i] == '#') {
 		switch {
 		case c.text[i] != '#':
 			i++
 		case record:
 			i = c.comment(i)
 		default:
-			i = c.lineFrom(i).end
+			i = c.lineFrom(i).End
 		}
 	}
 	return i
@@ -256,19 +256,19 @@ func (c *cutter) skipGaps(i int, record bool) int {
 // flowEntries emits the entries of the list that opens at open, and returns
 // where it closes. An entry takes its comma along, so any of them can leave.
 func (c *cutter) flowEntries(open int) int {
-	for c.err == nil {
+	for c.fault == nil {
 		body := c.skipGaps(c.pos, true)
 		start := body
 		for _, comment := range c.comments {
-			if isYAMLDirective(c.text[comment.start:comment.end]) {
-				start = min(start, comment.start)
+			if IsDirective(c.text[comment.Start:comment.End]) {
+				start = min(start, comment.Start)
 			}
 		}
 		if body < len(c.text) && (c.text[body] == ']' || c.text[body] == '}') {
 			if start < body {
 				c.fail(start, "this #gq line has no entry below it; add one or remove the line")
 			}
-			c.cut(&piece{kind: gapPiece}, body)
+			c.cut(&Piece{Kind: Gap}, body)
 			return body
 		}
 		c.flowEntry(open, start, body)
@@ -277,42 +277,42 @@ func (c *cutter) flowEntries(open int) int {
 }
 
 func (c *cutter) flowEntry(open, start, body int) {
-	p := &piece{kind: flowPiece}
+	p := &Piece{Kind: Flow}
 	stop, end := c.skipItem(open, body, -1)
 	// YAML would read "x --ids 1,2" as two commands.
-	glued := c.err == nil && strings.IndexByte(`"'{`, c.text[body]) < 0 && strings.Contains(c.text[body:end], " ")
-	for glued && c.err == nil && c.text[stop] == ',' && stop+1 < len(c.text) && strings.IndexByte(yamlBlanks+"]", c.text[stop+1]) < 0 {
-		p.kind = faultyPiece
-		p.problem = "a comma within [ ] ends the command; put the command in quotes, or a space after the comma"
+	glued := c.fault == nil && strings.IndexByte(`"'{`, c.text[body]) < 0 && strings.Contains(c.text[body:end], " ")
+	for glued && c.fault == nil && c.text[stop] == ',' && stop+1 < len(c.text) && strings.IndexByte(Blanks+"]", c.text[stop+1]) < 0 {
+		p.Kind = Faulty
+		p.Problem = "a comma within [ ] ends the command; put the command in quotes, or a space after the comma"
 		stop, end = c.skipItem(open, stop+1, -1)
 	}
-	if c.err != nil {
+	if c.fault != nil {
 		return
 	}
-	p.body = (span{body, end})
+	p.Body = Span{body, end}
 	if c.text[stop] == ',' {
 		end = stop + 1
 	}
 	comments := c.comments
-	for len(comments) > 0 && comments[len(comments)-1].start >= end {
+	for len(comments) > 0 && comments[len(comments)-1].Start >= end {
 		comments = comments[:len(comments)-1]
 	}
 	end = len(c.text) - len(strings.TrimLeft(c.text[end:], " \t\r"))
 	lineStart := len(strings.TrimRight(c.text[:start], " \t"))
 	alone := c.text[lineStart-1] == '\n'
-	var tail yamlLine
+	var tail line
 	if c.text[end] == '#' || c.text[end] == '\n' && alone {
 		tail = c.lineFrom(end)
-		end = tail.end
-		p.midLine = !alone
+		end = tail.End
+		p.MidLine = !alone
 		if alone {
 			start = lineStart
 		}
 	}
-	c.cut(&piece{kind: gapPiece}, start)
+	c.cut(&Piece{Kind: Gap}, start)
 	c.comments = comments
 	if tail.content != "" {
-		c.comment(tail.start)
+		c.comment(tail.Start)
 	}
 	c.cut(p, end)
 }

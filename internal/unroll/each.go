@@ -1,4 +1,4 @@
-package taskfile
+package unroll
 
 import (
 	"errors"
@@ -8,15 +8,13 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"gpuqueue/internal/setup"
+	"gpuqueue/internal/pitfall"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
 )
 
 var errNoLoop = errors.New("#gq each needs a for loop, with nothing but set-up before it and no pipe or redirection after done; move the rest inside the loop")
-
-var errLoopTooLarge = fmt.Errorf("the loop's tasks come to over %d MiB; move its body into a script", MaxFileBytes>>20)
 
 // An eachLoop is a for loop made ready to unroll. It has either steps or a body.
 type eachLoop struct {
@@ -48,10 +46,7 @@ type loopBody struct {
 
 // An unroller makes the tasks of one `#gq each` entry.
 type unroller struct {
-	code     *shell.Code
-	model    *task.Task
-	reader   *task.Reader
-	tally    *tally
+	Loop
 	words    string // the entry's options, if they use the loop's variables
 	names    []string
 	values   map[string]string
@@ -69,71 +64,35 @@ type unroller struct {
 	prevOf []Span // for each of tasks
 }
 
-// readLoop returns the tasks of a `#gq each` entry.
-//
-// The first release took fewer statements for set-up, and left an inner loop whole
-// beside the others. A loop that was read so stays so: one of its tasks may have
-// started, and would run again as several. It is also read so if it cannot be unrolled further.
-func (p *textParser) readLoop(model *task.Task, b *shell.Code, known *shell.Scope, d *task.Directive, words string) ([]*task.Task, error) {
-	differs := false
-	tasks, err := p.unroll(model, b, known, d, words, func(s *syntax.Stmt) bool {
-		isSetup := setup.Is(s, known)
-		differs = differs || isSetup && !setup.Was(s)
-		return isSetup
-	})
-	if differs && p.tally.pass == making && !errors.Is(err, shell.ErrTooMany) {
-		coarse, coarseErr := p.unroll(model, b, known, d, words, setup.Was)
-		if coarseErr == nil && (err != nil || slices.ContainsFunc(coarse, p.config.knows)) {
-			tasks = coarse
-			err = nil
-		}
-	}
-	return tasks, err
+func newUnroller(l Loop) *unroller {
+	return &unroller{Loop: l, values: map[string]string{}, assigned: map[string]bool{}}
 }
 
-// unroll returns one task for each iteration of the loop in b. The loop's
-// variables reach a task as set-up, so its code runs as it was typed.
-func (p *textParser) unroll(model *task.Task, b *shell.Code, known *shell.Scope, d *task.Directive, words string, isSetup func(*syntax.Stmt) bool) ([]*task.Task, error) {
-	u := p.newUnroller(model, b)
-	u.isSetup = isSetup
-	if d.UsesVariables {
-		u.words = words
-	}
-	steps, err := u.planSteps(b.Stmts)
-	switch {
-	case err != nil:
-		return nil, err
-	case steps == nil:
-		return nil, errNoLoop
-	}
-	return u.run(steps, known)
-}
-
-func (p *textParser) newUnroller(model *task.Task, b *shell.Code) *unroller {
-	return &unroller{code: b, model: model, reader: p.reader, tally: p.tally, values: map[string]string{}, assigned: map[string]bool{}}
+func (u *unroller) tooLarge() error {
+	return fmt.Errorf("the loop's tasks come to over %d MiB; move its body into a script", u.Budget.MaxBytes>>20)
 }
 
 // run counts the tasks of some steps and, if they are within the limits, makes them.
-func (u *unroller) run(steps []loopStep, known *shell.Scope) ([]*task.Task, error) {
+func (u *unroller) run(steps []loopStep) ([]*task.Task, error) {
 	u.counting = true
-	if err := u.runSteps(steps, known, u.model.Details); err != nil {
-		u.tally.waste(u.steps)
+	if err := u.runSteps(steps, u.Scope, u.Model.Details); err != nil {
+		u.Budget.Waste(u.steps)
 		return nil, err
 	}
 	switch {
 	case u.count == 0:
 		return nil, errors.New("the loop has no iterations; give it values or remove it")
-	case u.bytes > MaxFileBytes:
-		u.tally.waste(u.steps)
-		return nil, errLoopTooLarge
-	case !u.tally.admitSweep(u.count, u.bytes, u.code.Text):
+	case u.bytes > u.Budget.MaxBytes:
+		u.Budget.Waste(u.steps)
+		return nil, u.tooLarge()
+	case !u.Budget.Admit(u.count, u.bytes, u.Code.Text):
 		return nil, nil
 	}
 	u.bytes = 0
 	u.counting = false
 	u.steps = 0
 	u.tasks = make([]*task.Task, 0, u.count)
-	err := u.runSteps(steps, known, u.model.Details)
+	err := u.runSteps(steps, u.Scope, u.Model.Details)
 	return u.tasks, err
 }
 
@@ -188,7 +147,7 @@ func (u *unroller) planLoop(c *syntax.ForClause) (*eachLoop, error) {
 	if err := u.checkIndependent(c.Do); err != nil {
 		return nil, err
 	}
-	loop.body, err = newLoopBody(u.code, c)
+	loop.body, err = newLoopBody(u.Code, c)
 	return loop, err
 }
 
@@ -289,7 +248,7 @@ func newLoopBody(whole *shell.Code, c *syntax.ForClause) (*loopBody, error) {
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(b.Stmts, loopStartsJobs) {
+	if slices.ContainsFunc(b.Stmts, pitfall.LoopStartsJobs) {
 		return nil, errors.New("an inner loop starts & jobs, but is not unrolled because other commands stand beside it; move those out of the loop")
 	}
 	return bodyOf(b), nil
@@ -350,8 +309,8 @@ func (u *unroller) runSteps(steps []loopStep, outer *shell.Scope, above task.Det
 			}
 			continue
 		}
-		known.Follow(u.code, step.stmt)
-		code := u.code.Between(shell.Span(step.stmt))
+		known.Follow(u.Code, step.stmt)
+		code := u.Code.Between(shell.Span(step.stmt))
 		above.Setup = &task.Setup{Above: above.Setup, Code: code}
 		u.steps += 1 + len(code)/100
 	}
@@ -439,7 +398,7 @@ func (u *unroller) sizeOf(loop *eachLoop, values []string) int {
 }
 
 func (u *unroller) addTask(body *loopBody, known *shell.Scope, bound task.Details) error {
-	t := *u.model
+	t := *u.Model
 	t.Details = bound
 	t.Code = body.run
 	if u.words != "" {
@@ -463,8 +422,8 @@ func (u *unroller) addTask(body *loopBody, known *shell.Scope, bound task.Detail
 	if body.run == body.code.Text && strings.Contains(body.run, "sbatch") {
 		t.Code = "" // its reader needs the values in the text
 	}
-	u.tasks = append(u.tasks, u.reader.Finish(&t, body.inspection, known)...)
-	if len(u.tasks) > shell.MaxValues || u.tally.stopped() {
+	u.tasks = append(u.tasks, u.Reader.Finish(&t, body.inspection, known)...)
+	if len(u.tasks) > shell.MaxValues || u.Budget.Stopped() {
 		return shell.ErrTooMany
 	}
 	return nil
@@ -493,8 +452,8 @@ func (u *unroller) visible(body *loopBody) (string, error) {
 		return "", shell.ErrTooLong
 	}
 	u.bytes += b.Len() + len(u.words)
-	if u.bytes > MaxFileBytes {
-		return "", errLoopTooLarge
+	if u.bytes > u.Budget.MaxBytes {
+		return "", u.tooLarge()
 	}
 	return strings.Clone(b.String()), nil
 }

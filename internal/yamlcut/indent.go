@@ -1,10 +1,10 @@
-package taskfile
+package yamlcut
 
 import "fmt"
 
 // A level is an entry that may be all that separates a more deeply indented one from the entries above.
 type level struct {
-	piece  *piece
+	piece  *Piece
 	indent int
 	dash   bool
 	anchor []string // its made-up anchor, once it needs one
@@ -33,8 +33,8 @@ const commonIndent = 2
 // entry could take in so shallow a line. Such an entry defines a made-up anchor
 // too, since entries that define one are read again with every append.
 //
-// First is the entry's first line, least its least indent, and takesFrom is as for a yamlBlock.
-func (c *cutter) keepApart(p *piece, first yamlLine, least, takesFrom int) {
+// First is the entry's first line, least its least indent, and takesFrom is as for a block.
+func (c *cutter) keepApart(p *Piece, first line, least, takesFrom int) {
 	dash := first.isDash()
 	for len(c.above) > 0 {
 		top := c.above[len(c.above)-1]
@@ -47,15 +47,15 @@ func (c *cutter) keepApart(p *piece, first yamlLine, least, takesFrom int) {
 		top := c.above[len(c.above)-1]
 		if top.anchor == nil {
 			top.anchor = []string{fmt.Sprintf("indent %d %t", top.indent, top.dash)}
-			top.piece.defines = append(top.piece.defines, top.anchor...)
+			top.piece.Defines = append(top.piece.Defines, top.anchor...)
 		}
-		p.uses = top.anchor
+		p.Uses = top.anchor
 	}
 	if 0 < takesFrom && takesFrom <= commonIndent {
 		c.shallowTaker = true
-		p.defines = append(p.defines, "takes shallow lines")
+		p.Defines = append(p.Defines, "takes shallow lines")
 	}
-	if p.kind == framePiece {
+	if p.Kind == Frame {
 		c.above = c.above[:0] // it never leaves, so it keeps them apart for good
 	} else {
 		c.above = append(c.above, &level{piece: p, indent: least, dash: dash})

@@ -1,4 +1,4 @@
-package taskfile
+package unroll
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"gpuqueue/internal/pitfall"
 	"gpuqueue/internal/setup"
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
@@ -17,43 +18,15 @@ import (
 
 // This file plans a `#gq each split` loop, whose body reads as the lines of a file do.
 
-// A remark is a #gq comment within a statement.
-type remark struct {
-	at      int // where it stood in the statement's code
-	ownLine bool
-	words   string
-}
-
 // A splitter turns statements into the steps of an unroller.
-type splitter struct {
-	*unroller
-	known *shell.Scope
-}
+type splitter struct{ *unroller }
 
 // A block is a list of statements, with what is said about them.
 type block struct {
 	stmts   []*syntax.Stmt
 	end     int      // of the code in which they stand
-	remarks []remark // those that lie in it
+	remarks []Remark // those that lie in it
 	layers  []string // the words of the loops around it, from the outside in
-}
-
-// readSplit gives a chunk the tasks of a `#gq each split` entry.
-func (p *textParser) readSplit(c *Chunk, model *task.Task, b *shell.Code, known *shell.Scope, e textEntry) ([]*task.Task, error) {
-	s := splitter{unroller: p.newUnroller(model, b), known: known}
-	steps, err := s.plan(block{stmts: b.Stmts, end: len(b.Text), remarks: e.remarks, layers: []string{e.above}})
-	if err != nil {
-		return nil, err
-	}
-	if !slices.ContainsFunc(steps, func(step loopStep) bool { return step.loop != nil }) {
-		return nil, errNoLoop
-	}
-
-	tasks, err := s.run(steps, known)
-	if err == nil {
-		c.Prev = s.prevOf
-	}
-	return tasks, err
 }
 
 func (s splitter) plan(b block) (steps []loopStep, err error) {
@@ -68,7 +41,7 @@ func (s splitter) plan(b block) (steps []loopStep, err error) {
 	for i, stmt := range b.stmts {
 		step, err := s.planStatement(b, i, shares[i])
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", text.Clip(text.Line(s.code.Between(shell.Span(stmt))), 40), err)
+			return nil, fmt.Errorf("%s: %w", text.Clip(text.Line(s.Code.Between(shell.Span(stmt))), 40), err)
 		}
 		switch name := shell.ArgAt(shell.Args(stmt), 0); {
 		case step == nil:
@@ -97,14 +70,14 @@ func (s splitter) plan(b block) (steps []loopStep, err error) {
 // A share is the remarks that belong to one statement.
 type share struct {
 	words  string   // of those above it and at its end
-	inside []remark // these are a loop's to share out, and any other statement's own
+	inside []Remark // these are a loop's to share out, and any other statement's own
 }
 
 func (s share) allWords() string {
 	var words strings.Builder
 	words.WriteString(s.words)
 	for _, r := range s.inside {
-		words.WriteString(r.words)
+		words.WriteString(r.Words)
 	}
 	return words.String()
 }
@@ -114,22 +87,22 @@ func (s share) allWords() string {
 func (s splitter) share(b block) (shares []share, loose string, err error) {
 	shares = make([]share, len(b.stmts))
 	for _, r := range b.remarks {
-		next := sort.Search(len(b.stmts), func(i int) bool { return shell.Offset(b.stmts[i].Pos()) >= r.at })
+		next := sort.Search(len(b.stmts), func(i int) bool { return shell.Offset(b.stmts[i].Pos()) >= r.At })
 		lastEnd := 0
 		if next > 0 {
 			lastEnd = shell.End(b.stmts[next-1])
 		}
 		switch {
-		case r.at < lastEnd:
+		case r.At < lastEnd:
 			shares[next-1].inside = append(shares[next-1].inside, r)
-		case r.ownLine && next < len(b.stmts):
-			shares[next].words += r.words
-		case r.ownLine:
+		case r.OwnLine && next < len(b.stmts):
+			shares[next].words += r.Words
+		case r.OwnLine:
 			return nil, "", errors.New("no statement follows a #gq line in the loop; move it above its statement")
 		case next > 0:
-			shares[next-1].words += r.words
+			shares[next-1].words += r.Words
 		default:
-			loose += r.words
+			loose += r.Words
 		}
 	}
 	return shares, loose, nil
@@ -144,7 +117,7 @@ func (s splitter) planStatement(b block, i int, mine share) (*loopStep, error) {
 		words = mine.words
 	}
 	d := task.ReadDirective(words, nil)
-	isSetup := d.Setup || !d.Task && !d.Each && setup.Is(stmt, s.known)
+	isSetup := d.Setup || !d.Task && !d.Each && setup.Is(stmt, s.Scope)
 	unrolls := isLoop && !isSetup && !d.Task && len(stmt.Redirs) == 0 && !stmt.Negated
 
 	switch {
@@ -166,7 +139,7 @@ func (s splitter) planStatement(b block, i int, mine share) (*loopStep, error) {
 	switch {
 	case isSetup:
 		return &loopStep{stmt: stmt}, nil
-	case !d.Task && startsWithWait(stmt):
+	case !d.Task && shell.StartsWithWait(stmt):
 		return nil, s.checkWait(stmt)
 	}
 
@@ -200,11 +173,11 @@ func (s splitter) planLoop(c *syntax.ForClause, body block) (*loopStep, error) {
 }
 
 func (s splitter) warningsOfSetup(stmt *syntax.Stmt, mine share) []string {
-	b, err := shell.Parse(s.code.Between(shell.Span(stmt)))
+	b, err := shell.Parse(s.Code.Between(shell.Span(stmt)))
 	if err != nil || task.ReadDirective(mine.allWords(), nil).Setup {
 		return nil
 	}
-	return setupWarnings(b)
+	return pitfall.InSetup(b)
 }
 
 // codeOf returns the text of one of a block's statements, with the bodies of its heredocs.
@@ -212,14 +185,14 @@ func (s splitter) codeOf(b block, i int) (string, error) {
 	stmt := b.stmts[i]
 	start := shell.Offset(stmt.Pos())
 	if !hasHeredoc(stmt) {
-		return s.code.Between(start, shell.End(stmt)), nil
+		return s.Code.Between(start, shell.End(stmt)), nil
 	}
 
 	limit := b.end
 	if i+1 < len(b.stmts) {
 		limit = shell.Offset(b.stmts[i+1].Pos())
 	}
-	rest := s.code.Between(start, limit) + "\n"
+	rest := s.Code.Between(start, limit) + "\n"
 	x := shell.Scan(rest)
 	if x.Open || x.Problem != "" {
 		return "", errors.New("nothing may follow a statement with a heredoc on its line; move the rest below the heredoc")
@@ -262,7 +235,7 @@ func statementBody(code string, forced bool) (*loopBody, error) {
 	if forced {
 		return body, nil
 	}
-	problem, warnings := checkScriptLine(b)
+	problem, warnings := pitfall.ScriptLine(b)
 	if problem != "" {
 		return nil, errors.New(problem)
 	}

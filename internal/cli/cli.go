@@ -4,7 +4,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -13,8 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/console"
 	"gpuqueue/internal/setting"
-	"gpuqueue/internal/text"
 	"gpuqueue/proc"
 )
 
@@ -44,15 +43,7 @@ func Main() int {
 }
 
 // tell writes a message for the user, which may quote their text, to stderr.
-func tell(format string, args ...any) { tellTo(os.Stderr, format, args...) }
-
-func tellTo(out io.Writer, format string, args ...any) {
-	lines := strings.Split(fmt.Sprintf(format, args...), "\n")
-	for i, line := range lines {
-		lines[i] = text.Line(line)
-	}
-	fmt.Fprintln(out, "gpuqueue: "+strings.Join(lines, "\n"))
-}
+func tell(format string, args ...any) { console.Tell(os.Stderr, format, args...) }
 
 // Command returns the tree of commands.
 func Command() *cobra.Command {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/editor"
 	"gpuqueue/internal/setting"
 	"gpuqueue/internal/text"
 )
@@ -114,7 +115,7 @@ func chooseByEditing(client dispatch.Client, chosen dispatch.Selection) (dispatc
 	if rest := slices.DeleteFunc(slices.Clone(tasks), func(t dispatch.TaskStatus) bool { return t.State == dispatch.Done }); len(rest) > 0 {
 		tasks = rest
 	}
-	commands, err := editCommands(tasks)
+	commands, err := editor.Commands(tasks)
 	if err != nil {
 		return chosen, nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/logs"
 	"gpuqueue/internal/setting"
 	"gpuqueue/internal/text"
 )
@@ -58,7 +59,7 @@ func logsCommand(s *settings) *cobra.Command {
 		if t.Log == "" {
 			return failf("task %d has not started (%s): %s", *t.ID, t.State, t.Reason)
 		}
-		_, err = copyLog(t.Log, startOfLast(t.Log, last))
+		_, err = copyLog(t.Log, logs.StartOfLast(t.Log, last))
 		if errors.Is(err, os.ErrNotExist) {
 			return failf("task %d (%s) has no log at %s. %s", *t.ID, t.State, t.Log, t.Reason)
 		}
@@ -77,30 +78,6 @@ func lastStart(t dispatch.TaskStatus) time.Time {
 		return time.Unix(0, 0) // it may yet have a log, unlike one that ended without starting
 	}
 	return time.Time{}
-}
-
-// startOfLast returns the offset of a log's last n lines. It is 0 if n is, or if the log cannot be read.
-func startOfLast(path string, n int) int64 {
-	f, size, err := text.OpenLog(path)
-	if err != nil {
-		return 0
-	}
-	defer f.Close()
-	block := make([]byte, 64<<10)
-	for end := size - 1; end > 0 && n > 0; { // a final newline starts no line
-		start := max(0, end-int64(len(block)))
-		read, _ := f.ReadAt(block[:end-start], start) // copyLog reports a fault
-		for i := read - 1; i >= 0; i-- {
-			if block[i] == '\n' {
-				n--
-				if n == 0 {
-					return start + int64(i) + 1
-				}
-			}
-		}
-		end = start
-	}
-	return 0
 }
 
 // copyLog prints a log from an offset, and returns how far it got.
@@ -124,7 +101,7 @@ func followLog(client dispatch.Client, t dispatch.TaskStatus, last int) (err err
 	if t.State == dispatch.Waiting {
 		tell("task %d has not started: %s", *t.ID, t.Reason)
 	}
-	offset := startOfLast(t.Log, last)
+	offset := logs.StartOfLast(t.Log, last)
 	var pace poller
 	for askAt := time.Now(); ; time.Sleep(50 * time.Millisecond) {
 		// The log is read after the state, so that an ended task's last words are not missed.

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/gpustate"
 	"gpuqueue/internal/report"
 	"gpuqueue/internal/setting"
 	"gpuqueue/internal/web"
@@ -38,7 +39,7 @@ stdout, or on a terminal to gpuqueue-report.html.
 		case output != "":
 			return errors.New("--serve and --output both say where the page goes; leave one out")
 		}
-		return s.serveReport(source, address)
+		return serveReport(source, s.Machine, address)
 	})
 	c.Flags().VarP(setting.Path(&output, "file"), "output", "o", "write the page to this file")
 	c.Flags().StringVar(&address, "serve", "", "serve the page at this `address`: a port on loopback, or HOST:PORT")
@@ -68,7 +69,7 @@ func writeReport(source report.Source, output string) error {
 	return nil
 }
 
-func (s *settings) serveReport(source report.Source, address string) error {
+func serveReport(source report.Source, gpus gpustate.Config, address string) error {
 	ctx, stop := interrupted()
 	defer stop()
 
@@ -76,7 +77,7 @@ func (s *settings) serveReport(source report.Source, address string) error {
 	if _, err := source.Client.Status(source.Chosen, dispatch.View{Waiting: -1, Ended: -1, AsIs: true}); err != nil {
 		return err
 	}
-	machine := s.watchMachine(source.Client.File)
+	machine := watchMachine(gpus, source.Client.File)
 	defer machine.close()
 
 	site := report.NewSite(func() (report.Facts, error) {

@@ -5,20 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/console"
+	"gpuqueue/internal/foreground"
 	"gpuqueue/internal/gpurule"
-	"gpuqueue/internal/shell"
 	"gpuqueue/internal/task"
-	"gpuqueue/internal/taskfile"
 	"gpuqueue/internal/text"
 	"gpuqueue/proc"
 	"gpuqueue/queue"
@@ -62,21 +60,21 @@ func (s *settings) acquire(ctx context.Context, machine *gpustate.Machine, wish 
 	if wish.Options.GPUs < 0 {
 		wish.Options.GPUs = s.DefaultGPUs
 	}
-	screen := newConsole(os.Stderr)
+	stderr := console.New(os.Stderr)
 	began := time.Now()
 	told := false
-	defer screen.finishWithin(beforeStart)
+	defer stderr.FinishWithin(beforeStart)
 	wish.OnWait = func(reason string) {
 		if !told {
 			told = true
-			if !screen.terminal {
-				tellTo(screen, "waiting: %s", reason)
+			if !stderr.IsTerminal() {
+				console.Tell(stderr, "waiting: %s", reason)
 			}
 			if note := s.inheritedLimit(); note != "" {
-				tellTo(screen, "%s", note)
+				console.Tell(stderr, "%s", note)
 			}
 		}
-		screen.show(fmt.Sprintf("waited %s: %s", text.Duration(time.Since(began)), reason))
+		stderr.Show(fmt.Sprintf("waited %s: %s", text.Duration(time.Since(began)), reason))
 	}
 	return dispatch.Acquire(ctx, machine, wish)
 }
@@ -95,7 +93,10 @@ becomes the GPUs' indices. One argument in quotes is read as a shell command.`,
 	c.Flags().Lookup("snapshot").Hidden = true // it is there to be refused with a reason
 	s.give(c, placingFlags, gpuFlags, []string{"grace"})
 	c.RunE = func(_ *cobra.Command, args []string) error {
-		f, err := readForeground(args, options.typed)
+		f, err := foreground.Read(args, options.typed)
+		if cannot, ok := errors.AsType[foreground.CannotRun](err); ok {
+			return exit{cannot.Status, cannot.Message}
+		}
 		if err != nil {
 			return err
 		}
@@ -105,7 +106,7 @@ becomes the GPUs' indices. One argument in quotes is read as a shell command.`,
 		}
 		defer done()
 
-		wanted := queue.Options(*f.task.Options)
+		wanted := queue.Options(*f.Task.Options)
 		ctx, stop := interrupted()
 		grant, err := s.claim(ctx, machine, dispatch.Wish{Options: &wanted, Claim: true, Interval: s.Interval, Environ: environ()})
 		stop()
@@ -116,7 +117,7 @@ becomes the GPUs' indices. One argument in quotes is read as a shell command.`,
 			return err
 		}
 
-		program, err := f.prepare(grant.GPUs)
+		program, err := f.Prepare(grant.GPUs)
 		if err != nil {
 			return err
 		}
@@ -142,6 +143,16 @@ func (s *settings) claim(ctx context.Context, machine *gpustate.Machine, wish di
 	}
 }
 
+// beforeStart is the longest that a message may stand between a reading of the GPUs and their use.
+const beforeStart = 100 * time.Millisecond
+
+// tellBeforeStart is tell for a command that has chosen GPUs, and must use them while its reading is fresh.
+func tellBeforeStart(format string, args ...any) {
+	stderr := console.New(os.Stderr)
+	console.Tell(stderr, format, args...)
+	stderr.FinishWithin(beforeStart)
+}
+
 // runWith runs a command in the foreground on the GPUs granted, and exits as it does.
 func (s *settings) runWith(grant dispatch.Grant, program task.Program, limit time.Duration) error {
 	id := strconv.Itoa(os.Getpid())
@@ -159,103 +170,11 @@ func (s *settings) runWith(grant dispatch.Grant, program task.Program, limit tim
 		})
 		defer notice.Stop()
 	}
-	status, err := proc.Run(bashArgv(program.Script), spec)
+	status, err := proc.Run(foreground.BashArgv(program.Script), spec)
 	if err != nil {
 		return exit{status, err.Error()}
 	} else if status != 0 {
 		return exit{status: status}
 	}
 	return nil
-}
-
-// A foreground is the command of `run`, read as `add` would queue it.
-type foreground struct {
-	args    []string
-	options [][2]string
-	task    *task.Task
-}
-
-// readForeground also finds the mistakes that would else show after a long wait.
-func readForeground(args []string, options [][2]string) (*foreground, error) {
-	f := &foreground{args: args, options: options}
-	if _, err := exec.LookPath(args[0]); err == nil && len(args) == 1 {
-		f.args = []string{shell.Word(args[0])} // a program, whatever its name would mean to bash
-	}
-	var err error
-	f.task, err = f.read(f.args)
-	if err != nil {
-		return nil, err
-	}
-	if f.task.Snapshot {
-		return nil, errors.New("run takes no snapshot, and runs the live code; leave snapshot out, or queue the command with `gpuqueue add --snapshot yes`")
-	}
-	dir, err := task.ResolvePath(".", f.task.Dir)
-	if err != nil {
-		return nil, fmt.Errorf("--dir: %w", err)
-	}
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("--dir: %s is not a directory", f.task.Dir)
-	}
-	// A shell command may have an answer to a missing program, as in `a || b`.
-	if len(args) > 1 || !strings.ContainsAny(args[0], " \t\n|&;<>$") {
-		if err := f.findProgram(dir); err != nil {
-			return nil, err
-		}
-	}
-	return f, nil
-}
-
-func (f *foreground) read(args []string) (*task.Task, error) {
-	tasks, err := taskfile.ReadCommand(args, f.options, taskfile.Config{Dir: "."})
-	if err != nil {
-		return nil, err
-	}
-	if len(tasks) > 1 {
-		return nil, fmt.Errorf("the command makes %d tasks; queue it with `gpuqueue add`", len(tasks))
-	}
-	tasks[0].ID = int64(os.Getpid())
-	return tasks[0], nil
-}
-
-// findProgram fails as a shell would: with 127 for a program that is missing, and 126 for one that cannot run.
-func (f *foreground) findProgram(dir string) error {
-	if task.Missing(f.task, ".") == "" {
-		return nil
-	}
-	name := task.FirstProgram(f.task)
-	if strings.Contains(name, "/") {
-		path, _ := task.ResolvePath(dir, name) // it fails only for ~, which FirstProgram leaves out
-		if _, err := exec.LookPath(path); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return exit{126, fmt.Sprintf("%s: %v", name, errors.Unwrap(err))}
-		}
-	}
-	return exit{127, name + ": command not found"}
-}
-
-// prepare returns what runs on the GPUs granted. The arguments have passed through the
-// user's shell already, so {gpu} counts anywhere in them, and not only outside quotes.
-func (f *foreground) prepare(gpus []int) (task.Program, error) {
-	args := slices.Clone(f.args)
-	for i := range args {
-		args[i] = strings.ReplaceAll(args[i], "{gpu}", text.Ints(gpus))
-	}
-	t, err := f.read(args)
-	if err != nil {
-		return task.Program{}, err
-	}
-	return task.Prepare(t, task.Launch{Dir: ".", GPUs: gpus})
-}
-
-// bashArgv returns the arguments with which bash runs a script and leaves standard input to it.
-// Linux takes at most 128 KiB in one argument, so a longer script goes in parts, which bash joins.
-func bashArgv(script string) []string {
-	const most = 100 << 10
-	if len(script) <= most {
-		return []string{"bash", "-c", script}
-	}
-	argv := []string{"bash", "-c", `printf -v __gq_script %s "$@"; set --; eval "$__gq_script"`, "bash"}
-	for part := range slices.Chunk([]byte(script), most) {
-		argv = append(argv, string(part))
-	}
-	return argv
 }

@@ -17,6 +17,7 @@ import (
 
 	"gpuqueue/dispatch"
 	"gpuqueue/internal/aside"
+	"gpuqueue/internal/console"
 	"gpuqueue/internal/heap"
 	"gpuqueue/internal/metrics"
 	"gpuqueue/internal/notify"
@@ -51,8 +52,8 @@ func (s *settings) runQueue() error {
 	// In `gpuqueue 2>&1 | tee log`, tee may end first. Ignoring the signal instead would pass that on to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	screen := newConsole(os.Stderr)
-	config, err := s.runnerConfig(screen)
+	stderr := console.New(os.Stderr)
+	config, err := s.runnerConfig(stderr)
 	if err != nil {
 		return err
 	}
@@ -81,8 +82,8 @@ func (s *settings) runQueue() error {
 	stop()
 	notifier.Close()
 	if !signalled {
-		screen.finish()
-	} else if !screen.finishWithin(afterSignal) && err != nil {
+		stderr.Finish()
+	} else if !stderr.FinishWithin(afterSignal) && err != nil {
 		return exit{status: 2} // its message would block too
 	}
 
@@ -127,16 +128,16 @@ func (s *settings) vet() error {
 	return err
 }
 
-func (s *settings) runnerConfig(screen *console) (config dispatch.Config, err error) {
+func (s *settings) runnerConfig(stderr *console.Console) (config dispatch.Config, err error) {
 	if err := s.vet(); err != nil {
 		return config, err
 	}
 	config = s.Config
 	config.Environ = environ()
 	config.Registry = registry()
-	config.Log = newLog(screen)
-	if screen.terminal {
-		config.OnProgress = func(p dispatch.Progress) { screen.show(progressLine(p, time.Now(), screen.width())) }
+	config.Log = newLog(stderr)
+	if stderr.IsTerminal() {
+		config.OnProgress = func(p dispatch.Progress) { stderr.Show(screen.LiveLine(p, time.Now(), stderr.Width())) }
 	}
 	if config.File == "" {
 		config.File, err = defaultFile()
@@ -223,43 +224,4 @@ func (s *settings) newCluster(warn func(string)) func(dir string) (dispatch.Clus
 		}
 		return slurm.New(config)
 	}
-}
-
-// progressLine shortens the counts where the width would else cut off what the queue waits for.
-func progressLine(p dispatch.Progress, now time.Time, width int) string {
-	n := p.Counts
-	waited := ""
-	unfinished := n[dispatch.Running] + n[dispatch.Waiting]
-	switch {
-	case p.Reason == "" && unfinished == 0:
-		p.Reason = "append a line to the file to start a task"
-	case p.Next != nil && !p.Since.IsZero():
-		waited = "waited " + text.Duration(now.Sub(p.Since)) + ": "
-	}
-	bad := n[dispatch.Failed] + n[dispatch.Lost]
-	ended := n[dispatch.Done] + n[dispatch.Skipped] + bad
-	long := dispatch.Summary(n)
-	short := fmt.Sprintf("%d/%d", ended, ended+unfinished)
-	if bad > 0 {
-		short += fmt.Sprintf(", %d failed", bad)
-	}
-	if n[dispatch.Invalid] > 0 {
-		short += fmt.Sprintf(", %d invalid", n[dispatch.Invalid])
-	}
-	if p.Left > 0 {
-		long += ", about " + text.Duration(p.Left) + " left"
-		short += ", " + text.Duration(p.Left) + " left"
-	}
-	if p.Reason != "" {
-		long += " | " + waited + p.Reason
-	}
-	if p.Next != nil {
-		short += " | " + waited + p.Next.Reason
-	} else if p.Reason != "" {
-		short += " | " + p.Reason
-	}
-	if len(long) > width {
-		return short
-	}
-	return long
 }

@@ -32,7 +32,7 @@ func topCommand(s *settings) *cobra.Command {
 			if _, err := source.Status(); err != nil {
 				return err
 			}
-			source.watchedMachine = s.watchMachine(source.client.File)
+			source.watchedMachine = watchMachine(s.Machine, source.client.File)
 			defer source.close()
 			return tui.Run(&source)
 		},
@@ -88,8 +88,7 @@ type watchedMachine struct {
 	problem error
 }
 
-func (s *settings) watchMachine(file string) watchedMachine {
-	config := s.Machine
+func watchMachine(config gpustate.Config, file string) watchedMachine {
 	config.Queue = gpurule.ForegroundTag
 	if config.Simulate > 0 {
 		at, err := control.Locate(file)

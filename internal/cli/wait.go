@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/console"
 	"gpuqueue/internal/setting"
 	"gpuqueue/internal/text"
 )
@@ -25,8 +26,8 @@ one that you chose was cancelled or removed.`,
 	}, func(client dispatch.Client, chosen dispatch.Selection) error {
 		w.client = client
 		w.began = time.Now()
-		w.screen = newConsole(os.Stderr)
-		defer w.screen.finish()
+		w.stderr = console.New(os.Stderr)
+		defer w.stderr.Finish()
 		return w.within(func() error { return w.waitFor(chosen) })
 	})
 	c.Flags().BoolVar(&w.anyOne, "any", false, "return once one has ended, and print the ids of those that have")
@@ -40,7 +41,7 @@ type waiter struct {
 	anyOne  bool
 	timeout time.Duration // 0 for none
 	began   time.Time
-	screen  *console
+	stderr  *console.Console
 }
 
 func (w *waiter) timedOut(detail string) error {
@@ -81,10 +82,10 @@ func (w *waiter) await(ask func() (dispatch.Status, error), left func(dispatch.S
 		stuck := startsNothing && status.Counts[dispatch.Waiting] > 0
 		if stuck && !told && waited > time.Second {
 			told = true
-			w.screen.finish()
+			w.stderr.Finish()
 			tellIfIdle(status)
 		}
-		w.screen.show(fmt.Sprintf("waited %s: %s to go", text.Duration(waited), text.Count(n, "task")))
+		w.stderr.Show(fmt.Sprintf("waited %s: %s to go", text.Duration(waited), text.Count(n, "task")))
 
 		pause := pace.next(status)
 		if w.timeout > 0 {
@@ -160,7 +161,7 @@ func countStates(tasks []dispatch.TaskStatus) map[dispatch.State]int {
 
 func (w *waiter) conclude(tasks []dispatch.TaskStatus) error {
 	if w.anyOne {
-		w.screen.finish()
+		w.stderr.Finish()
 		for _, t := range tasks {
 			fmt.Println(*t.ID)
 		}

@@ -1,4 +1,4 @@
-package cli
+package console
 
 import (
 	"fmt"
@@ -8,19 +8,20 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
 
 // unreadConsole is a console on a pipe that nobody reads until read is called, which also ends it.
-func unreadConsole(t *testing.T) (c *console, read func() string) {
+func unreadConsole(t *testing.T) (c *Console, read func() string) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { r.Close() })
-	c = newConsole(w)
+	c = New(w)
 	return c, func() string {
 		go func() {
-			c.finish()
+			c.Finish()
 			w.Close()
 		}()
 		all, err := io.ReadAll(r)
@@ -37,7 +38,7 @@ func TestConsoleLosesNothingWithinItsBound(t *testing.T) {
 	for i := 0; want.Len() < heldBytes-100; i++ {
 		fmt.Fprintf(io.MultiWriter(c, &want), "message %50d\n", i)
 	}
-	if c.finishWithin(beforeStart) {
+	if c.FinishWithin(100 * time.Millisecond) {
 		t.Error("all counts as written, though nobody has read the pipe")
 	}
 	if got := read(); got != want.String() {

@@ -1,4 +1,4 @@
-package cli
+package foreground
 
 import (
 	"cmp"
@@ -51,24 +51,24 @@ func TestRunAndTheQueueAgree(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		f, err := readForeground(args, options)
+		f, err := Read(args, options)
 		if err != nil {
 			t.Fatal(err)
 		}
-		program, err := f.prepare([]int{2, 3})
+		program, err := f.Prepare([]int{2, 3})
 		if err != nil {
 			t.Fatal(err)
 		}
-		got, want := outcome(program, bashArgv(program.Script)), outcome(task.Program(queued), []string{"bash", "-c", queued.Script})
-		if got != want || f.task.GPUs != tasks[0].GPUs {
-			t.Errorf("%q with %q: run gives %s on %d GPUs, and the queue %s on %d", args, options, got, f.task.GPUs, want, tasks[0].GPUs)
+		got, want := outcome(program, BashArgv(program.Script)), outcome(task.Program(queued), []string{"bash", "-c", queued.Script})
+		if got != want || f.Task.GPUs != tasks[0].GPUs {
+			t.Errorf("%q with %q: run gives %s on %d GPUs, and the queue %s on %d", args, options, got, f.Task.GPUs, want, tasks[0].GPUs)
 		}
 	}
 }
 
 func TestRunTakesMoreTextThanOneArgumentHolds(t *testing.T) {
 	long := strings.Repeat("é ", 100_000)
-	argv := bashArgv(`set -- $# "$IFS" '` + long + `'; printf '%s|' "$@"`)
+	argv := BashArgv(`set -- $# "$IFS" '` + long + `'; printf '%s|' "$@"`)
 	if got, err := exec.Command(argv[0], argv[1:]...).Output(); err != nil || string(got) != "0| \t\n|"+long+"|" {
 		t.Errorf("got %.40q (%v)", got, err)
 	}

@@ -1,6 +1,9 @@
-package cli
+// Package console writes messages and a live line to a terminal or a pipe, and never makes the caller wait.
+package console
 
 import (
+	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"strings"
@@ -17,21 +20,19 @@ import (
 const (
 	// heldBytes bounds the messages that a console holds: some ten thousand lines of a runner.
 	heldBytes = 1 << 20
-	// beforeStart is the longest that a message may stand between a reading of the GPUs and their use.
-	beforeStart = 100 * time.Millisecond
 	// foregroundPoll is how often a muted job looks whether it is in the foreground. No signal tells it.
 	foregroundPoll = 250 * time.Millisecond
 
 	eraseLine = "\r" + ansi.EraseLineRight
 )
 
-// A console writes messages for a caller that must not wait, as it would for a
+// A Console writes messages for a caller that must not wait, as it would for a
 // terminal after Ctrl-S or a pipe that nobody reads. A goroutine does the writing.
 // Messages are held until it gets to them; beyond heldBytes the oldest are
 // dropped, and their number is told in their place.
 //
 // On a terminal it also keeps one live line below the messages.
-type console struct {
+type Console struct {
 	out      *os.File
 	terminal bool
 
@@ -46,12 +47,16 @@ type console struct {
 	finishOnce sync.Once
 }
 
-func newConsole(out *os.File) *console {
-	return &console{out: out, terminal: isTerminal(out), finishing: make(chan struct{})}
+// New returns a console that writes to out.
+func New(out *os.File) *Console {
+	return &Console{out: out, terminal: screen.Of(out).IsTerminal(), finishing: make(chan struct{})}
 }
 
+// IsTerminal reports whether the console has a live line.
+func (c *Console) IsTerminal() bool { return c.terminal }
+
 // Write takes one message. It never blocks and never fails: a log that cannot be written is no reason to stop.
-func (c *console) Write(p []byte) (int, error) {
+func (c *Console) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.held = append(c.held, string(p))
@@ -64,18 +69,18 @@ func (c *console) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// width is the most that show keeps of a line. It leaves room for the echo of ^C.
-func (c *console) width() int { return screen.Of(c.out).Width - 3 }
+// Width is the most that Show keeps of a line. It leaves room for the echo of ^C.
+func (c *Console) Width() int { return screen.Of(c.out).Width - 3 }
 
-// show sets the live line. It never blocks.
-func (c *console) show(line string) {
+// Show sets the live line. It never blocks.
+func (c *Console) Show(line string) {
 	if !c.terminal {
 		return
 	}
 	if inBackground(c.out) {
 		line = "" // the last line is the shell's prompt
 	}
-	line = ansi.Truncate(text.Line(line), c.width(), "…")
+	line = ansi.Truncate(text.Line(line), c.Width(), "…")
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -85,11 +90,11 @@ func (c *console) show(line string) {
 	}
 }
 
-// finish erases the live line, and waits until all is written.
-func (c *console) finish() { <-c.finished() }
+// Finish erases the live line, and waits until all is written.
+func (c *Console) Finish() { <-c.finished() }
 
-// finishWithin is finish with a limit, and reports whether all was written. The rest still follows if it can.
-func (c *console) finishWithin(limit time.Duration) bool {
+// FinishWithin is Finish with a limit, and reports whether all was written. The rest still follows if it can.
+func (c *Console) FinishWithin(limit time.Duration) bool {
 	select {
 	case <-c.finished():
 		return true
@@ -98,7 +103,7 @@ func (c *console) finishWithin(limit time.Duration) bool {
 	}
 }
 
-func (c *console) finished() <-chan struct{} {
+func (c *Console) finished() <-chan struct{} {
 	c.finishOnce.Do(func() { close(c.finishing) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -107,15 +112,8 @@ func (c *console) finished() <-chan struct{} {
 	return c.writing
 }
 
-// tellBeforeStart is tell for a command that has chosen GPUs, and must use them while its reading is fresh.
-func tellBeforeStart(format string, args ...any) {
-	screen := newConsole(os.Stderr)
-	tellTo(screen, format, args...)
-	screen.finishWithin(beforeStart)
-}
-
 // removeOldest needs c.mu.
-func (c *console) removeOldest() string {
+func (c *Console) removeOldest() string {
 	message := c.held[0]
 	c.held[0] = ""
 	c.held = c.held[1:]
@@ -124,14 +122,14 @@ func (c *console) removeOldest() string {
 }
 
 // startWriting needs c.mu.
-func (c *console) startWriting() {
+func (c *Console) startWriting() {
 	if c.writing == nil {
 		c.writing = make(chan struct{})
 		go c.writeAll()
 	}
 }
 
-func (c *console) writeAll() {
+func (c *Console) writeAll() {
 	for {
 		c.waitWhileMuted()
 		output, messages, more := c.next()
@@ -148,7 +146,7 @@ func (c *console) writeAll() {
 
 // next returns what to write now, and how many messages that holds or accounts for.
 // If there is nothing, the goroutine counts as ended.
-func (c *console) next() (output string, messages int, more bool) {
+func (c *Console) next() (output string, messages int, more bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.held) == 0 && c.line == c.drawn {
@@ -163,7 +161,7 @@ func (c *console) next() (output string, messages int, more bool) {
 	}
 	if len(c.held) > 0 {
 		if c.dropped > 0 {
-			tellTo(&b, "dropped %s that could not be written", text.Count(c.dropped, "message"))
+			Tell(&b, "dropped %s that could not be written", text.Count(c.dropped, "message"))
 		}
 		b.WriteString(c.removeOldest())
 		messages = c.dropped + 1
@@ -176,7 +174,7 @@ func (c *console) next() (output string, messages int, more bool) {
 
 // waitWhileMuted honours `stty tostop`, by which the user keeps background jobs
 // off their terminal. A job that ends writes all the same, or its messages would be lost.
-func (c *console) waitWhileMuted() {
+func (c *Console) waitWhileMuted() {
 	for inBackground(c.out) && stopsBackgroundJobs(c.out) {
 		select {
 		case <-c.finishing:
@@ -210,4 +208,13 @@ func writeFromAnyJob(out *os.File, output string) error {
 	}
 	_, err := out.WriteString(output)
 	return err
+}
+
+// Tell writes a message for the user, which may quote their text.
+func Tell(out io.Writer, format string, args ...any) {
+	lines := strings.Split(fmt.Sprintf(format, args...), "\n")
+	for i, line := range lines {
+		lines[i] = text.Line(line)
+	}
+	fmt.Fprintln(out, "gpuqueue: "+strings.Join(lines, "\n"))
 }

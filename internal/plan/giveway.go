@@ -212,7 +212,9 @@ func (k *clearing) forTask(c *Candidate, mayAsk func(*tenant) bool) {
 	isOthers := func(t *tenant) bool { return t.own == nil }
 	met := func(f *forecast) bool { return f.starts(c) && !f.displaces(k.forecast(), c, &k.in) }
 	from := k.staying(mayAsk)
-	if !met(k.forecast(from...)) {
+	// Most tasks are turned away here, by forecasts that they share. More room is not always better: a big waiter may take it all.
+	borrowed := k.staying(func(t *tenant) bool { return t.borrowed && mayAsk(t) })
+	if !met(k.forecast(from...)) && !met(k.forecast(borrowed...)) {
 		return
 	}
 	chosen := k.fewest(from, met)
@@ -286,6 +288,11 @@ func (k *clearing) decide(in Input) Decision {
 	}
 
 	d := place(in, coming).finish()
+	for _, s := range coming.starts {
+		if d.Reasons[s.Task.ID] != nil {
+			d.Reasons[s.Task.ID] = reason.RoomComing{} // also in a full array, or without a GPU
+		}
+	}
 	d.GiveWay = k.giveWay
 	d.Debts = newDebts(&k.in, k.tenants)
 	return d

@@ -152,6 +152,11 @@ func TestPreemptibleTasks(t *testing.T) {
 			s.run(time.Minute, filler, 1)
 			s.wait(1, opts{Priority: 1, MaxGPUs: 2})
 		}},
+		{name: "the GPU waits too while an array makes room", gpus: 2, gone: "1", build: func(s *scene) {
+			s.run(time.Hour, opts{Preemptible: true, Group: "a", GroupLimit: 1}, 0)
+			s.wait(1, opts{Priority: 1, Group: "a", GroupLimit: 1, Devices: []string{"1"}})
+			s.wait(1, filler)
+		}},
 		{name: "one without a GPU goes only for its like", gpus: 1, gone: "2", build: func(s *scene) {
 			s.run(time.Hour, opts{})
 			s.run(time.Hour, filler)
@@ -213,7 +218,7 @@ func TestBumpNow(t *testing.T) {
 			s.occupy(1, 10)
 			insist(s, 2, opts{})
 		}},
-		{name: "one of its array", gpus: 3, gone: "1", build: func(s *scene) {
+		{name: "one of its array", gpus: 3, gone: "1", reason: "being stopped", build: func(s *scene) {
 			array := opts{Group: "a", GroupLimit: 1}
 			s.run(time.Hour, array, 0)
 			s.run(time.Minute, opts{}, 1)

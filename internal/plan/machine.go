@@ -112,6 +112,7 @@ func (p *planner) offerGPUs() {
 	refused := 0
 	for _, c := range p.in.Waiting {
 		if !p.ready(c) {
+			p.keepPromise(c)
 			continue
 		}
 		pool := p.pools.of(c)
@@ -133,9 +134,20 @@ func (p *planner) offerGPUs() {
 		if p.roomLeft && !pool.hasFront && p.attainable(c, pool) && !p.mustBorrow(c) {
 			p.reserveFor(c, pool)
 		}
-		if p.coming.has(c) && c.Need <= pool.attainable {
-			p.addReservation(reservation{task: c, rule: passNever, coming: true}, c.Need, pool.gpus)
-		}
+		p.keepPromise(c)
+	}
+}
+
+// keepPromise keeps later tasks from the room that is coming for c, if any is: on GPUs, and in its array.
+func (p *planner) keepPromise(c *Candidate) {
+	if !p.coming.has(c) {
+		return
+	}
+	if pool := p.pools.of(c); c.Need <= pool.attainable {
+		p.addReservation(reservation{task: c, rule: passNever, coming: true}, c.Need, pool.gpus)
+	}
+	if c.GroupLimit > 0 {
+		p.arrays[c.Group]++
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/durations"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/queue"
@@ -91,11 +92,11 @@ type Start struct {
 }
 
 // History remembers how long finished tasks took. The zero value is empty.
-type History plan.History
+type History durations.History
 
 // Add records a task that succeeded.
 func (h *History) Add(kind uint64, gpus int, took time.Duration) {
-	(*plan.History)(h).Add(kind, gpus, took)
+	(*durations.History)(h).Add(kind, gpus, took)
 }
 
 // Plan says which tasks start now and why the others wait. It does no I/O,
@@ -115,7 +116,7 @@ func Plan(in Input) Decision {
 		Running:    running,
 		Survey:     in.Survey,
 		Limits:     plan.Limits(in.Limits),
-		History:    (*plan.History)(in.History),
+		History:    (*durations.History)(in.History),
 		LightLimit: in.LightSlots,
 		Since:      in.Since,
 		User:       in.User,

@@ -8,7 +8,7 @@ import (
 
 	"gpuqueue/internal/command"
 	"gpuqueue/internal/inforce"
-	"gpuqueue/internal/plan"
+	"gpuqueue/internal/limiting"
 	"gpuqueue/internal/when"
 )
 
@@ -172,17 +172,17 @@ func TestALimitBlocksOnlyWhatItMustAndEndsByItself(t *testing.T) {
 	d := newDesk(t, 9, "true 1 #gq gpus=2", "true 2", "true 3", "true 4 #gq gpus=0")
 	d.config.Limits = Limits{MaxPerUser: 3} // in strict order
 	until := time.Now().Add(time.Hour)
-	d.limit(command.LimitWish{Limit: plan.Limit{MaxPerUser: new(0), Until: until}})
+	d.limit(command.LimitWish{Limit: limiting.Limit{MaxPerUser: new(0), Until: until}})
 	d.start().expect("waiting waiting waiting running")
 	d.exit(0, 4)
 	d.sleepsUntil(until)
 
-	d.limit(command.LimitWish{Limit: plan.Limit{MaxPerUser: new(1)}})
+	d.limit(command.LimitWish{Limit: limiting.Limit{MaxPerUser: new(1)}})
 	d.expect("waiting running waiting done")
 	d.expectReason("1", "limited by --max-per-user 1 until")
 	d.expectReason("3", "limited by")
 
-	d.limit(command.LimitWish{Limit: plan.Limit{MaxPerUser: new(8)}})
+	d.limit(command.LimitWish{Limit: limiting.Limit{MaxPerUser: new(8)}})
 	d.add(repeat(3, "true")...)
 	if held := len(d.running()); held > 3 {
 		t.Errorf("a limit has loosened the cap to %d", held)

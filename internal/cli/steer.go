@@ -13,7 +13,7 @@ import (
 	"gpuqueue/dispatch"
 	"gpuqueue/internal/command"
 	"gpuqueue/internal/inforce"
-	"gpuqueue/internal/plan"
+	"gpuqueue/internal/limiting"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/setting"
 	"gpuqueue/internal/task"
@@ -232,11 +232,11 @@ func moreGPUs(given []string, typed string) ([]string, error) {
 // A limitJSON is what `limit --json` prints.
 type limitJSON struct {
 	Tasks []dispatch.TaskStatus `json:"tasks"` // those that give way
-	Limit *plan.Limit           `json:"limit"` // nil if there is none
+	Limit *limiting.Limit       `json:"limit"` // nil if there is none
 }
 
 // showLimit says what holds: on stdout if that was the question, and else as any command says what it did.
-func showLimit(limit plan.Limit, result dispatch.Result, asJSON, asked bool) error {
+func showLimit(limit limiting.Limit, result dispatch.Result, asJSON, asked bool) error {
 	printed := limitJSON{Tasks: append([]dispatch.TaskStatus{}, result.Tasks...)}
 	words := "no limit is set"
 	if !limit.None() {

@@ -9,7 +9,7 @@ import (
 
 	"gpuqueue/internal/inforce"
 	"gpuqueue/internal/ledger"
-	"gpuqueue/internal/plan"
+	"gpuqueue/internal/limiting"
 )
 
 // A Verb names what the owner is to do.
@@ -36,5 +36,5 @@ type Answer struct {
 	Adding  AddingAnswer           `json:",omitzero"`
 	Files   map[int64]ledger.Files `json:",omitempty"` // of each task that has any
 	Details *Details               `json:",omitempty"`
-	Limit   plan.Limit             `json:",omitzero"`
+	Limit   limiting.Limit         `json:",omitzero"`
 }

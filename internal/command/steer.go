@@ -1,8 +1,6 @@
 package command
 
-import (
-	"gpuqueue/internal/plan"
-)
+import "gpuqueue/internal/limiting"
 
 // The verbs that change a queue's rules, and the one that tells of its limit.
 const (
@@ -18,7 +16,7 @@ func (v Verb) OnlyRestrains() bool { return v == Pause || v == PauseUntil }
 
 // A LimitWish is what was given to `gpuqueue limit`.
 type LimitWish struct {
-	plan.Limit
+	limiting.Limit
 	Now   bool
 	Clear bool
 }

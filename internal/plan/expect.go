@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/durations"
 )
 
 // An expectation says how long from now something should take.
@@ -45,11 +46,11 @@ func limitedEnd(e expectation) time.Duration {
 }
 
 // expect says how long a task should take once started.
-func expect(c *Candidate, h *History) expectation {
+func expect(c *Candidate, h *durations.History) expectation {
 	if c.Time > 0 {
 		return expectation{c.Time, certain}
 	}
-	if typical := h.typical(c.Kind, c.Need); typical > 0 {
+	if typical := h.Typical(c.Kind, c.Need); typical > 0 {
 		return expectation{typical, guessed}
 	}
 	return expectation{}

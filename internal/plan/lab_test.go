@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/durations"
 )
 
 // A lab is one machine with several runners, in virtual time. Each plans in turn
@@ -44,7 +45,7 @@ func newLab(seed uint64) *lab {
 func (l *lab) gpus() int { return len(l.machine.Survey.GPUs) }
 
 func (l *lab) addRunner(user string, limits Limits) *labRunner {
-	r := &labRunner{Input: Input{User: user, Limits: limits, History: &History{}}, shared: map[int64]bool{}}
+	r := &labRunner{Input: Input{User: user, Limits: limits, History: &durations.History{}}, shared: map[int64]bool{}}
 	l.runners = append(l.runners, r)
 	return r
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/durations"
 	"gpuqueue/internal/gpurule"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/task"
@@ -30,7 +31,7 @@ type Candidate struct {
 	ID int64
 	*Options
 	Need  int    // the least GPUs it needs: Options.GPUs, or the default
-	Kind  uint64 // equal for tasks that should take about as long; see KindOf
+	Kind  uint64 // equal for tasks that should take about as long; see durations.KindOf
 	Alone bool   // it ran out of memory while sharing
 	// Held marks a task that something other than GPUs keeps back, such as a
 	// dependency. It is left out of the plan, and gets no reason.
@@ -58,8 +59,8 @@ type Input struct {
 	Running []Occupant
 	Survey  gpustate.Survey // its claims include those of Running
 	Limits  Limits
-	History *History // may be nil
-	Bumped  []int64  // the ids of the tasks that `gpuqueue bump` has put first
+	History *durations.History // may be nil
+	Bumped  []int64            // the ids of the tasks that `gpuqueue bump` has put first
 	// Compare gives the order of Waiting, and the place in it to which a running task would return.
 	// Without it tasks go by priority, then by id.
 	Compare   func(a, b *Candidate) int `json:"-"`

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/durations"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
@@ -22,7 +23,7 @@ type scene struct {
 }
 
 func newScene(gpus int) *scene {
-	s := &scene{Input: Input{Now: time.Unix(1e9, 0), Limits: Limits{Patience: 24 * time.Hour}, History: &History{}, LightLimit: 2, User: "me"}}
+	s := &scene{Input: Input{Now: time.Unix(1e9, 0), Limits: Limits{Patience: 24 * time.Hour}, History: &durations.History{}, LightLimit: 2, User: "me"}}
 	for i := range gpus {
 		s.Survey.GPUs = append(s.Survey.GPUs, gpustate.GPU{
 			Index: i, UUID: fmt.Sprintf("GPU-%02dab", i), Name: "NVIDIA H100 80GB HBM3", Total: 81559 * text.MiB, Usable: 81000 * text.MiB,
@@ -498,18 +499,6 @@ func TestTimeLeft(t *testing.T) {
 	check("what runs", 220*time.Minute)
 	s.Limits.MaxPerUser = 4
 	check("the cap", time.Hour)
-}
-
-func TestHistoryTellsKindsApart(t *testing.T) {
-	var h History
-	for _, minutes := range []time.Duration{50, 60, 900} {
-		h.Add(KindOf("", "python train.py --lr 0.1 --seed 1"), 1, minutes*time.Minute)
-	}
-	h.Add(KindOf("eval", "python train.py --lr 1 --seed 1"), 1, time.Minute)
-	train, eval := h.typical(KindOf("", "python train.py --lr 0.003 --seed 22"), 1), h.typical(KindOf("eval", "python train.py --lr 1 --seed 1"), 1)
-	if train != time.Hour || eval != time.Minute {
-		t.Errorf("train takes %v and eval %v", train, eval)
-	}
 }
 
 func BenchmarkPlan(b *testing.B) {

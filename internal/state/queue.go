@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/durations"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
@@ -52,7 +53,7 @@ type Queue struct {
 	store   *store
 	board   *board
 	hitches hitches
-	history plan.History
+	history durations.History
 
 	newest int64    // the highest id in use
 	stale  bool     // the board must be laid out afresh before any task starts
@@ -102,7 +103,7 @@ func (q *Queue) load() error {
 
 	rows, err = q.store.query(ledger.Query{States: stored(Done), Latest: 200})
 	for _, row := range slices.Backward(rows) {
-		q.history.Add(plan.KindOf(row.Name, row.Command), row.Count, row.Ended.Sub(row.Started))
+		q.history.Add(durations.KindOf(row.Name, row.Command), row.Count, row.Ended.Sub(row.Started))
 	}
 	return err
 }

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/durations"
 	"gpuqueue/internal/inforce"
+	"gpuqueue/internal/limiting"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 )
@@ -32,8 +34,8 @@ type memory struct {
 	Paused bool           `json:"paused"`
 	Bumped []int64        `json:"bumped"` // the last goes first
 
-	PausedUntil time.Time  `json:"paused_until,omitzero"`
-	Limit       plan.Limit `json:"limit,omitzero"`
+	PausedUntil time.Time      `json:"paused_until,omitzero"`
+	Limit       limiting.Limit `json:"limit,omitzero"`
 
 	set       inforce.Book                // what `gpuqueue set` has changed, which has records of its own
 	snapshots snapshots                   // these too
@@ -63,7 +65,7 @@ func (m *memory) giveOptions(t *Task, now time.Time) {
 	}
 	m.giveSnapshot(t)
 	t.Need = needOf(t.Options, m.DefaultGPUs)
-	t.Kind = plan.KindOf(t.Name, t.Def.Command)
+	t.Kind = durations.KindOf(t.Name, t.Def.Command)
 	if t.row != nil {
 		t.row.Name = t.Name
 	}

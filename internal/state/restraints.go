@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"gpuqueue/internal/limiting"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/when"
@@ -62,7 +63,7 @@ func (r *Restraints) look(now time.Time) {
 		r.ended("the pause")
 	}
 	if r.passed(m.Limit.Until) {
-		m.Limit = plan.Limit{}
+		m.Limit = limiting.Limit{}
 		r.ended("the limit")
 	}
 	r.wakeAt(m.PausedUntil)
@@ -131,13 +132,13 @@ func (r *Restraints) anyListed(fits func(*Task) bool) bool {
 }
 
 // Limit returns what `gpuqueue limit` has set.
-func (r *Restraints) Limit() plan.Limit { return r.queue.store.memory.Limit }
+func (r *Restraints) Limit() limiting.Limit { return r.queue.store.memory.Limit }
 
 // Limits returns the runner's, as the limit has tightened them.
 func (r *Restraints) Limits() plan.Limits { return r.Limit().Tighten(r.queue.Settings().Limits) }
 
 // SetLimit replaces the limit. The zero value ends it.
-func (r *Restraints) SetLimit(limit plan.Limit, now time.Time) {
+func (r *Restraints) SetLimit(limit limiting.Limit, now time.Time) {
 	r.queue.store.memory.Limit = limit
 	r.queue.store.remember()
 	r.apply(now)

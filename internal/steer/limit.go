@@ -11,6 +11,7 @@ import (
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/command"
 	"gpuqueue/internal/gpurule"
+	"gpuqueue/internal/limiting"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
@@ -20,7 +21,7 @@ import (
 func (o Owner) limit(wish command.LimitWish, now time.Time) (outcome Outcome, err error) {
 	restraints := o.Queue.Restraints()
 	if wish.Clear {
-		restraints.SetLimit(plan.Limit{}, now)
+		restraints.SetLimit(limiting.Limit{}, now)
 		o.Narrator.Lifted("the limit")
 		return outcome, nil
 	}
@@ -72,7 +73,7 @@ func (o Owner) checkGPUs(entries []string, now time.Time) error {
 
 // enforce deals with the attempts that are beyond a limit. Jobs that still wait in a cluster
 // are taken back in any case, or they would start later. Running ones give way only at once.
-func (o Owner) enforce(outcome *Outcome, limit plan.Limit, atOnce bool, now time.Time) {
+func (o Owner) enforce(outcome *Outcome, limit limiting.Limit, atOnce bool, now time.Time) {
 	q := o.Queue
 	if len(q.UnderWay()) == 0 {
 		return

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"gpuqueue/internal/command"
+	"gpuqueue/internal/limiting"
 	"gpuqueue/internal/narrator"
-	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
 )
@@ -60,7 +60,7 @@ func KeepHours(q *state.Queue, now time.Time) {
 	if !q.Restraints().Closed() {
 		return
 	}
-	for _, o := range plan.AfterHours(q.PlanInput(now).Running) {
+	for _, o := range limiting.AfterHours(q.PlanInput(now).Running) {
 		q.GiveWay(q.Task(o.ID), reason.HoursEnded)
 	}
 }

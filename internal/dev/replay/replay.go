@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/durations"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/task"
 )
@@ -58,7 +59,7 @@ type machine struct {
 // unless the policy is timed. A job's wait is all the time from its arrival to its end, less its duration.
 func replay(jobs []job, gpus int, p policy) (outcome, error) {
 	m := machine{policy: p, jobs: jobs, saved: make([]time.Duration, len(jobs)), stopped: map[int64]bool{}}
-	m.Input = plan.Input{Now: epoch, Limits: plan.Limits{Patience: p.patience}, History: &plan.History{}}
+	m.Input = plan.Input{Now: epoch, Limits: plan.Limits{Patience: p.patience}, History: &durations.History{}}
 	for i := range gpus {
 		m.Survey.GPUs = append(m.Survey.GPUs, gpustate.GPU{Index: i, UUID: strconv.Itoa(i), Total: cardSize, Usable: cardSize})
 	}

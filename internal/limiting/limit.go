@@ -1,4 +1,6 @@
-package plan
+// Package limiting works out what `gpuqueue limit` and --hours mean for the planner's input:
+// which GPUs and how many are left, which tasks must wait, and which must give way. It does no I/O.
+package limiting
 
 import (
 	"cmp"
@@ -7,6 +9,7 @@ import (
 
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/gpurule"
+	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 )
 
@@ -28,7 +31,7 @@ func (l Limit) Reason(until string) reason.Reason {
 
 // Tighten returns a runner's limits with the lower of the two caps.
 // Limits cannot say that no GPU is left, so that cap is for the caller to keep, with Blocks.
-func (l Limit) Tighten(limits Limits) Limits {
+func (l Limit) Tighten(limits plan.Limits) plan.Limits {
 	if l.Lowers(limits) {
 		limits.MaxPerUser = max(*l.MaxPerUser, 1)
 	}
@@ -36,7 +39,7 @@ func (l Limit) Tighten(limits Limits) Limits {
 }
 
 // Lowers reports whether the limit's cap is below a runner's.
-func (l Limit) Lowers(limits Limits) bool {
+func (l Limit) Lowers(limits plan.Limits) bool {
 	return l.MaxPerUser != nil && (limits.MaxPerUser == 0 || *l.MaxPerUser < limits.MaxPerUser)
 }
 
@@ -62,23 +65,23 @@ func (l Limit) Excludes(g *gpustate.GPU) bool {
 }
 
 // Blocks returns a test of whether a task cannot start on some GPUs while the limit lasts.
-func (l Limit) Blocks(gpus []gpustate.GPU, limits Limits) func(*Candidate) bool {
+func (l Limit) Blocks(gpus []gpustate.GPU, limits plan.Limits) func(*plan.Candidate) bool {
 	gpus = l.Narrow(gpus)
 	limits.MaxPerUser = 0 // a valid task is within it, or may borrow
-	return func(c *Candidate) bool {
+	return func(c *plan.Candidate) bool {
 		overCap := l.MaxPerUser != nil && c.Need > *l.MaxPerUser
-		return overCap || len(l.Exclude) > 0 && Impossible(c, gpus, limits) != nil
+		return overCap || len(l.Exclude) > 0 && plan.Impossible(c, gpus, limits) != nil
 	}
 }
 
 // Beyond returns the running tasks that must give way for the limit to hold at once: those on a GPU that it
 // excludes, and then the fewest that bring the user under its cap, or as near as this queue can. Of equally
 // few it takes the youngest. elsewhere counts the GPUs of the user's other work.
-func (l Limit) Beyond(running []Occupant, gpus []gpustate.GPU, elsewhere int) (beyond []Occupant) {
+func (l Limit) Beyond(running []plan.Occupant, gpus []gpustate.GPU, elsewhere int) (beyond []plan.Occupant) {
 	excluded := func(uuid string) bool {
 		return slices.ContainsFunc(gpus, func(g gpustate.GPU) bool { return g.UUID == uuid && l.Excludes(&g) })
 	}
-	var staying []Occupant
+	var staying []plan.Occupant
 	for _, o := range running {
 		switch {
 		case o.Leaving:
@@ -105,16 +108,16 @@ func (l Limit) Beyond(running []Occupant, gpus []gpustate.GPU, elsewhere int) (b
 
 // A holding is tasks that share GPUs, which come free only if all of them go. Most are one task.
 type holding struct {
-	tasks []Occupant
+	tasks []plan.Occupant
 	uuids []string
 	gpus  int
 	began time.Time // of its oldest task
 }
 
 // holdingsOf groups the tasks that hold GPUs, youngest first.
-func holdingsOf(running []Occupant) (holdings []holding) {
+func holdingsOf(running []plan.Occupant) (holdings []holding) {
 	for _, o := range running {
-		h := holding{tasks: []Occupant{o}, uuids: o.UUIDs, began: o.Started}
+		h := holding{tasks: []plan.Occupant{o}, uuids: o.UUIDs, began: o.Started}
 
 		var apart []holding
 		for _, earlier := range holdings {
@@ -176,6 +179,6 @@ func fewestFreeing(holdings []holding, gpus int) []holding {
 }
 
 // AfterHours returns the running tasks that give way outside --hours.
-func AfterHours(running []Occupant) []Occupant {
-	return slices.DeleteFunc(slices.Clone(running), func(o Occupant) bool { return o.Leaving || !o.Preemptible })
+func AfterHours(running []plan.Occupant) []plan.Occupant {
+	return slices.DeleteFunc(slices.Clone(running), func(o plan.Occupant) bool { return o.Leaving || !o.Preemptible })
 }

@@ -1,4 +1,5 @@
-package plan
+// Package durations remembers how long finished tasks took, so that the planner can guess how long others will.
+package durations
 
 import (
 	"hash/fnv"
@@ -62,8 +63,8 @@ func (h *History) Add(kind uint64, gpus int, took time.Duration) {
 	h.all.add(took)
 }
 
-// typical is the median of the tasks most like this one, or 0 if none has finished.
-func (h *History) typical(kind uint64, gpus int) time.Duration {
+// Typical is the median of the tasks most like this one, or 0 if none has finished.
+func (h *History) Typical(kind uint64, gpus int) time.Duration {
 	if h == nil {
 		return 0
 	}

@@ -1,4 +1,4 @@
-package plan
+package limiting
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/plan"
 )
 
 func TestWhoGivesWayToALimit(t *testing.T) {
@@ -33,11 +34,11 @@ func TestWhoGivesWayToALimit(t *testing.T) {
 		{"none without a GPU", "0 - 1 1", Limit{MaxPerUser: new(0)}, 0, []int64{1, 3, 4}},
 		{"an excluded GPU first", "01 2 3", Limit{MaxPerUser: new(2), Exclude: []string{"1"}}, 0, []int64{1}},
 	} {
-		var running []Occupant
+		var running []plan.Occupant
 		for i, word := range strings.Fields(c.running) {
 			uuids := strings.Split(strings.Trim(word, "!-"), "")
-			task := &Candidate{ID: int64(i + 1), Options: &Options{}, Need: len(uuids)}
-			running = append(running, Occupant{Candidate: task, UUIDs: uuids, Started: time.Unix(int64(i), 0), Leaving: strings.HasSuffix(word, "!")})
+			task := &plan.Candidate{ID: int64(i + 1), Options: &plan.Options{}, Need: len(uuids)}
+			running = append(running, plan.Occupant{Candidate: task, UUIDs: uuids, Started: time.Unix(int64(i), 0), Leaving: strings.HasSuffix(word, "!")})
 		}
 		var got []int64
 		for _, o := range c.limit.Beyond(running, gpus, c.elsewhere) {

@@ -158,7 +158,7 @@ func (d *Document) remember(revision int64, entries []*entry) {
 
 // ParseSave parses a save, and changes nothing. An error has its line as it is on disk.
 func (d *Document) ParseSave(s *Save) (err error) {
-	if len(d.entries) >= d.longFrom && d.parseChanges(s) {
+	if len(d.entries) >= d.longFrom && parseChanges(s, d.entries, d.parser) {
 		return nil
 	}
 	s.compareWith(d.entries)

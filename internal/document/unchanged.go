@@ -36,9 +36,9 @@ type comparison struct {
 
 const absent = -1
 
-// parseChanges fills in a save from its changed parts, and reports whether that could be done.
-func (d *Document) parseChanges(s *Save) bool {
-	c := comparison{text: s.Text, entries: d.entries, offsets: locate(d.entries, s.Text)}
+// parseChanges fills in a save from the parts that differ from the entries, and reports whether that could be done.
+func parseChanges(s *Save, entries []*entry, p parser) bool {
+	c := comparison{text: s.Text, entries: entries, offsets: locate(entries, s.Text)}
 	c.chooseKept(s.had)
 
 	// Each round but the last has found kept entries that are equal to others.
@@ -55,8 +55,8 @@ func (d *Document) parseChanges(s *Save) bool {
 		}
 
 		s.compareWith(replaced)
-		parsed, err := d.parser.reread(text.String(), keptTasks, replaced, s.seen, s.maybe)
-		if err != nil || !c.fill(gaps, parsed, d.parser.yaml) {
+		parsed, err := p.reread(text.String(), keptTasks, replaced, s.seen, s.maybe)
+		if err != nil || !c.fill(gaps, parsed, p.yaml) {
 			return false
 		}
 		if !c.releaseEquals(marksOf(parsed), s.seen) {

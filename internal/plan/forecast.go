@@ -79,7 +79,8 @@ func (f *forecast) displaces(other *forecast, c *Candidate, in *Input) bool {
 	own := f.startOf(c)
 	isOwn := func(i int) bool { return slices.Contains(own.GPUs, i) }
 	return slices.ContainsFunc(other.Starts, func(s Start) bool {
-		goesBefore := in.compare(s.Task, c) < 0 || own.Debt.Borrowed && !s.Debt.Borrowed
+		hasTheCap := own.Loan.Given() && !s.Task.Preemptible // c may just have given way to it
+		goesBefore := in.compare(s.Task, c) < 0 || hasTheCap || own.Debt.Borrowed && !s.Debt.Borrowed
 		takesDevice := len(c.Devices) > 0 && slices.ContainsFunc(s.GPUs, isOwn)
 		return goesBefore && (takesDevice || !f.starts(s.Task)) && slices.Contains(in.Waiting, s.Task)
 	})

@@ -42,7 +42,7 @@ linters:
         parts-of-the-loop:
           files: ["**/internal/machine/*.go", "**/internal/narrator/*.go", "**/internal/watchdog/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/health, gpuqueue/internal/gpurule, gpuqueue/internal/aside, gpuqueue/internal/text, gpuqueue/internal/logreader]
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/health, gpuqueue/internal/pack, gpuqueue/internal/gpurule, gpuqueue/internal/aside, gpuqueue/internal/text, gpuqueue/internal/logreader]
           deny:
             - pkg: gpuqueue/
               desc: the loop uses these, and they know nothing of it
@@ -56,7 +56,7 @@ linters:
         state:
           files: ["**/internal/state/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/internal/document, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/inforce, gpuqueue/internal/rules, gpuqueue/internal/when, gpuqueue/internal/health, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text]
+          allow: [gpuqueue/queue, gpuqueue/internal/document, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/inforce, gpuqueue/internal/rules, gpuqueue/internal/when, gpuqueue/internal/health, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the state starts nothing, and knows neither the loop nor its sites
@@ -75,9 +75,9 @@ linters:
             - pkg: gpuqueue/
               desc: these touch files of a task, and know no queue
         plan:
-          files: ["**/internal/plan/*.go", "**/internal/health/*.go", "**/internal/reason/*.go", "!$test"]
+          files: ["**/internal/plan/*.go", "**/internal/health/*.go", "**/internal/pack/*.go", "**/internal/reason/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/gpustate, gpuqueue/internal/gpurule, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text]
+          allow: [gpuqueue/gpustate, gpuqueue/internal/gpurule, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the planner takes values, and knows nothing of who carries its decision out

@@ -32,7 +32,8 @@ type Request struct {
 	MaxPerUser int // 0 for no cap
 	PerGPU     int // the most tasks on a GPU where one declares no VRAM
 
-	Loan gpurule.Loan // for the gpuqueue command, as in Claim
+	Loan   gpurule.Loan // for the gpuqueue command, as in Claim
+	Packed bool         // likewise
 }
 
 // A Hold is a claim that was won. It lasts until it is released, or until the
@@ -77,7 +78,8 @@ type record struct {
 	Until  time.Time `json:"until,omitzero"`
 	Marker string    `json:"marker,omitzero"`
 
-	Loan gpurule.Loan `json:"loan,omitzero"`
+	Loan   gpurule.Loan `json:"loan,omitzero"`
+	Packed bool         `json:"packed,omitzero"` // never with Shared, so that the first release stays away
 
 	Foreground bool     `json:"foreground,omitzero"`
 	Need       int      `json:"need,omitzero"`
@@ -113,7 +115,7 @@ func readClaim(name string, p *posting, me int) (claim, bool) {
 	}
 	return claim{name: name, uuid: uuid, uid: p.uid, Claim: Claim{
 		User: text.User(p.uid), Mine: p.uid == me, Queue: r.Queue, Task: r.Task,
-		VRAM: r.VRAM, Shared: r.Shared, Since: r.Since, Until: r.Until, Loan: r.Loan,
+		VRAM: r.VRAM, Shared: r.Shared, Since: r.Since, Until: r.Until, Loan: r.Loan, Packed: r.Packed,
 	}}, true
 }
 
@@ -158,7 +160,7 @@ func (m *Machine) post(r Request) (*Hold, error) {
 	for _, uuid := range r.UUIDs {
 		content, err := json.Marshal(record{
 			Version: formatVersion, Since: time.Now(), Queue: m.config.Queue, Task: r.Task, VRAM: r.VRAM,
-			Shared: r.Shared, Until: r.Until, Loan: r.Loan, Marker: markerPath(m.config.LockFiles, m.latest[uuid].Index),
+			Shared: r.Shared, Until: r.Until, Loan: r.Loan, Packed: r.Packed, Marker: markerPath(m.config.LockFiles, m.latest[uuid].Index),
 		})
 		var f *os.File
 		if err == nil {
@@ -183,7 +185,7 @@ func (m *Machine) contest(r Request, h *Hold) error {
 		return slices.ContainsFunc(h.Files, func(f *os.File) bool { return f.Name() == m.dir.join(c.name) })
 	})
 	for _, uuid := range r.UUIDs {
-		if rivals := posted.on(uuid); !fits(r, m.latest[uuid], rivals) {
+		if rivals := posted.on(uuid); !fits(r, m.latest[uuid], rivals) && !packsWith(r, rivals, m.config.Queue) {
 			return fmt.Errorf("%w: %s has claimed GPU %d", ErrConflict, rivals[0].User, m.latest[uuid].Index)
 		}
 	}
@@ -198,7 +200,7 @@ func fits(r Request, g GPU, rivals []claim) bool {
 	if len(rivals) == 0 {
 		return true
 	}
-	if !r.Shared || g.Exclusive || !joinable(rivals) {
+	if !r.Shared || g.Exclusive || !shared(rivals) {
 		return false
 	}
 	room := g.Usable - r.VRAM
@@ -210,6 +212,16 @@ func fits(r Request, g GPU, rivals []claim) bool {
 	memoryFits := room >= 0 || g.Usable == 0
 	countFits := declared || len(rivals) < r.PerGPU
 	return memoryFits && countFits
+}
+
+// shared reports whether these claims are all of tasks of this user's that share by size or by count.
+func shared(claims []claim) bool {
+	return !slices.ContainsFunc(claims, func(c claim) bool { return !c.Mine || !c.Shared })
+}
+
+// packsWith reports whether a request and its rivals are all packed tasks of one queue, whose runner alone judges what fits.
+func packsWith(r Request, rivals []claim, queue string) bool {
+	return r.Packed && !slices.ContainsFunc(rivals, func(c claim) bool { return !c.Mine || !c.Packed || c.Queue != queue })
 }
 
 // overCap reports whether a request adds a GPU and leaves the user with too many.

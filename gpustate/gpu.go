@@ -71,7 +71,8 @@ type Claim struct {
 	Since  time.Time // when it was posted
 	Until  time.Time // when the task's time limit ends; zero without one
 
-	Loan gpurule.Loan // for the gpuqueue command: the terms of a task that may be on borrowed GPUs
+	Loan   gpurule.Loan // for the gpuqueue command: the terms of a task that may be on borrowed GPUs
+	Packed bool         // for it too: only other such tasks of the same queue may join it
 }
 
 // A Waiter is a place in line: a runner or a foreground command that waits for GPUs.

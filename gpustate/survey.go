@@ -55,7 +55,7 @@ func (m *Machine) Glance() Survey {
 
 // joinable reports whether these claims leave room for a task of this user's.
 func joinable(claims []claim) bool {
-	return !slices.ContainsFunc(claims, func(c claim) bool { return !c.Mine || !c.Shared })
+	return !slices.ContainsFunc(claims, func(c claim) bool { return !c.Mine || !c.Shared && !c.Packed })
 }
 
 // machineFacts are what one survey knows about the whole machine.

@@ -179,7 +179,7 @@ func describeOptions(o *queue.Options) string {
 		}
 	}
 	add(o.Name != "", "name", o.Name)
-	add(o.VRAM > 0, "vram", text.Size(o.VRAM))
+	add(o.VRAM > 0 || o.AutoVRAM, "vram", (*task.Options)(o).Typed("vram"))
 	add(o.NoShare, "share", "no")
 	add(len(o.Devices) > 0, "device", strings.Join(o.Devices, ","))
 	add(len(o.After) > 0, "after", strings.Join(o.After, ","))

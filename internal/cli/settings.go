@@ -13,6 +13,7 @@ import (
 
 	"gpuqueue/dispatch"
 	"gpuqueue/internal/inforce"
+	"gpuqueue/internal/pack"
 	"gpuqueue/internal/setting"
 	"gpuqueue/internal/text"
 	"gpuqueue/internal/when"
@@ -39,7 +40,7 @@ var (
 	readingFlags = []string{"gpus", "defaults", "split"}
 	gpuFlags     = []string{"only", "exclude", "max-load", "max-memory", "ignore-processes", "user", "avoid-containers", "lock-files", "lock-dir", "simulate"}
 	placingFlags = []string{"max-per-user", "order", "per-gpu", "leave-free", "share-with-others", "settle", "interval"}
-	runnerFlags  = []string{"exit-when-empty", "keep-file", "trust-file", "append", "log-dir", "max-log", "patience", "borrow", "pause-after", "hours", "grace"}
+	runnerFlags  = []string{"exit-when-empty", "keep-file", "trust-file", "append", "log-dir", "max-log", "patience", "warm-up", "borrow", "pause-after", "hours", "grace"}
 	tellingFlags = []string{"notify", "notify-on", "on-event", "tensorboard", "metrics"}
 	slurmFlags   = []string{"backend", "sbatch-args", "max-pending"}
 )
@@ -88,6 +89,7 @@ func newSettings() *settings {
 	f.Var(setting.Path(&s.LogDir, "dir"), "log-dir", "where tasks' logs go (default: beside the task file)")
 	f.Var(setting.NewValue(&s.Rules.MaxLog, "size", "", text.ParseSize), "max-log", "stop and fail a task whose log passes this size, such as 2G")
 	f.Var(setting.Duration(&l.Patience, "24h"), "patience", "how long a big task lets others pass on a guess; 0 keeps strict order")
+	f.Var(setting.NewValue(&s.Rules.WarmUp, "duration", text.Limit(pack.DefaultWarmUp), parseInterval), "warm-up", "how long a task with vram=auto must use steady memory before others join it")
 	f.BoolVar(&s.Rules.Borrowing.On, "borrow", false, "let preemptible tasks take idle GPUs beyond --max-per-user, until they are wanted")
 	f.Var(setting.Count(&s.PauseAfter, "5", 0), "pause-after", "pause after N quick failures in a row; 0 never")
 	f.Var(setting.NewValue(&s.Rules.Hours, "hours", "", when.ParseHours), "hours", "start tasks only then, as in 20:00-08:00 or sat-sun,20:00-08:00")

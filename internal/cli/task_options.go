@@ -18,7 +18,7 @@ import (
 var optionFlags = []struct{ name, kind, usage string }{
 	{"name", "name", "a name to choose it by; several tasks may share one"},
 	{"gpus", "N", "how many GPUs: a count, 0 for none, or a range such as 2-4"},
-	{"vram", "size", "memory needed on each GPU, such as 20G; lets it share a GPU"},
+	{"vram", "size", "memory needed on each GPU, such as 20G, or auto; lets it share a GPU"},
 	{"share", "yes|no", "no: never share a GPU"},
 	{"device", "GPUs", "indices, UUIDs or part of a model name, such as A100"},
 	{"after", "tasks", "names, ids or prev that must succeed first; * is any text"},

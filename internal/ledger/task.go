@@ -38,7 +38,11 @@ type Details struct {
 	WantGPUs   int    `json:"want_gpus,omitempty"`
 	Attempts   int    `json:"attempts,omitempty"`
 	Failures   int    `json:"failures,omitempty"` // attempts counted against retries
-	Alone      bool   `json:"alone,omitempty"`    // it ran out of memory on a shared GPU
+	Alone      bool   `json:"alone,omitempty"`    // sharing a GPU went wrong for it
+
+	// For a task with vram=auto.
+	PackKind uint64 `json:"pack_kind,omitempty"` // that of its last attempt
+	Crowded  bool   `json:"crowded,omitempty"`   // it has given way on a card that was nearly full
 
 	Warnings []string       `json:"warnings,omitempty"` // those of its Spec, which a listing does not load
 	Notes    []string       `json:"notes,omitempty"`    // further warnings, about its snapshot and its outputs

@@ -23,7 +23,8 @@ type NoGPUs struct {
 	Devices []string
 	VRAM    int64
 	NoShare bool
-	Alone   bool // it ran out of memory while sharing
+	Alone   bool     // sharing went wrong for it
+	Packing *Packing // nil without vram=auto
 
 	GPUs      []GPU
 	LeaveFree int  // the setting, if it is in the way; else 0
@@ -37,6 +38,7 @@ type GPU struct {
 	User   string // if Claimed; "" if unknown
 	Detail string // if Outside, as gpustate words it
 	Room   int64  // bytes, if TooFull
+	Load   int    // the percent that is left, if TooBusy
 }
 
 // A Use is what a GPU is doing, as far as it matters to a waiting task.
@@ -44,14 +46,16 @@ type Use uint8
 
 // The uses of a GPU.
 const (
-	Idle     Use = iota
-	HasRoom      // the task could share it
-	Held         // it is free, but a reservation holds it
-	Left         // it is idle, but left for a waiter who is ahead
-	Claimed      // another user's task is on it
-	Outside      // outside work is on it, or it cannot be used
-	TooFull      // it is shared, with too little memory left
-	OwnTasks     // the user's own tasks are on it
+	Idle      Use = iota
+	HasRoom       // the task could share it
+	Held          // it is free, but a reservation holds it
+	Left          // it is idle, but left for a waiter who is ahead
+	Claimed       // another user's task is on it
+	Outside       // outside work is on it, or it cannot be used
+	TooFull       // it is shared, with too little memory left
+	OwnTasks      // the user's own tasks are on it
+	TooBusy       // it is shared, with too little of its time left
+	Measuring     // it will be shared once its task has been measured
 )
 
 // A Holder is whom GPUs are kept for: a task of this queue, or else a waiter.
@@ -111,10 +115,14 @@ func (r *NoGPUs) needs() string {
 		s += " of " + deviceOption(r.Devices)
 	}
 	switch {
+	case r.Alone && r.Packing != nil:
+		s += " to itself, since sharing one went wrong"
 	case r.Alone:
 		s += " to itself after running out of memory"
 	case r.NoShare:
 		s += " to itself"
+	case r.Packing != nil:
+		s += " " + r.Packing.String()
 	case r.VRAM > 0:
 		s += " with " + text.Size(r.VRAM) + " free"
 	}
@@ -159,6 +167,10 @@ func (g GPU) String() string {
 		return cmp.Or(g.Detail, "not available")
 	case TooFull:
 		return "shared, with " + text.Size(g.Room) + " left"
+	case TooBusy:
+		return fmt.Sprintf("shared, with %d%% of its time left", g.Load)
+	case Measuring:
+		return "running a task that is being measured"
 	}
 	return "running your tasks"
 }

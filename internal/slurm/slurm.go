@@ -142,7 +142,7 @@ func (c *cluster) folder(token string) folder { return folder(filepath.Join(c.Di
 func (c *cluster) Start(spec dispatch.Job) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if spec.Options.VRAM > 0 || len(spec.Options.Devices) > 0 {
+	if spec.Options.VRAM > 0 || spec.Options.AutoVRAM || len(spec.Options.Devices) > 0 {
 		c.warn("Slurm picks the GPUs, so vram and device are ignored; ask for a model with sbatch=--gres=gpu:TYPE:COUNT or sbatch=--constraint=FEATURE")
 	}
 	j := &job{Job: spec, folder: c.folder(spec.Token)}

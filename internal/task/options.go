@@ -90,7 +90,7 @@ func (o *Options) set(key, value string) (err error) {
 	case "gpus":
 		o.GPUs, o.MaxGPUs, err = parseGPUCount(value)
 	case "vram":
-		o.VRAM, err = text.ParseSize(value)
+		o.VRAM, o.AutoVRAM, err = parseVRAM(value)
 	case "share":
 		yes, err = text.ParseYesNo(value)
 		o.NoShare = !yes
@@ -163,6 +163,17 @@ func parseSignal(value string) (string, error) {
 		return "", fmt.Errorf("%q is no signal to save and end on; give one of %s", text.Clip(value, 40), strings.Join(signals, ", "))
 	}
 	return name, nil
+}
+
+func parseVRAM(value string) (size int64, auto bool, err error) {
+	if strings.EqualFold(strings.TrimSpace(value), "auto") {
+		return 0, true, nil
+	}
+	size, err = text.ParseSize(value)
+	if err != nil {
+		err = fmt.Errorf("%w, or auto", err)
+	}
+	return size, false, err
 }
 
 func parseGPUCount(value string) (least, most int, err error) {

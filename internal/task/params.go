@@ -1,6 +1,9 @@
 package task
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // A Param is a variable of a loop or a key of a matrix, with one task's value as it was typed.
 type Param struct {
@@ -20,6 +23,8 @@ type Sweep struct {
 	Axes  []Axis
 	// Picks has, for each row, an index into each axis. It is nil where the rows are all combinations in order.
 	Picks []uint32
+	// Command is that of a matrix before its values are filled in. A loop's tasks have theirs as their Code.
+	Command string
 }
 
 // Params are a task's place in a sweep. The zero value is a task without parameters.
@@ -30,6 +35,22 @@ type Params struct {
 
 // ParamsOf returns the parameters of a *queue.Task: a matrix's in the order of its keys, a loop's from the outside in.
 func ParamsOf(t Exported) []Param { return t.details().Params.List() }
+
+// SweepCommand returns the command that a *queue.Task has in common with the rest of its sweep, or "" if it is of none.
+func SweepCommand(t Exported) string {
+	d := t.details()
+	if d.Params.Sweep == nil {
+		return ""
+	}
+	return cmp.Or(d.Params.command(), d.Code)
+}
+
+func (p Params) command() string {
+	if p.Sweep == nil {
+		return ""
+	}
+	return p.Sweep.Command
+}
 
 // List is as ParamsOf.
 func (p Params) List() []Param {
@@ -64,12 +85,12 @@ func (s *Sweep) Fill(values []string, row int) {
 	}
 }
 
-// paramsFrom undoes List.
-func paramsFrom(list []Param) Params {
+// paramsFrom undoes List and command.
+func paramsFrom(list []Param, command string) Params {
 	if len(list) == 0 {
 		return Params{}
 	}
-	s := &Sweep{}
+	s := &Sweep{Command: command}
 	for _, p := range list {
 		s.Axes = append(s.Axes, Axis{p.Name, []string{p.Value}})
 	}

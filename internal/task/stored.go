@@ -25,6 +25,7 @@ type storedTask struct {
 	Job      *sbatch.Job `json:"job,omitempty"`
 	Params   []Param     `json:"params,omitempty"` // not in the first release, which passes over it
 	Plain    []string    `json:"plain,omitempty"`  // nor is this; see Options.plain
+	Sweep    string      `json:"sweep,omitempty"`  // nor this; see Sweep.Command
 }
 
 // MarshalJSON writes all that is needed to run the task again, its set-up included.
@@ -32,7 +33,7 @@ func (t Task) MarshalJSON() ([]byte, error) {
 	return json.Marshal(storedTask{
 		Format: taskFormat, ID: t.ID, Line: t.Line, Batch: t.Batch, Command: t.Command, Options: t.Options,
 		Problem: t.Problem, Warnings: t.Warnings, Setup: t.Setup.Statements(), Code: t.Code, Job: t.Job, Params: t.Params.List(),
-		Plain: t.plainKeys(),
+		Plain: t.plainKeys(), Sweep: t.Params.command(),
 	})
 }
 
@@ -50,7 +51,7 @@ func (t *Task) UnmarshalJSON(data []byte) error {
 	}
 	s.Options.plain = keySetOf(s.Plain...)
 	*t = Task{ID: s.ID, Line: s.Line, Batch: s.Batch, Command: s.Command, Options: s.Options, Problem: s.Problem, Warnings: s.Warnings}
-	t.Details = Details{Code: s.Code, Job: s.Job, Params: paramsFrom(s.Params)}
+	t.Details = Details{Code: s.Code, Job: s.Job, Params: paramsFrom(s.Params, s.Sweep)}
 	for _, code := range s.Setup {
 		t.Setup = &Setup{Above: t.Setup, Code: code}
 	}

@@ -60,6 +60,8 @@ type Options struct {
 	NoMask   bool          `json:"no_mask,omitempty"`
 	Sbatch   []string      `json:"sbatch,omitempty"` // arguments for sbatch under the Slurm backend
 
+	AutoVRAM bool `json:"auto_vram,omitempty"` // it shares a GPU by what it is seen to use; VRAM is 0 then
+
 	AfterAny []string `json:"after_any,omitempty"` // as After, but they need only end
 	Key      string   `json:"key,omitempty"`       // `gpuqueue add` queues no second task with it
 

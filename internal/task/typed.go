@@ -24,6 +24,8 @@ func (o *Options) Typed(key string) string {
 		return strconv.Itoa(o.GPUs) + "-" + strconv.Itoa(o.MaxGPUs)
 	case key == "gpus" && o.GPUs >= 0:
 		return strconv.Itoa(o.GPUs)
+	case key == "vram" && o.AutoVRAM:
+		return "auto"
 	case key == "vram" && o.VRAM > 0:
 		return text.Size(o.VRAM)
 	case key == "priority" && o.Priority != 0:

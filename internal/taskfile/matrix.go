@@ -149,7 +149,7 @@ func (f *yamlFile) expand(c *Chunk, e *yamlEntry) ([]*task.Task, error) {
 	if picks == nil && (sampled || e.groups != nil) {
 		picks, _ = filter{}.keep(rows, int(count)) // one that drops nothing cannot fail
 	}
-	sweep := &task.Sweep{Picks: byColumn(picks, len(e.matrix), s.columns)}
+	sweep := &task.Sweep{Picks: byColumn(picks, len(e.matrix), s.columns), Command: e.run}
 	for i, c := range s.columns {
 		sweep.Axes = append(sweep.Axes, task.Axis{Name: s.nameOf(i), Values: c.values})
 	}

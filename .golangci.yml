@@ -21,7 +21,7 @@ linters:
         leaves:
           files: ["**/gpustate/*.go", "**/proc/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/aside, gpuqueue/internal/claimfile, gpuqueue/internal/container, gpuqueue/internal/gpurule, gpuqueue/internal/leftovers, gpuqueue/internal/signals, gpuqueue/internal/terms, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/wake, gpuqueue/internal/crash]
+          allow: [gpuqueue/internal/aside, gpuqueue/internal/claimfile, gpuqueue/internal/container, gpuqueue/internal/gpurule, gpuqueue/internal/leftovers, gpuqueue/internal/signals, gpuqueue/internal/terms, gpuqueue/internal/nfs, gpuqueue/internal/text, gpuqueue/internal/wake, gpuqueue/internal/crash, gpuqueue/internal/workcopy]
           deny:
             - pkg: gpuqueue/
               desc: gpustate and proc import neither each other nor what is above them
@@ -35,7 +35,7 @@ linters:
         dispatch:
           files: ["**/dispatch/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/proc, gpuqueue/internal/terms, gpuqueue/internal/command, gpuqueue/internal/steer, gpuqueue/internal/wake, gpuqueue/internal/rules, gpuqueue/internal/control, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/machine, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/git, gpuqueue/internal/shell, gpuqueue/internal/text, gpuqueue/internal/crash, gpuqueue/internal/logreader, gpuqueue/internal/redirect, gpuqueue/internal/watchdog]
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/proc, gpuqueue/internal/terms, gpuqueue/internal/command, gpuqueue/internal/steer, gpuqueue/internal/wake, gpuqueue/internal/rules, gpuqueue/internal/control, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/machine, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/git, gpuqueue/internal/shell, gpuqueue/internal/text, gpuqueue/internal/crash, gpuqueue/internal/logreader, gpuqueue/internal/redirect, gpuqueue/internal/watchdog, gpuqueue/internal/snapshot, gpuqueue/internal/tracker]
           deny:
             - pkg: gpuqueue/
               desc: cli plugs Slurm, notifications and screens into dispatch, not the other way round
@@ -74,6 +74,13 @@ linters:
           deny:
             - pkg: gpuqueue/
               desc: these touch files of a task, and know no queue
+        code:
+          files: ["**/internal/snapshot/*.go", "**/internal/workcopy/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/internal/snapshot, gpuqueue/internal/git, gpuqueue/internal/ledger, gpuqueue/internal/shell, gpuqueue/internal/text, gpuqueue/internal/crash]
+          deny:
+            - pkg: gpuqueue/
+              desc: these touch a project's files, and know no queue
         plan:
           files: ["**/internal/plan/*.go", "**/internal/health/*.go", "**/internal/pack/*.go", "**/internal/reason/*.go", "!$test"]
           list-mode: lax

@@ -46,6 +46,10 @@ func (b *Batch) Empty() bool { return len(b.records)+len(b.tasks)+len(b.attempts
 // Commit makes the batch durable and empties it. After an error the batch is
 // unchanged, and may be committed again.
 func (l *Ledger) Commit(b *Batch) error {
+	return l.alone(func() error { return l.commit(b) })
+}
+
+func (l *Ledger) commit(b *Batch) error {
 	// The ledger has one connection, so plain statements make a transaction
 	// and its prepared statements stay usable.
 	err := l.exec("BEGIN IMMEDIATE")
@@ -54,6 +58,9 @@ func (l *Ledger) Commit(b *Batch) error {
 	}
 	if err == nil {
 		err = l.write(b)
+	}
+	if err == nil {
+		err = l.tellReaders()
 	}
 	if err == nil {
 		err = l.exec("COMMIT")

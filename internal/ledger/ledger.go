@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -23,6 +24,7 @@ type Ledger struct {
 	db         *sql.DB
 	format     int // on disk, which the first commit brings up to date
 	statements map[string]*sql.Stmt
+	lock       *os.File // nil unless this is the owner's on a shared file system; see network.go
 }
 
 // Options say how a ledger is opened.
@@ -46,7 +48,12 @@ func Open(path string, o Options) (*Ledger, error) {
 }
 
 func open(path string, o Options, pragmas ...string) (*Ledger, error) {
-	query := url.Values{"_pragma": append(pragmas, "busy_timeout(10000)")}
+	query := url.Values{"_pragma": append(pragmas, fmt.Sprintf("busy_timeout(%d)", patience.Milliseconds()))}
+	locksForItself := o.Network && !o.ReadOnly && !o.InMemory
+	if locksForItself {
+		query.Set("vfs", ownerVFS)
+		query.Add("_pragma", "locking_mode(EXCLUSIVE)")
+	}
 	if o.ReadOnly {
 		query.Set("mode", "ro")
 	}
@@ -62,15 +69,23 @@ func open(path string, o Options, pragmas ...string) (*Ledger, error) {
 	}
 	db.SetMaxOpenConns(1)
 	l := &Ledger{db: db, statements: map[string]*sql.Stmt{}}
-	if err := l.setUp(o); err != nil {
-		db.Close()
+	if locksForItself {
+		l.lock, err = openLock(path)
+	}
+	if err == nil {
+		err = l.setUp(o)
+	}
+	if err != nil {
+		l.Close()
 		return nil, classify(err)
 	}
 	return l, nil
 }
 
 func (l *Ledger) setUp(o Options) error {
-	if err := l.db.QueryRow("PRAGMA user_version").Scan(&l.format); err != nil {
+	// The first read rolls back a commit that was cut short.
+	err := l.alone(func() error { return l.db.QueryRow("PRAGMA user_version").Scan(&l.format) })
+	if err != nil {
 		return err
 	}
 	if l.format > version {
@@ -93,7 +108,10 @@ func (l *Ledger) setUp(o Options) error {
 		journal = "TRUNCATE"
 	}
 	// A short log is soon written over in place, which syncs faster than one that grows.
-	_, err := l.db.Exec("PRAGMA journal_mode=" + journal + "; PRAGMA synchronous=FULL; PRAGMA wal_autocheckpoint=200; PRAGMA journal_size_limit=4194304")
+	err = l.alone(func() error {
+		_, err := l.db.Exec("PRAGMA journal_mode=" + journal + "; PRAGMA synchronous=FULL; PRAGMA wal_autocheckpoint=200; PRAGMA journal_size_limit=4194304")
+		return err
+	})
 	if err == nil && l.format == 0 {
 		err = l.Commit(new(Batch)) // which makes the tables
 	}
@@ -131,7 +149,12 @@ func (l *Ledger) column(name, otherwise string) string {
 }
 
 // Close closes the database.
-func (l *Ledger) Close() error { return l.db.Close() }
+func (l *Ledger) Close() error {
+	if l.lock != nil {
+		defer l.lock.Close()
+	}
+	return l.db.Close()
+}
 
 // prepare compiles a statement, once. Values are never part of its text, so there are few.
 func (l *Ledger) prepare(query string) (*sql.Stmt, error) {

@@ -25,23 +25,21 @@ import (
 // A starter carries out a plan's starts, in the order that the package's comment gives.
 type starter struct {
 	*engine
-	config   *Config
-	stateDir string
-	tag      string
-	environ  []string
-	places   *logs.Places
+	config  *Config
+	tag     string
+	environ []string
+	places  *logs.Places
 
 	failedToStart bool // some task has, since the reporter last looked
 }
 
 func newStarter(e *engine, config *Config, at control.Queue) *starter {
 	return &starter{
-		engine:   e,
-		config:   config,
-		stateDir: at.State,
-		tag:      at.Tag(),
-		environ:  machine.WithGrace(machine.WithoutDevices(config.Environ), config.Grace),
-		places:   logs.NewPlaces(at.State, config.LogDir),
+		engine:  e,
+		config:  config,
+		tag:     at.Tag(),
+		environ: machine.WithGrace(machine.WithoutDevices(config.Environ), config.Grace),
+		places:  logs.NewPlaces(at.State, config.LogDir),
 	}
 }
 
@@ -66,7 +64,7 @@ func (s *starter) prepare(starts []plan.Start, now time.Time) (launches []launch
 	if len(starts) == 0 {
 		return nil, nil
 	}
-	if err := logs.CheckRoom(s.stateDir); err != nil {
+	if err := s.places.CheckState(now); err != nil {
 		return nil, err
 	}
 

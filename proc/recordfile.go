@@ -43,17 +43,28 @@ func (d folder) open(token string, flags int) (*os.File, error) {
 }
 
 // create makes an empty record and locks it.
+//
+// On NFS, O_EXCL costs two more calls to the server. A record that exists shows without it, since it is locked or has a size.
 func (d folder) create(token string) (*os.File, error) {
-	const flags = unix.O_RDWR | unix.O_CREAT | unix.O_EXCL | unix.O_NOFOLLOW // see inherited
+	const flags = unix.O_RDWR | unix.O_CREAT | unix.O_NOFOLLOW // see inherited
 	f, err := d.open(token, flags)
 	if err != nil {
 		return nil, err
 	}
 
-	err = lock(f, unix.F_OFD_SETLK, unix.F_WRLCK)
-	if err == nil {
-		err = writeAt(f, record{Status: Status{Phase: Pending}}.padded(fileSize), 0)
+	// The size is asked first, while the answer to the open still holds. A lock drops it from the cache.
+	info, err := f.Stat()
+	if err == nil && info.Size() == 0 {
+		err = lock(f, unix.F_OFD_SETLK, unix.F_WRLCK)
+	} else if err == nil {
+		err = &fs.PathError{Op: "open", Path: f.Name(), Err: unix.EEXIST}
 	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+
+	err = writeAt(f, record{Status: Status{Phase: Pending}}.padded(fileSize), 0)
 	if err == nil {
 		err = flush(f)
 	}

@@ -31,6 +31,10 @@ const (
 	// keepUnseenFor is how long a copy is kept unchanged where its writers cannot be seen.
 	keepUnseenFor = 24 * time.Hour
 
+	// A swap holds up starts for some twenty calls to a file server, so a slow one gets fewer.
+	swapsApart      = 50
+	slowServerPause = 8 * time.Second
+
 	maxCopies    = 2000
 	maxCopyBytes = 2 << 30
 )
@@ -52,6 +56,8 @@ type copies struct {
 	unlinked document.Progress
 	// cannotExchange is set once the file system has refused RENAME_EXCHANGE.
 	cannotExchange bool
+	// swapTook is how long the last swap took.
+	swapTook time.Duration
 }
 
 // load takes the list of sources from the document's head.
@@ -257,7 +263,7 @@ func (c *copies) drop(s *source) {
 func (c *copies) rewritePause(size int64) time.Duration {
 	pause := 250*time.Millisecond + time.Duration(size)*100 // a second for each 10 MB
 	if c.at.Network {
-		pause += 500 * time.Millisecond
+		pause += 500*time.Millisecond + min(swapsApart*c.swapTook, slowServerPause)
 	}
 	var kept int64
 	for _, s := range c.sources {

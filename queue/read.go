@@ -304,7 +304,9 @@ func (r *reader) scheduleCopies(now time.Time) {
 		switch {
 		case quiet < quietAfter:
 			s.nextLook = time.Time{}
-			r.readAgain(now.Add(pollCopies))
+			if !r.at.Network { // which is polled anyway
+				r.readAgain(now.Add(pollCopies))
+			}
 		case s.unread():
 			s.nextLook = time.Time{}
 			r.readAgain(now.Add(pollQuiet))

@@ -113,7 +113,9 @@ func (f *File) Replace(d *Draft, now time.Time, commit func() error) error {
 	}
 	if err == nil {
 		crash.At("rewrite-committed")
+		began := time.Now()
 		err = f.copies.swap(d.source)
+		f.copies.swapTook = time.Since(began)
 	} else {
 		f.copies.drop(d.source)
 	}

@@ -239,12 +239,13 @@ func (o *Owner) setWriting(writing bool) error {
 	}
 	next := o.permit
 	next.writing = writing
-	err := os.Rename(o.queue.path(o.permit.name()), o.queue.path(next.name()))
+	// os.Rename would first look the new name up, which is one more call to the server.
+	err := unix.Rename(o.queue.path(o.permit.name()), o.queue.path(next.name()))
 	if isGone(err) {
 		return o.lose()
 	}
 	if err != nil {
-		return err
+		return &os.PathError{Op: "rename", Path: o.queue.path(o.permit.name()), Err: err}
 	}
 	o.permit = next
 	return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,6 +21,8 @@ type Places struct {
 	stateDir string
 	logDir   string                // --log-dir, or ""
 	checks   map[int64]*placeCheck // of the tasks that have been looked at and have not started
+
+	roomyAt time.Time // when the state's disk was last seen to be far from full
 }
 
 // NewPlaces is for a queue with this state directory, and a --log-dir or "".
@@ -45,6 +48,19 @@ func MachineFault(err error) reason.Reason {
 	case errors.Is(err, unix.EMFILE), errors.Is(err, unix.ENFILE):
 		return reason.CannotBegin{Why: "no file descriptor to spare (see ulimit -n)"}
 	}
+	return nil
+}
+
+// CheckState is CheckRoom for the state directory. Each look is a call to a file
+// server, so a disk that had a gigabyte free is left alone for a second.
+func (p *Places) CheckState(now time.Time) error {
+	if now.Sub(p.roomyAt) < time.Second {
+		return nil
+	}
+	if freeBytes(p.stateDir) < 1<<30 {
+		return CheckRoom(p.stateDir)
+	}
+	p.roomyAt = now
 	return nil
 }
 

@@ -3,6 +3,7 @@ package logs
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -54,11 +55,19 @@ func roomFor(path string) error {
 
 // CheckRoom finds a full disk before a task does: its output would be lost.
 func CheckRoom(dir string) error {
-	var fs unix.Statfs_t
-	if unix.Statfs(dir, &fs) == nil && fs.Blocks > 0 && fs.Bavail*uint64(fs.Bsize) < uint64(text.MiB) {
+	if freeBytes(dir) < uint64(text.MiB) {
 		return fmt.Errorf("%s: %w", dir, unix.ENOSPC)
 	}
 	return nil
+}
+
+// freeBytes takes a disk that does not tell for endless.
+func freeBytes(dir string) uint64 {
+	var fs unix.Statfs_t
+	if unix.Statfs(dir, &fs) != nil || fs.Blocks == 0 {
+		return math.MaxUint64
+	}
+	return fs.Bavail * uint64(fs.Bsize)
 }
 
 // tryWriting finds what a count of free blocks does not show: a quota, or no inode left.

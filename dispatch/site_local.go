@@ -43,6 +43,7 @@ func openLocalSite(c siteChoice, q *state.Queue, n *narrator.Narrator, code *tra
 	}
 
 	s.GPUs = machine.New(c.gpus, q, n, c.at.Tag(), c.runner.Machine)
+	s.WarmUp = c.runner.Rules.WarmUp
 	s.strays = s.Strays
 	s.supervisors, err = newSupervisors(results, true, machine.WithoutDevices(c.runner.Environ))
 	if err != nil {

@@ -54,7 +54,8 @@ type TaskStatus struct {
 	Warnings    []string   `json:"warnings,omitempty"`
 	Place       int        `json:"place,omitempty"` // among the waiting tasks shown; 1 is the next to start
 
-	Params task.ParamList `json:"params,omitempty"` // the variables of its loop or matrix
+	Params  task.ParamList `json:"params,omitempty"`  // the variables of its loop or matrix
+	Learned string         `json:"learned,omitempty"` // with vram=auto, what tasks of its kind were seen to use
 
 	// How a running task is going, by its log. Only Client.Status fills these in.
 	Progress      *float64 `json:"progress"`                 // from 0 to 1
@@ -162,6 +163,7 @@ func statusWith(view state.TaskView, words string) TaskStatus {
 		Warnings:   view.Warnings,
 		Place:      view.Place,
 		Params:     view.Params,
+		Learned:    view.Learned,
 	}
 	status.Commit = view.Source.Commit
 	status.Code = view.Source.Code

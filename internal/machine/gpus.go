@@ -13,6 +13,7 @@ import (
 
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/narrator"
+	"gpuqueue/internal/pack"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
@@ -33,6 +34,7 @@ var ErrNoClaims = errors.New("no GPU can be claimed")
 // GPUs are this machine's GPUs, as a runner reads and claims them.
 type GPUs struct {
 	Strays *Strays
+	WarmUp time.Duration // for vram=auto; 0 for the usual
 
 	machine  *gpustate.Machine
 	queue    *state.Queue
@@ -224,8 +226,12 @@ func (g *GPUs) Claim(start plan.Start, uuids []string, now time.Time) (*gpustate
 	return hold, nil
 }
 
-// Observe notes each task's peak memory, judges one that is not where it should be, and warns of one that leaves its GPUs unused.
+// Observe measures each task, judges one that is not where it should be, and warns of one that leaves its GPUs unused.
 func (g *GPUs) Observe(now time.Time) {
+	if g.survey.Problem == "" {
+		state.Measure(g.queue, pack.Reading{GPUs: g.survey.GPUs, At: now, Queue: g.tag, WarmUp: cmp.Or(g.WarmUp, pack.DefaultWarmUp)})
+	}
+
 	seen := g.scene()
 	for _, t := range g.attemptsHere() {
 		row := t.Stored()

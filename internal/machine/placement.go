@@ -71,6 +71,7 @@ func WithoutDevices(environ []string) []string {
 // ClaimFor is the claim that a start needs.
 func ClaimFor(s plan.Start, uuids []string, limits plan.Limits, now time.Time) gpustate.Request {
 	request := gpustate.Request{Task: s.Task.ID, UUIDs: uuids, VRAM: s.Task.VRAM, Shared: s.Shared, MaxPerUser: limits.MaxPerUser, PerGPU: limits.PerGPU}
+	request.Packed = s.Packed
 	if s.Loan.Given() {
 		request.Loan = s.Loan
 		request.MaxPerUser = s.Loan.Most

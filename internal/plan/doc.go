@@ -35,6 +35,7 @@
 //   - A claim says that a task of some gpuqueue is on a GPU. Outside work is whatever runs without one.
 //   - A GPU is attainable if it will be idle once its claims have ended: no outside work blocks it.
 //   - A task joins a GPU when it starts beside other work.
+//   - A task packs if it has vram=auto, and then joins only others that pack (packing.go).
 //   - The cap is --max-per-user. A user holds the GPUs that they claim or work on.
 //   - A pool is the GPUs that suit a task by size and device, whatever is on them now.
 //   - A demand is what a task asks of its pool: how many GPUs, how much memory, and the budgets that bind it.

@@ -18,10 +18,10 @@ func (p *planner) explain() {
 
 	// A long queue has few distinct tasks, and those that are alike share one reason.
 	type likeness struct {
-		pool           *pool
-		demand         demand
-		vram           int64
-		alone, noShare bool
+		pool                 *pool
+		demand               demand
+		vram                 int64
+		alone, noShare, auto bool
 	}
 	known := map[likeness]reason.Reason{}
 	var last likeness // most tasks are like the one before, which spares the map
@@ -30,7 +30,7 @@ func (p *planner) explain() {
 		if p.coming.has(c) {
 			return reason.RoomComing{}
 		}
-		like := likeness{p.pools.of(c), p.demandOf(c, binding), c.VRAM, c.Alone, c.NoShare}
+		like := likeness{p.pools.of(c), p.demandOf(c, binding), c.VRAM, c.Alone, c.NoShare, c.AutoVRAM}
 		if like == last {
 			return lastReason
 		}
@@ -99,6 +99,7 @@ func (p *planner) reasonFor(c *Candidate, pool *pool, d demand) reason.Reason {
 	}
 
 	r := &reason.NoGPUs{Need: c.Need, Devices: c.Devices, VRAM: c.VRAM, NoShare: c.NoShare, Alone: c.Alone}
+	r.Packing = wishOf(c, p.gpus, pool.gpus)
 	r.GPUs = make([]reason.GPU, len(pool.gpus))
 	for n, i := range pool.gpus {
 		r.GPUs[n] = p.useOf(&p.gpus[i], d)
@@ -126,13 +127,15 @@ func (p *planner) useOf(g *gpu, d demand) reason.GPU {
 		return reason.GPU{Use: reason.HasRoom}
 	}
 
-	keptFromJoining := d.shares && !g.joinable
+	keptFromJoining := d.shares && !g.joinable || d.kind != 0
 	tooFull := d.vram > 0 && g.Total > 0 && g.room < d.vram
 	switch {
 	case len(g.Claims) > 0 && !g.Claims[0].Mine:
 		return reason.GPU{Use: reason.Claimed, User: g.Claims[0].User}
 	case g.State != gpustate.Quiet && (g.tasks == 0 || keptFromJoining):
 		return reason.GPU{Use: reason.Outside, Detail: g.Reason}
+	case g.packed:
+		return g.packedUse(d.kind)
 	case g.joinable && tooFull:
 		return reason.GPU{Use: reason.TooFull, Room: max(g.room, 0)}
 	}

@@ -21,6 +21,7 @@ type gpu struct {
 	room           int64       // bytes that nobody has declared or taken
 	free           expectation // when its tasks will have ended
 	draws          budgetSet   // what taking it costs
+	packing
 
 	reserved       bool             // a task of this queue has a reservation that could use it
 	reservedUrgent bool             // the same, for the reservation of an urgent task
@@ -35,9 +36,11 @@ func newGPU(read *gpustate.GPU, in *Input, first *Candidate) gpu {
 	outside := g.State == gpustate.Occupied || g.State == gpustate.Settling
 	g.joinable = !g.Exclusive && (g.State == gpustate.Quiet || outside && in.Limits.ShareWithOthers)
 
+	g.packing = packingOf(read, in)
+
 	var booked int64
 	for _, c := range g.Claims {
-		g.joinable = g.joinable && c.Mine && c.Shared
+		g.joinable = g.joinable && c.Mine && (c.Shared || g.packed)
 		g.unsized = g.unsized || c.VRAM == 0
 		booked += max(c.VRAM, c.Used)
 	}
@@ -72,9 +75,11 @@ func (g *gpu) attainable() bool {
 // canJoin reports whether a task may land beside what is on the GPU, under --per-gpu.
 func (g *gpu) canJoin(d demand, perGPU int) bool {
 	switch {
-	case !d.shares || !g.joinable:
-		return false
 	case perGPU > 1 && g.tasks >= perGPU:
+		return false
+	case g.packed:
+		return d.kind != 0 && g.takes(d.kind)
+	case !d.shares || !g.joinable:
 		return false
 	case perGPU <= 1 && g.unsized:
 		return false
@@ -103,7 +108,10 @@ func (g *gpu) add(start Start, takes expectation) {
 	g.idle = false
 	g.mine = g.mine || !start.Loan.Given()
 	g.lent = !g.mine
-	g.joinable = start.Shared
+	g.joinable = start.Shared || start.Packed
+	if start.Packed {
+		g.addPacked(c.PackKind)
+	}
 	g.unsized = g.unsized || c.VRAM == 0
 	g.tasks++
 	g.room -= c.VRAM

@@ -3,6 +3,8 @@ package plan
 import (
 	"cmp"
 	"slices"
+
+	"gpuqueue/internal/pack"
 )
 
 // A planner makes one plan for one machine. It names a GPU by its position in the survey.
@@ -75,8 +77,12 @@ func (p *planner) finish() Decision {
 	return p.Decision
 }
 
+// hasRoomFor reports whether some GPU takes d, or might take a task that packs under d's budgets.
 func (p *planner) hasRoomFor(d demand) bool {
-	return slices.ContainsFunc(p.order, func(i int) bool { return p.mayTake(&p.gpus[i], d) })
+	return slices.ContainsFunc(p.order, func(i int) bool {
+		g := &p.gpus[i]
+		return p.mayTake(g, d) || g.isOpen() && p.budgets.allow(g.draws&d.bound)
+	})
 }
 
 // heldFor counts the GPUs that count toward the cap for c.
@@ -154,8 +160,9 @@ func (p *planner) keepPromise(c *Candidate) {
 // A demand is all that placement needs to know of a task, given its pool.
 type demand struct {
 	need   int
-	vram   int64 // 0 unless it shares
-	shares bool
+	vram   int64     // 0 unless it shares
+	shares bool      // by size or by count
+	kind   pack.Kind // 0 unless it packs, and has been measured
 	bound  budgetSet
 }
 
@@ -165,7 +172,10 @@ func (p *planner) demandOf(c *Candidate, reservations []reservation) demand {
 	if loanFor(c, p.in).Given() {
 		d.bound = loanLimits
 	}
-	if !c.NoShare && !c.Alone && (c.VRAM > 0 || p.in.Limits.PerGPU > 1) {
+	if c.packs() && p.in.Learned.Knows(c.PackKind) {
+		d.kind = c.PackKind
+	}
+	if !c.NoShare && !c.Alone && !c.AutoVRAM && (c.VRAM > 0 || p.in.Limits.PerGPU > 1) {
 		d.shares = true
 		d.vram = c.VRAM
 	}
@@ -187,6 +197,9 @@ func (p *planner) demandOf(c *Candidate, reservations []reservation) demand {
 func (d demand) asksNoMoreThan(other demand) bool {
 	if d.need > other.need || d.bound&^other.bound != 0 {
 		return false
+	}
+	if other.kind != 0 {
+		return d.kind == other.kind
 	}
 	if !other.shares {
 		return true
@@ -211,7 +224,7 @@ func (p *planner) tryStart(c *Candidate, pool *pool, d demand) bool {
 
 // start puts c on the chosen GPUs, and charges the budgets that bind it.
 func (p *planner) start(c *Candidate, d demand, chosen []int) {
-	start := Start{Task: c, GPUs: chosen, Shared: d.shares, Loan: loanFor(c, p.in)}
+	start := Start{Task: c, GPUs: chosen, Shared: d.shares, Packed: c.packs(), Loan: loanFor(c, p.in)}
 	for i := range p.reservations {
 		if w := p.reservations[i].waiter; w != nil && c.Preemptible {
 			start.Debt = start.Debt.passing(w)
@@ -220,6 +233,7 @@ func (p *planner) start(c *Candidate, d demand, chosen []int) {
 	for _, i := range chosen {
 		start.Joins = start.Joins || !p.gpus[i].idle
 		start.Shared = start.Shared && !p.gpus[i].Exclusive
+		start.Packed = start.Packed && !p.gpus[i].Exclusive
 	}
 	p.addStart(start)
 

@@ -9,6 +9,7 @@ import (
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/durations"
 	"gpuqueue/internal/gpurule"
+	"gpuqueue/internal/pack"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/task"
 )
@@ -32,7 +33,9 @@ type Candidate struct {
 	*Options
 	Need  int    // the least GPUs it needs: Options.GPUs, or the default
 	Kind  uint64 // equal for tasks that should take about as long; see durations.KindOf
-	Alone bool   // it ran out of memory while sharing
+	Alone bool   // sharing went wrong for it
+	// PackKind is set for a task of a queue that has vram=auto.
+	PackKind pack.Kind
 	// Held marks a task that something other than GPUs keeps back, such as a
 	// dependency. It is left out of the plan, and gets no reason.
 	Held bool
@@ -60,6 +63,7 @@ type Input struct {
 	Survey  gpustate.Survey // its claims include those of Running
 	Limits  Limits
 	History *durations.History // may be nil
+	Learned *pack.Book         // likewise
 	Bumped  []int64            // the ids of the tasks that `gpuqueue bump` has put first
 	// Compare gives the order of Waiting, and the place in it to which a running task would return.
 	// Without it tasks go by priority, then by id.
@@ -115,6 +119,7 @@ type Start struct {
 	Task   *Candidate
 	GPUs   []int        // positions in Survey.GPUs, ascending
 	Shared bool         // the user's other sharing tasks may join it
+	Packed bool         // the queue's other tasks with vram=auto may
 	Joins  bool         // it lands beside other work: a task, or with ShareWithOthers a colleague
 	Loan   gpurule.Loan // for its claim
 	Debt   Debt

@@ -75,14 +75,14 @@ func holderOf(w *gpustate.Waiter) reason.Holder {
 
 // reserveFor gives the first task that waits for a pool its reservations, unless earlier ones cover the same GPUs.
 // A task for one GPU takes the next that is free, so it needs one only when it is
-// overdue or urgent, to stop sharing tasks from keeping every GPU busy.
+// overdue or urgent, or tasks are packed, to stop sharing tasks from keeping every GPU busy.
 func (p *planner) reserveFor(c *Candidate, pool *pool) {
 	pool.hasFront = true
 	gpus := p.bySoonest(pool.gpus, expectedEnd)
 
 	if slices.ContainsFunc(gpus, func(i int) bool { return !p.gpus[i].reserved }) {
 		p.reachFront(c)
-		if c.Need > 1 || p.overdue(c) {
+		if c.Need > 1 || p.overdue(c) || anyPacked(p.gpus, gpus) {
 			for _, i := range gpus {
 				p.gpus[i].reserved = true
 			}

@@ -24,7 +24,7 @@ func TimeLeft(in Input) time.Duration {
 		if need == 0 {
 			light.add(1, seconds)
 		} else {
-			gpus.add(need, seconds/float64(perCard(c, size, in.Limits)))
+			gpus.add(need, seconds/float64(perCard(c, size, &in)))
 		}
 	}
 
@@ -104,14 +104,18 @@ func capacity(in *Input) (count int, size int64) {
 }
 
 // perCard says how many tasks like c run side by side on a card of this size.
-func perCard(c *Candidate, size int64, limits Limits) int {
+func perCard(c *Candidate, size int64, in *Input) int {
+	limits := in.Limits
 	if c.NoShare || c.Alone || size == 0 {
 		return 1
 	}
-	if c.VRAM == 0 {
+	if c.VRAM == 0 && !c.AutoVRAM {
 		return max(limits.PerGPU, 1)
 	}
-	fit := max(int(size/c.VRAM), 1)
+	fit := packedPerCard(c, in)
+	if c.VRAM > 0 {
+		fit = max(int(size/c.VRAM), 1)
+	}
 	if limits.PerGPU > 1 {
 		return min(fit, limits.PerGPU)
 	}

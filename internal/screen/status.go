@@ -121,6 +121,6 @@ func (s Screen) statusFooter(status dispatch.Status) string {
 	if status.Runner != "" {
 		runner = "run by " + status.Runner
 	}
-	lines := slices.Concat([]string{status.File + ": " + runner, summary, status.Paused}, status.Limited, status.SetAside)
+	lines := slices.Concat([]string{status.File + ": " + runner, summary, status.Paused}, status.Limited, status.SetAside, learnedNotes(status.Tasks))
 	return s.paragraphs(append(lines, InLine(status.Waiters, time.Now()), results.CodeNote(status.Tasks)))
 }

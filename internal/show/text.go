@@ -33,6 +33,7 @@ func (t *Task) Text(s screen.Screen, now time.Time) string {
 	}
 	tell("params", t.Params.String())
 	tell("options", t.Options.String())
+	tell("learned", t.Learned)
 	tell("dir", t.Dir)
 	tell("set-up", strings.Split(strings.Join(t.Setup, "\n"), "\n")...)
 	tell("env", t.Env...)

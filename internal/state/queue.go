@@ -309,6 +309,7 @@ func (q *Queue) PlanInput(now time.Time) plan.Input {
 		Survey:  gpustate.Survey{GPUs: m.Limit.Narrow(m.Cards)},
 		Limits:  m.Limit.Tighten(m.Limits),
 		History: &q.history,
+		Learned: &q.store.learned,
 		Bumped:  m.Bumped,
 		Compare: q.board.compare,
 

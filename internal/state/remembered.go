@@ -66,6 +66,7 @@ func (m *memory) giveOptions(t *Task, now time.Time) {
 	m.giveSnapshot(t)
 	t.Need = needOf(t.Options, m.DefaultGPUs)
 	t.Kind = durations.KindOf(t.Name, t.Def.Command)
+	t.PackKind = m.packKindOf(t)
 	if t.row != nil {
 		t.row.Name = t.Name
 	}

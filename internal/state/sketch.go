@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"gpuqueue/internal/pack"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/task"
@@ -15,7 +16,8 @@ import (
 // longer to make than a start may wait, so any goroutine may finish it.
 type Sketch struct {
 	Snapshot
-	tasks []sketchedTask
+	tasks   []sketchedTask
+	learned lessons
 }
 
 // A sketchedTask has what may yet change of a task that is only in the file, or the whole view of any other.
@@ -23,6 +25,7 @@ type sketchedTask struct {
 	id                int64
 	place, line, need int32
 	view              *TaskView
+	kind              pack.Kind
 
 	def     *queue.Task // all but its Line stays as it is
 	options *plan.Options
@@ -34,14 +37,15 @@ type sketchedTask struct {
 func (l Look) Sketch(q *Queue, now time.Time) (*Sketch, error) {
 	saving, incomplete := q.file.Unsettled()
 	readsNothing := q.Unwritable != nil && !q.config.File.Guest
-	s := new(Sketch)
+	s := &Sketch{learned: lessons{}}
 	s.Snapshot = Snapshot{Obstacle: q.Obstacle(), SetAside: q.Cards().SetAside(), Reading: saving || incomplete || readsNothing, Counts: q.Counts()}
 	s.Limited = q.Restraints().OnAll()
 
 	rows, err := l.ended(q.store)
 	for _, row := range rows {
 		view := ViewOfRow(new(*row)) // one that is not yet committed may change
-		s.tasks = append(s.tasks, sketchedTask{id: row.ID, view: &view})
+		s.tasks = append(s.tasks, sketchedTask{id: row.ID, view: &view, kind: pack.Kind(row.PackKind)})
+		s.learned.note(q, pack.Kind(row.PackKind))
 	}
 	if l.Waiting < 0 {
 		return s, err
@@ -84,6 +88,8 @@ func (s *Sketch) add(q *Queue, tasks []*Task, e *explainer) (foreseeable bool) {
 	for _, t := range tasks {
 		why := e.reasonOf(t)
 		sketched := sketchedTask{id: t.ID, line: int32(t.Def.Line), need: int32(t.Need), def: t.Def, options: t.Options, why: why, base: q.DirOf(t)}
+		sketched.kind = t.PackKind
+		s.learned.note(q, t.PackKind)
 		if t.row != nil || t.problem != nil || t.Frozen() != nil {
 			sketched.view = new(viewOfUnfinished(q, t, why))
 		}
@@ -116,6 +122,7 @@ func (s *Sketch) Finish() Snapshot {
 	for i, t := range s.tasks {
 		snapshot.Tasks[i] = t.finish()
 		snapshot.Tasks[i].Place = int(t.place)
+		snapshot.Tasks[i].Learned = s.learned[t.kind]
 	}
 	return snapshot
 }

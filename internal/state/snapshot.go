@@ -38,6 +38,7 @@ type TaskView struct {
 	Stored   *ledger.Task  // nil while it is only in the file
 	Source   ledger.Source // the code of its last attempt, or of its snapshot
 	Params   task.ParamList
+	Learned  string // of its kind, if it has vram=auto
 }
 
 // ViewOfRow shows a task as the ledger has it. The row must not change afterwards.

@@ -13,15 +13,17 @@ import (
 	"gpuqueue/internal/health"
 	"gpuqueue/internal/inforce"
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/pack"
 	"gpuqueue/internal/task"
 	"gpuqueue/queue"
 )
 
 // The keys of the ledger's records that are not the file's.
 const (
-	memoryKey = "dispatch/memory"
-	countsKey = "dispatch/counts"
-	healthKey = "dispatch/health"
+	memoryKey  = "dispatch/memory"
+	countsKey  = "dispatch/counts"
+	healthKey  = "dispatch/health"
+	learnedKey = "dispatch/learned"
 )
 
 // A store is the ledger, with the changes that are not yet committed to it.
@@ -30,9 +32,10 @@ type store struct {
 	dir    string // the state directory
 	shown  string // the task file, as the user named it
 
-	memory memory
-	health health.Record
-	counts map[State]int // of the tasks that ended in this run
+	memory  memory
+	health  health.Record
+	learned pack.Book
+	counts  map[State]int // of the tasks that ended in this run
 
 	batch   ledger.Batch
 	unsaved map[string]any // records for the next commit to encode
@@ -60,7 +63,8 @@ func openStore(at queue.Location, shown string, options ledger.Options) (*store,
 	}
 	s.ledger = opened
 
-	err = errors.Join(s.recall(memoryKey, &s.memory), s.recall(countsKey, &s.counts), s.recall(healthKey, &s.health), s.recallSet(), s.recallSnapshots())
+	err = errors.Join(s.recall(memoryKey, &s.memory), s.recall(countsKey, &s.counts), s.recall(healthKey, &s.health),
+		s.recall(learnedKey, &s.learned), s.recallSet(), s.recallSnapshots())
 	if err != nil {
 		s.ledger.Close()
 		return nil, s.explain(err)
@@ -111,6 +115,9 @@ func (s *store) gather(checkpoint queue.Checkpoint) bool {
 	}
 	for key, value := range s.memory.set.TakeUnsaved() {
 		s.batch.Put(key, value)
+	}
+	if s.learned.TakeChanged() {
+		s.unsaved[learnedKey] = &s.learned
 	}
 	for key, value := range s.unsaved {
 		data, _ := json.Marshal(value) // plain values always encode

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/pack"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/text"
@@ -92,6 +93,7 @@ func (t *Task) own() *rarities {
 type liveAttempt struct {
 	pending reason.Reason // why its site has not begun it; nil once it has
 	Whereabouts
+	watch     pack.Watch
 	seenOnGPU bool
 	saved     bool // what was learned after its start is in the ledger
 }

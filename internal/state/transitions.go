@@ -71,6 +71,7 @@ func (q *Queue) Begin(t *Task, s Start, now time.Time) Begun {
 	row.Python = q.store.memory.Python
 	row.Attempts++
 	row.Run = q.store.memory.Run
+	row.PackKind = uint64(t.PackKind)
 	row.Cleared = true
 	row.Passed = passedBy(q.board, t)
 	q.markSharing(row)
@@ -139,6 +140,12 @@ func (q *Queue) EndAttempt(t *Task, e Ending, now time.Time) {
 	e.Ended = cmp.Or(e.Ended, now)
 	isItsGPU := func(uuid string) bool { return slices.Contains(row.UUIDs, uuid) }
 	outcome := outcomeOf(row, chance{retries: t.Retries, elsewhere: !q.Cards().tooFewWithout(&t.Candidate, isItsGPU)}, e)
+	if t.PackKind != 0 {
+		outcome = blameSharing(row, outcome)
+	}
+	if outcome.State == Done {
+		q.store.learned.Succeeded(t.PackKind, &t.live.watch)
+	}
 	q.learnFrom(t, e, outcome)
 
 	if reason.CodeOf(outcome.Reason) == reason.CodeHardwareError {
@@ -317,6 +324,7 @@ func (q *Queue) revive(row *ledger.Task, def *queue.Task) *Task {
 	row.Cause = 0
 	row.Failures = 0
 	row.Alone = false
+	row.Crowded = false
 	row.FaultedOn = nil
 	row.Cleared = false
 	row.Passed = nil

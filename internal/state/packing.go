@@ -1,0 +1,60 @@
+package state
+
+import (
+	"cmp"
+
+	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/pack"
+	"gpuqueue/internal/reason"
+	"gpuqueue/internal/task"
+)
+
+// This file connects a queue's attempts to package pack, which has the rules of vram=auto.
+
+// packKindOf is 0 for a task that is not measured.
+func (m *memory) packKindOf(t *Task) pack.Kind {
+	if !t.AutoVRAM || t.Need == 0 || m.Cluster {
+		return 0
+	}
+	return pack.KindOf(cmp.Or(task.SweepCommand(t.Def), t.Def.Command), t.Need)
+}
+
+// Measure learns from a reading what the tasks with vram=auto use, and has some give way if their card is nearly full.
+func Measure(q *Queue, r pack.Reading) {
+	var running []pack.Running
+	for _, t := range q.UnderWay() {
+		if t.PackKind == 0 || t.live.Elsewhere != nil {
+			continue
+		}
+		one := pack.Running{Task: t.ID, Started: t.row.Started, Watch: &t.live.watch, Shared: t.row.Shared, Leaving: t.MustStop(), Crowded: t.row.Crowded}
+		q.store.learned.Learn(t.PackKind, one, r)
+		running = append(running, one)
+	}
+
+	for _, g := range pack.MustGiveWay(r, running) {
+		t := q.Task(g.Task)
+		t.row.Crowded = true
+		t.row.Alone = g.Alone
+		q.GiveWay(t, reason.CardFull(g.GPU))
+	}
+}
+
+// blameSharing returns the outcome of an attempt with vram=auto, given the one that any other would have.
+// A lack of memory has many faces, and a neighbour can make a task slow, so a log cannot clear the sharing.
+func blameSharing(row *ledger.Task, o Outcome) Outcome {
+	code := reason.CodeOf(o.Reason)
+	ownFault := row.Condemned != "" && code != reason.CodeStalled || code == reason.CodeOutputsLeft
+	if o.State != Failed || !row.Shared || row.Cancelled || o.Alone || ownFault {
+		return o
+	}
+	return Outcome{State: Failed, Reason: reason.FailedSharing{How: o.Reason}, Again: true, Alone: true}
+}
+
+// lessons say in words what has been learned of some kinds.
+type lessons map[pack.Kind]string
+
+func (l lessons) note(q *Queue, kind pack.Kind) {
+	if kind != 0 && l[kind] == "" {
+		l[kind] = q.store.learned.Describe(kind)
+	}
+}

@@ -26,26 +26,31 @@ type barParts struct {
 	figures []byte // in its brackets, after the rate
 	whole   []byte // from the label to the closing bracket
 	rest    []byte // glued to its end
+	cut     bool   // it is too long for its line, so figures are missing
 }
 
 // findBar finds the first bar as tqdm draws it: "label:  40%|██   | 80/200 [00:32<00:48, 2.50it/s, loss=0.5]".
+// Others leave out the drawing, its sides, or the brackets.
 func findBar(text []byte) (b bar, parts barParts, found bool) {
-	percent := bytes.Index(text, []byte("%|"))
-	if percent < 1 || !isDigit(text[percent-1]) {
-		return b, parts, false
-	}
-	drawing, after, _ := bytes.Cut(text[percent+2:], []byte("| "))
-	counts, inside, opened := bytes.Cut(after, []byte(" ["))
+	percent, after := findDrawing(text)
+	counts, inside, _ := bytes.Cut(bytes.TrimLeft(after, " "), []byte(" "))
 	done, total, isFraction := bytes.Cut(counts, []byte("/"))
-	if !opened || !isFraction || len(counts) > 40 || bytes.IndexByte(drawing, '|') >= 0 {
+	inside, opened := bytes.CutPrefix(inside, []byte("["))
+	if !isFraction || len(counts) > 40 || !isDigit(byteAt(done, 0)) {
 		return b, parts, false
 	}
-
 	label := bytes.TrimRight(text[:percent], "0123456789.")
 	b.N, b.Total = barCounts(done, total, text[len(label):percent])
 	parts.label = bytes.TrimRight(label, ": ")
 	b.labelLength = len(parts.label)
 
+	if !opened {
+		parts.whole = text
+		if _, left, tellsLeft := bytes.Cut(inside, []byte("<")); tellsLeft {
+			b.Left = parseClock(left)
+		}
+		return b, parts, bytes.Contains(inside, []byte("it/s")) || bytes.Contains(inside, []byte("s/it"))
+	}
 	end := closingBracket(inside)
 	parts.rest = inside[min(end+1, len(inside)):]
 	parts.whole = text[:len(text)-len(parts.rest)]
@@ -57,10 +62,26 @@ func findBar(text []byte) (b bar, parts barParts, found bool) {
 	}
 	rate, figures, _ := bytes.Cut(figures, []byte(","))
 	b.Side = bytes.HasSuffix(rate, []byte("B/s")) || bytes.HasSuffix(rate, []byte(" examples/s"))
-	if end < len(inside) {
-		parts.figures = figures // else the last may be cut short
+	parts.figures = figures
+	if end == len(inside) {
+		parts.cut = true
+		parts.figures = figures[:max(bytes.LastIndex(figures, []byte(", ")), 0)]
 	}
 	return b, parts, true
+}
+
+// findDrawing returns where a bar's percent sign is, and the text after its drawing, which is nil if there is no bar.
+func findDrawing(text []byte) (percent int, after []byte) {
+	if percent = bytes.Index(text, []byte("%|")); percent > 0 && isDigit(text[percent-1]) {
+		_, after, _ = bytes.Cut(text[percent+2:], []byte("|"))
+		return percent, after
+	}
+	// Without sides, only a rate tells a bar from "acc 93% 186/200".
+	rate := max(bytes.Index(text, []byte("it/s")), bytes.Index(text, []byte("s/it")))
+	if percent = bytes.LastIndex(text[:max(rate, 0)], []byte("% ")); percent > 0 && isDigit(text[percent-1]) {
+		return percent, bytes.TrimLeftFunc(text[percent+1:], func(r rune) bool { return r == ' ' || r >= '─' && r <= '▟' })
+	}
+	return 0, nil
 }
 
 // barCounts goes by the percentage where the counts are rounded, as in 1.2k/3.4M.

@@ -28,6 +28,7 @@ type failure struct {
 
 	WantsDetail bool   // Cause ends with a colon
 	Ignored     bool   // Python has said that it ignores the next exception
+	Opened      bool   // a line has announced a traceback, which has not ended
 	Frame       int    // 1 on the line below a traceback's "File", 2 further below, and else 0
 	Source      string // the last line of code in that traceback
 }
@@ -40,6 +41,7 @@ const (
 )
 
 func (f *failure) wentOn() {
+	f.Opened = false
 	if f.Cause == "" {
 		return
 	}
@@ -57,12 +59,16 @@ func (f *failure) read(line []byte) (isError bool) {
 	if f.Weight == vague && f.Age > vagueFor {
 		*f = failure{}
 	}
+	if f.Opened && bytes.HasPrefix(line, []byte("│")) {
+		return true // a traceback in a box
+	}
 	if f.Frame == 0 && !f.WantsDetail && !mayTellOfFailure(line) {
 		return false
 	}
 
 	message := withoutPrefix(line)
 	trimmed := bytes.TrimSpace(message)
+	f.Opened = f.Opened || bytes.Contains(line, []byte("Traceback ("))
 	if bytes.HasPrefix(trimmed, []byte(`File "`)) {
 		f.Frame = 1
 		f.Source = ""
@@ -76,7 +82,7 @@ func (f *failure) read(line []byte) (isError bool) {
 		f.Frame = 2
 		return true
 	}
-	endsTraceback := f.Frame > 0
+	endsTraceback := f.Frame > 0 && (f.Opened || f.Weight < stated) // else the frames are part of an exception's message
 	f.Frame = 0
 	return f.weigh(string(trimmed), endsTraceback)
 }
@@ -90,6 +96,7 @@ func (f *failure) weigh(message string, endsTraceback bool) (isError bool) {
 	}
 
 	cause, w, isException := causeIn(message, endsTraceback)
+	f.Opened = f.Opened && !isException
 	if isException && f.Ignored {
 		f.Ignored = false
 		w = min(w, echoed)
@@ -118,7 +125,7 @@ func mayTellOfFailure(line []byte) bool {
 		}
 		switch string(line[i : i+4]) {
 		case "rror", "RROR", "xcep", "File", "ailu", "aile", "atal", "ATAL", "anic", "what", "igna", "ille", "ault", "dump",
-			"foun", "such", "enie", "atch", "rupt", "arni", "left", "uota", "dule", "-kil":
+			"foun", "such", "enie", "atch", "rupt", "arni", "left", "uota", "dule", "-kil", "race", "uld ", "able":
 			return true
 		}
 	}
@@ -194,11 +201,11 @@ func causeIn(message string, endsTraceback bool) (cause string, w weight, isExce
 		return strings.TrimLeft(strings.TrimPrefix(cause, "traceback"), " :"), signalled, isException
 	case containsAny(message, consequences...):
 		return cause, consequence, isException
-	case isException, isThrown, isRefusal(message), strings.HasPrefix(message, "panic: "):
+	case isException, isThrown, isRefusal(message), strings.HasPrefix(message, "panic: "), strings.Contains(message, "' panicked at "):
 		return cause, stated, isException
 	case containsAny(message, complaints...), message == "Killed", strings.Contains(message, " Killed  "):
 		return cause, consequence, false
-	case callsItselfError(message):
+	case callsItselfError(message), strings.HasPrefix(message, "Could not "), strings.HasPrefix(message, "Unable to "), strings.HasPrefix(message, "Failed to "):
 		return cause, vague, false
 	}
 	return "", noCause, false

@@ -9,6 +9,7 @@ const (
 	distrusted trust = iota
 	ifKnown          // only as a new value of what is a metric already
 	fallback         // only in a log that has neither a known metric nor any settings
+	tentative        // only until the run begins: it may be a setting with the name of a measure
 	trusted
 )
 
@@ -36,6 +37,7 @@ type judge struct {
 	Settings    int   // how many lines that block has, if it is of settings
 	SawMeasure  bool  // the run has begun, so settings have mostly been printed
 	SawSettings bool
+	SawRun      bool // a line has had both a counter and a metric
 }
 
 // decide sets the trust of each of a line's pairs.
@@ -44,9 +46,13 @@ func (j *judge) decide(l *line) lineKind {
 	for i := range l.pairs {
 		p := &l.pairs[i]
 		p.trust = j.trustOf(l, p, kind)
-		if p.trust == distrusted && kind == reportLine && !p.decimal {
+		if p.trust == distrusted && kind == reportLine && (!p.decimal || p.isWholeSetting()) {
 			p.trust = ifKnown // a value that happens to be whole
 		}
+		if p.trust == trusted && j.mayBeSetting(l, p) {
+			p.trust = tentative
+		}
+		j.SawRun = j.SawRun || p.trust == trusted && (l.counters.any() || l.counters.drawn)
 		j.SawMeasure = j.SawMeasure || p.trust == trusted && p.name.class == measureName
 	}
 	j.Block = j.blockAfter(l, kind)
@@ -56,6 +62,33 @@ func (j *judge) decide(l *line) lineKind {
 	}
 	j.SawSettings = j.SawSettings || j.Block == settingsBlock
 	return kind
+}
+
+// leastTrust is what a metric needs in order to be shown, given the lines so far.
+func (j *judge) leastTrust() trust {
+	switch {
+	case !j.SawMeasure && !j.SawSettings:
+		return fallback
+	case !j.SawRun:
+		return tentative
+	}
+	return trusted
+}
+
+// mayBeSetting is true of a round number on a line of its own, before any metric, such as "iou: 0.5".
+func (j *judge) mayBeSetting(l *line, p *pair) bool {
+	if j.SawMeasure || j.SawRun || j.Block == resultsBlock || len(l.pairs) > 1 || l.counters.any() || l.counters.drawn {
+		return false
+	}
+	isKey := p.name.class == measureName && p.words() == 1 && (p.sign == ':' || p.sign == '=')
+	return isKey && p.digits <= 2 && p.isFinite() && (p.name.any&splits == 0 || p.value == 0)
+}
+
+func (p *pair) isFinite() bool { return !math.IsNaN(p.value) && !math.IsInf(p.value, 0) }
+
+// isWholeSetting is true of "version: 1.000".
+func (p *pair) isWholeSetting() bool {
+	return p.name.class == settingName && p.isFinite() && p.value == math.Trunc(p.value)
 }
 
 func (j *judge) kindOf(l *line) lineKind {
@@ -117,7 +150,11 @@ func (j *judge) trustOf(l *line, p *pair, kind lineKind) trust {
 
 	switch {
 	case l.inTable:
-		return trusted
+		return trustIf(p.decimal || class == measureName)
+	case p.isWholeSetting():
+		return distrusted
+	case !p.isFinite() && class != measureName && kind != reportLine && !listed:
+		return ifKnown // "best gain: -inf" in a warning is no run that has diverged
 	case kind == settingsLine:
 		return trustIf(p.looksMeasured())
 	case p.sign == '=' && alone && !counted && !listed && l.at(p.last).gap > 0 && (p.value == 0 || p.digits == 1 && math.Abs(p.value) >= 100):
@@ -188,7 +225,7 @@ func (j *judge) blockAfter(l *line, kind lineKind) block {
 			return settingsBlock
 		case p.trust == trusted && p.name.class == measureName && (p.sign == '|' || l.at(p.first).gap == wide):
 			return resultsBlock
-		case p.trust == trusted:
+		case p.trust >= tentative:
 			return noBlock
 		}
 		return j.Block

@@ -48,6 +48,7 @@ func (l *line) findPairs() {
 		}
 	}
 	l.takeAverages()
+	l.takeSubject()
 	l.tellApart()
 }
 
@@ -77,6 +78,10 @@ func (l *line) skipConditions(at int) int {
 		return at
 	}
 	last := len(l.tokens) - 1
+	closing := at + slices.IndexFunc(l.tokens[at:], func(t token) bool { return t.kind == ']' })
+	if closing > at && l.at(closing+2).kind == '[' {
+		return closing // a list of values follows
+	}
 	first := at
 	for first > 0 && slices.Contains([]kind{word, '(', ')'}, l.at(first-1).kind) && !l.is(first-1, levels) {
 		first--
@@ -104,7 +109,10 @@ func (l *line) readNumber(i, free int) (last int, found bool) {
 	}
 	n := l.nameOf(first, end)
 	isNamePart := sign == ' ' && (l.at(i+1).kind == ':' || l.isInteger(i) && l.is(i-1, takesNumber))
-	if n == noName || isNamePart || strings.EqualFold(n.text, "eta") {
+	isPlace := sign == ':' && l.isInteger(i) && l.at(i).gap == 0 && n.class != measureName && (strings.Contains(n.text, ".") || l.at(first-1).kind == '(')
+	// In "0.5 loss 0.9 acc", each number may belong to the word after it.
+	namesLast := sign == ' ' && first > free && l.at(first-1).decimal && l.at(first-1).kind == number && l.at(first).gap == 1 && l.at(i+1).kind == word && l.endsWithWord()
+	if n == noName || isNamePart || isPlace || namesLast || strings.EqualFold(n.text, "eta") {
 		return i, false
 	}
 
@@ -119,6 +127,15 @@ func (l *line) readNumber(i, free int) (last int, found bool) {
 		l.pairs = l.pairs[:len(l.pairs)-1]
 	}
 	return last, true
+}
+
+// endsWithWord reports whether a word comes after a line's last number.
+func (l *line) endsWithWord() bool {
+	i := len(l.tokens) - 1
+	for i > 0 && l.at(i).kind != word && l.at(i).kind != number {
+		i--
+	}
+	return l.at(i).kind == word
 }
 
 func (l *line) addPair(n *name, first, value int, sign kind) *pair {
@@ -238,11 +255,17 @@ func (l *line) readValue(p *pair) bool {
 	case '%':
 		p.decimal = true
 		p.last++
+		if (follows.kind == '/' || follows.kind == ',') && l.at(i+3).kind == number && l.at(i+4).kind == '%' && l.at(i+5).kind != word {
+			return false // one of a list
+		}
 	case '/':
 		return l.readRatio(p)
 	case number:
 		return !next.decimal // else one of a list
 	case ',':
+		if !p.decimal && next.gap == 0 && follows.gap == 0 && follows.kind == number {
+			return false // a decimal comma, or a list
+		}
 		return follows.kind != number || !follows.decimal || l.at(i+3).kind == word || l.at(i+3).kind == '/'
 	case '*', '>', '<':
 		return follows.kind != number && follows.kind != word || follows.gap != next.gap
@@ -302,6 +325,23 @@ func (l *line) takeAverages() {
 	}
 }
 
+// takeSubject gives a group to the pairs of a line that is about one of several things: "class 3: acc 0.5", or "Hard    AP: 0.5".
+func (l *line) takeSubject() {
+	if len(l.pairs) == 0 || l.counters.any() {
+		return
+	}
+	subject := ""
+	switch first := l.pairs[0].first; {
+	case first == 1 && l.at(0).kind == word && l.at(1).gap == wide && l.wordAt(0).any == 0:
+		subject = l.wordAt(0).text
+	case strings.EqualFold(l.wordAt(first-3).text, "class") && (l.at(first-1).kind == ':' || l.at(first-1).kind == ','):
+		subject = l.nameOf(first-3, first-2).text
+	}
+	for i := range l.pairs {
+		l.pairs[i].group = subject
+	}
+}
+
 // tellApart gives a group to the pairs that share a name on one line, as in "train: loss 0.3, val: loss 0.4".
 // Those that no word tells apart are dropped.
 func (l *line) tellApart() {
@@ -311,12 +351,15 @@ func (l *line) tellApart() {
 	for i := range l.pairs {
 		for j := range i {
 			a, b := &l.pairs[j], &l.pairs[i]
-			if a.name.text != b.name.text || a.value == b.value {
+			if a.name.text != b.name.text {
 				continue
 			}
-			a.group = l.groupAt(a.first)
-			b.group = l.groupAt(b.first)
-			if a.group == b.group {
+			first := l.groupAt(a.first)
+			second := l.groupAt(b.first)
+			if first != second {
+				a.group = first
+				b.group = second
+			} else if a.value != b.value {
 				a.sign = noToken
 				b.sign = noToken
 			}

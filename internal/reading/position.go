@@ -12,6 +12,8 @@ type position struct {
 	FromZero  bool    // the first was number 0
 	Within    float64 // the share of this epoch that is done
 	Summed    bool    // a line has summed this epoch up
+	SummedBy  string  // the first metric of the last line that did
+	Running   string  // a metric that is printed several times in an epoch, and so sums none up
 	Repeated  bool    // the epochs have begun again, so the run has several rounds of them
 	Exact     bool    // Epoch has decimals
 
@@ -40,11 +42,13 @@ func (p *position) read(l *line, reports bool) (moved bool) {
 	if c.step.Known {
 		p.Step = c.step
 	}
+	if c.bar.Total == 1 && c.epoch.Total == 0 && c.step.Total == 0 {
+		c.bar.Side = true // a run has more than one step
+	}
 	if c.bar.Total > 0 {
 		p.takeBar(c)
 	} else if c.epoch.Known && !c.step.Known && reports {
-		p.Within = 1
-		p.Summed = true
+		p.sumUp(l.pairs[0].name.text)
 	}
 	p.Reported = p.Reported || reports
 	moved = p.Epoch != before.Epoch || p.Step != before.Step || p.Bar.N != before.Bar.N
@@ -52,6 +56,19 @@ func (p *position) read(l *line, reports bool) (moved bool) {
 		p.Since++
 	}
 	return moved
+}
+
+// sumUp takes a line with an epoch and metrics for the end of that epoch, unless such lines also come in its course.
+func (p *position) sumUp(metric string) {
+	if p.Summed && p.SummedBy == metric {
+		p.Running = metric
+		p.Within = 0
+	}
+	p.SummedBy = metric
+	p.Summed = metric != p.Running
+	if p.Summed {
+		p.Within = 1
+	}
 }
 
 func (p *position) takeEpoch(c counters) {
@@ -73,6 +90,10 @@ func (p *position) takeEpoch(c counters) {
 func (p *position) takeBar(c counters) {
 	b := c.bar
 	old := p.Bar
+	if p.Epoch.Total == 1 && !b.Side && !old.Side && old.Total > 0 {
+		another := b.Total != old.Total && (p.BarEpoch >= 0 || !old.finished())
+		p.Repeated = p.Repeated || another || b.N < old.N/2 && old.finished() // "epoch 1/1" is a part of some larger round
+	}
 	switch {
 	case b.Total != old.Total || b.Side != old.Side:
 		if p.encloses(b) {
@@ -138,7 +159,7 @@ func (p *position) progress() Progress {
 		return Progress{} // the run has gone on without it
 	case b.Total > 0 && !b.Partial && (!b.finished() || p.Epoch.Total == 0):
 		return Progress{Known: true, Fraction: b.N / b.Total, WholeRun: true, Left: b.Left, Step: p.Pace}
-	case p.Epoch.Total > 0:
+	case p.Epoch.Total > 1, p.Epoch.Total == 1 && !p.Repeated:
 		return Progress{Known: true, Fraction: p.shareOfEpochs(), WholeRun: !p.Repeated}
 	case b.Total > 0:
 		return Progress{Known: true, Fraction: b.N / b.Total}

@@ -3,6 +3,7 @@ package reading
 import (
 	"bytes"
 	"slices"
+	"unicode/utf8"
 )
 
 // longestLine bounds what is kept of one line.
@@ -12,7 +13,9 @@ const longestLine = 16 << 10
 type Reader struct {
 	Partial []byte // the line that has not ended yet
 	Torn    bool   // some of it is missing, so its numbers cannot be trusted
+	Binary  bool   // the last line was no text
 	Last    []byte
+	Wrapped string // the name and colon with which the line above ended
 
 	Metrics  store
 	Judge    judge
@@ -56,6 +59,7 @@ func (r *Reader) keep(data []byte) {
 func (r *Reader) Skip() {
 	r.Partial = nil
 	r.Torn = true
+	r.Wrapped = ""
 	r.Table = table{}
 	r.Failure = failure{}
 	r.Position.skip()
@@ -68,7 +72,7 @@ func (r *Reader) Summary(growing bool) Summary {
 		r.readLine(r.Partial, growing)
 	}
 	return Summary{
-		Metrics:  r.Metrics.summary(!r.Judge.SawMeasure && !r.Judge.SawSettings),
+		Metrics:  r.Metrics.summary(r.Judge.leastTrust()),
 		Progress: r.Position.progress(),
 		LastLine: shorten(r.Last),
 		Cause:    r.Failure.Cause,
@@ -77,7 +81,7 @@ func (r *Reader) Summary(growing bool) Summary {
 
 // clone returns a reader that shares nothing which readLine changes.
 func (r *Reader) clone() *Reader {
-	c := &Reader{Partial: r.Partial, Torn: r.Torn, Last: slices.Clone(r.Last), Judge: r.Judge, Table: r.Table, Position: r.Position, Failure: r.Failure}
+	c := &Reader{Partial: r.Partial, Torn: r.Torn, Binary: r.Binary, Last: slices.Clone(r.Last), Wrapped: r.Wrapped, Judge: r.Judge, Table: r.Table, Position: r.Position, Failure: r.Failure}
 	c.Metrics = r.Metrics.clone()
 	return c
 }
@@ -98,6 +102,10 @@ func (r *Reader) readLine(text []byte, unfinished bool) {
 	}
 	r.Last = append(r.Last[:0], text...)
 
+	r.Binary = !utf8.Valid(text) && (r.Binary || bytes.ContainsFunc(text, func(c rune) bool { return c < '\a' || c > '\r' && c < ' ' }))
+	if r.Binary {
+		return
+	}
 	if r.Torn {
 		r.Failure.read(text)
 		return
@@ -105,9 +113,32 @@ func (r *Reader) readLine(text []byte, unfinished bool) {
 	if unfinished && !bytes.HasSuffix(r.Partial, []byte(" ")) {
 		text = text[:bytes.LastIndexAny(text, " ]})|")+1]
 	}
+	text = r.unwrap(text)
 	for len(text) > 0 {
 		text = r.readPiece(text)
 	}
+}
+
+// wrappedIndent is the least indent of a column that has been wrapped to fit a screen.
+const wrappedIndent = 20
+
+// unwrap puts a name before its value again, where a narrow column has parted them.
+func (r *Reader) unwrap(text []byte) []byte {
+	above := r.Wrapped
+	r.Wrapped = ""
+	if bytes.HasSuffix(text, []byte(":")) {
+		start := bytes.LastIndexByte(text, ' ') + 1
+		r.Wrapped = string(text[max(start, len(text)-longestName-2):])
+	}
+
+	if above == "" {
+		return text
+	}
+	rest := bytes.TrimLeft(text, " ")
+	if len(rest) == 0 || len(text)-len(rest) < wrappedIndent || numberEnd(rest, 0) == 0 {
+		return text
+	}
+	return append([]byte(above+" "), rest...)
 }
 
 // readPiece reads up to the end of the first bar, and returns what is glued to that.
@@ -118,6 +149,7 @@ func (r *Reader) readPiece(text []byte) (rest []byte) {
 			r.Judge.Block = noBlock
 			return nil
 		}
+		b = bar{}
 		parts = barParts{label: text, whole: text}
 	}
 
@@ -133,9 +165,12 @@ func (r *Reader) readPiece(text []byte) (rest []byte) {
 
 	kind := r.Judge.decide(l)
 	moved := kind != settingsLine && r.Position.read(l, kind == reportLine)
+	if parts.cut {
+		r.Metrics.cutShort(b.Total)
+	}
 	for i := range l.pairs {
 		if p := &l.pairs[i]; p.trust != distrusted {
-			r.Metrics.record(p, parts.whole, r.Position.place())
+			r.Metrics.record(p, parts.whole, r.Position.place(), b.Total)
 		}
 	}
 	if moved || kind == reportLine && !isBar {
@@ -148,6 +183,7 @@ func (r *Reader) readPiece(text []byte) (rest []byte) {
 func (r *Reader) beginAttempt() {
 	r.Metrics.outdate()
 	r.Last = r.Last[:0]
+	r.Wrapped = ""
 	r.Judge = judge{}
 	r.Table = table{}
 	r.Position = position{}

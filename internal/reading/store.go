@@ -17,13 +17,15 @@ type key struct{ group, name string }
 // A series is one metric.
 type series struct {
 	Group, Name string
-	Trusted     bool
-	Outdated    bool // an earlier attempt printed it, and the last has not
+	Trust       trust   // the most that any of its values had
+	BarTotal    float64 // of the bar that had its last value, or 0
+	Stale       bool    // that bar has since been cut short before it
+	Outdated    bool    // an earlier attempt printed it, and the last has not
 	Line        []byte
 	Curve       curve
 }
 
-func (s *store) record(p *pair, line []byte, at place) {
+func (s *store) record(p *pair, line []byte, at place, barTotal float64) {
 	m := s.find(key{p.group, p.name.text}, p.trust != ifKnown)
 	if m == nil {
 		return
@@ -33,7 +35,12 @@ func (s *store) record(p *pair, line []byte, at place) {
 		m.Outdated = false
 	}
 	// A name that nothing vouches for is a metric once its value changes.
-	m.Trusted = m.Trusted || p.trust == trusted || m.Curve.Count >= 2 && p.digits >= 3 && p.value != m.Curve.Last.Y
+	m.Trust = max(m.Trust, p.trust)
+	if m.Curve.Count >= 2 && (p.digits >= 3 || p.trust == tentative) && p.value != m.Curve.Last.Y {
+		m.Trust = trusted
+	}
+	m.BarTotal = barTotal
+	m.Stale = false
 	m.Curve.add(at, p.value)
 
 	// Of a long line, the part around the value is kept. Bars shift that a little, so it is found again by its name.
@@ -78,6 +85,13 @@ func (s *store) makeRoom() bool {
 	return true
 }
 
+// cutShort withholds what a bar has shown so far. It has outgrown its line, so newer values may be missing.
+func (s *store) cutShort(barTotal float64) {
+	for _, m := range s.Series {
+		m.Stale = m.Stale || m.BarTotal > 0 && m.BarTotal == barTotal
+	}
+}
+
 func (s *store) outdate() {
 	for _, m := range s.Series {
 		m.Outdated = true
@@ -94,9 +108,9 @@ func (s *store) clone() (c store) {
 	return c
 }
 
-// summary returns the last attempt's metrics. A name has its group before it only where another has that name.
-func (s *store) summary(withFallbacks bool) (metrics []Metric) {
-	shown := slices.DeleteFunc(slices.Clone(s.Series), func(m *series) bool { return m.Outdated || !m.Trusted && !withFallbacks })
+// summary returns the last attempt's metrics that have some trust. A name has its group before it only where another has that name.
+func (s *store) summary(least trust) (metrics []Metric) {
+	shown := slices.DeleteFunc(slices.Clone(s.Series), func(m *series) bool { return m.Outdated || m.Stale || m.Trust < least })
 	uses := map[string]int{}
 	for _, m := range shown {
 		uses[m.Name]++

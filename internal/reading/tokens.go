@@ -200,6 +200,9 @@ func numberEnd(text []byte, start int) int {
 	if end == i {
 		return start
 	}
+	if rest := text[end:]; bytes.HasPrefix(rest, []byte(".e-")) || bytes.HasPrefix(rest, []byte(".e+")) || bytes.HasPrefix(rest, []byte(".]")) {
+		end++ // as NumPy prints a whole number
+	}
 	if byteAt(text, end)|0x20 == 'e' {
 		exponent := end + 1
 		if c := byteAt(text, exponent); c == '-' || c == '+' {
@@ -246,6 +249,10 @@ func finishNumber(text []byte, start, end int) (kind, int) {
 		case "s", "ms", "dB": // a value under one name keeps these, unlike a k or an M
 			return number, end
 		}
+		return other, end
+	case next == '.' && byteAt(text, end+1)-'a' < 26: // the name of a file
+		return other, wordEnd(text, end)
+	case next == '^' || bytes.HasPrefix(bytes.TrimLeft(text[end:], " "), []byte("×")):
 		return other, end
 	case (next == ':' || next == '.' || next == '-') && isDigit(byteAt(text, end+1)):
 		for isDigit(byteAt(text, end)) || isDigit(byteAt(text, end+1)) && bytes.IndexByte([]byte(":.-,"), text[end]) >= 0 {

@@ -10,7 +10,7 @@ import (
 // This file has the words by which a name is known. A name without any can still be a metric; see judge.go.
 
 // A sense is what a word suggests. A word may have several.
-type sense uint16
+type sense uint32
 
 const (
 	measures   sense = 1 << iota // how good a model is
@@ -28,6 +28,7 @@ const (
 	totals      // a row that sums up a table
 	literal     // a value that only a setting has
 	elsewhen    // the counter after it is not where the run is now
+	governs     // a name that begins with it is a setting, whatever follows
 )
 
 var vocabulary = senses(map[sense]string{
@@ -35,6 +36,7 @@ var vocabulary = senses(map[sense]string{
 		bleu sacrebleu rouge rougel rougelsum meteor cider chrf wer cer eer reward rewards rew return returns score scores metric
 		mse rmse mae mape smape mase rse nll elbo bpc bpd bpb psnr ssim lpips fid precision prec recall sensitivity specificity
 		corr correlation pearson pearsonr spearman spearmanr mcc kappa ndcg mrr hit hits hr top em exact nmi ari r2 ece success fitness aacc macc
+		xent pesq stoi sdr sisdr sisnr pck nds pq mota hota idf1 mpjpe ade fde bacc uar rank-1 rank-5 rank-10
 		准确率 精度 损失`,
 	splits: `train training tr trn val valid validation vali dev test testing eval evaluation holdout best final avg average mean`,
 	configures: `weight weights coef coeff coefficient lambda factor scale scaling alpha beta beta1 beta2 betas gamma eps epsilon momentum decay wd
@@ -56,6 +58,7 @@ var vocabulary = senses(map[sense]string{
 	heads:    `metric metrics result results summary scores`,
 	totals:   `all overall average avg mean total`,
 	literal:  `true false none null`,
+	governs:  `lambda num n coef use top_p top_k`,
 	elsewhen: `best from start last max per each every num total save`,
 })
 
@@ -96,7 +99,8 @@ func meaningOf(name string) (m meaning) {
 	m.source = slices.Contains([]string{".py", ".cc", ".cpp", ".cu", ".c", ".h", ".sh"}, path.Ext(name))
 
 	decided := false
-	for _, w := range wordsOf(name) {
+	words := wordsOf(name)
+	for _, w := range words {
 		s := vocabulary[w]
 		if s == 0 {
 			s = vocabulary[strings.TrimRight(w, "0123456789")] // top5, AP50
@@ -116,6 +120,12 @@ func meaningOf(name string) (m meaning) {
 		case s&configures != 0 && (len(w) > 1 || m.class != measureName): // but not mAP_p, or acc@k
 			m.class = settingName
 		}
+	}
+	switch {
+	case m.whole&governs != 0, len(words) > 1 && vocabulary[words[0]]&governs != 0 && m.class == measureName:
+		m.class = settingName
+	case m.whole&measures != 0:
+		m.class = measureName
 	}
 	if m.class == unknownName && m.any&splits != 0 {
 		m.class = splitName

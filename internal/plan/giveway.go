@@ -212,9 +212,12 @@ func (k *clearing) forTask(c *Candidate, mayAsk func(*tenant) bool) {
 	isOthers := func(t *tenant) bool { return t.own == nil }
 	met := func(f *forecast) bool { return f.starts(c) && !f.displaces(k.forecast(), c, &k.in) }
 	from := k.staying(mayAsk)
-	// Most tasks are turned away here, by forecasts that they share. More room is not always better: a big waiter may take it all.
-	borrowed := k.staying(func(t *tenant) bool { return t.borrowed && mayAsk(t) })
-	if !met(k.forecast(from...)) && !met(k.forecast(borrowed...)) {
+	// Most tasks are turned away here, by forecasts that they share. More room is not always better: a big
+	// waiter, or a task that has given way, may take it all. Then what others have borrowed may still do.
+	if !met(k.forecast(from...)) {
+		from = k.staying(func(t *tenant) bool { return isOthers(t) && t.borrowed })
+	}
+	if !met(k.forecast(from...)) {
 		return
 	}
 	chosen := k.fewest(from, met)

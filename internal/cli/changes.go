@@ -15,7 +15,7 @@ type changes struct{ asJSON bool }
 
 // takeFlag gives c the flag --json, and returns c.
 func (out *changes) takeFlag(c *cobra.Command) *cobra.Command {
-	c.Flags().BoolVar(&out.asJSON, "json", false, "print the tasks that it has changed, as JSON")
+	c.Flags().BoolVar(&out.asJSON, "json", false, "print the new or changed tasks as JSON")
 	return c
 }
 

@@ -17,6 +17,7 @@ import (
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/taskfile"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/usage"
 	"gpuqueue/queue"
 )
 
@@ -42,7 +43,7 @@ or, in a file named *.yaml, a matrix:
     run: python train.py --lr {lr} --seed {seed}
     matrix: {lr: [1e-3, 1e-4], seed: [1, 2, 3, 4, 5]}`,
 		Example: "  gpuqueue check tasks.yaml\n  gpuqueue check --split run_all.sh",
-		Args:    atMost(1),
+		Args:    usage.AtMost(1),
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			if len(args) > 0 {
 				s.File, err = parseTaskFile(args[0])
@@ -120,6 +121,26 @@ func (s *settings) check() (*reading, error) {
 		return r, exit{status: 1}
 	}
 	return r, nil
+}
+
+// preview is dispatch.Preview, but lets a preemptible task need more than the cap if it may borrow.
+func (s *settings) preview(tasks []*queue.Task, dir string) []dispatch.TaskStatus {
+	statuses := dispatch.Preview(tasks, s.DefaultGPUs, s.Limits, dir)
+	if !s.Rules.Borrowing.On {
+		return statuses
+	}
+	wider := s.Limits
+	wider.MaxPerUser = s.Rules.Borrowing.Most
+	preemptible := map[int]bool{} // by line
+	for _, t := range tasks {
+		preemptible[t.Line] = t.Preemptible
+	}
+	for i, borrowing := range dispatch.Preview(tasks, s.DefaultGPUs, wider, dir) {
+		if preemptible[borrowing.Line] {
+			statuses[i] = borrowing
+		}
+	}
+	return statuses
 }
 
 // objections are the faults, of the settings and of the file's permissions, that only a runner would meet.

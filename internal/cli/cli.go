@@ -14,6 +14,7 @@ import (
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/console"
 	"gpuqueue/internal/setting"
+	"gpuqueue/internal/usage"
 	"gpuqueue/proc"
 )
 
@@ -45,6 +46,21 @@ func Main() int {
 // tell writes a message for the user, which may quote their text, to stderr.
 func tell(format string, args ...any) { console.Tell(os.Stderr, format, args...) }
 
+// helpSections keep the rarer flags out of the way, in every command that has them. The everyday ones are in none.
+var helpSections = []usage.Section{
+	{Title: "Choosing tasks", Flags: []string{"match", "state", "since"}},
+	{Title: "When it starts and stops", Flags: []string{"priority", "begin", "hold", "retries", "stall", "preemptible", "signal"}},
+	{Title: "Rarely needed", Flags: []string{"key", "share", "mask", "sbatch"}},
+	{Title: "Taking GPUs", Flags: []string{"leave-free", "hours", "borrow", "share-with-others", "order", "patience", "warm-up"}},
+	{Title: "Running tasks", Flags: []string{"append", "log-dir", "max-log", "pause-after", "grace"}},
+	{Title: "The task file", Flags: []string{"split", "keep-file", "trust-file", "take-over"}},
+	{Title: "Notifications and metrics", Flags: tellingFlags},
+	{Title: "Slurm", Flags: slurmFlags},
+	{Title: "Which GPUs count as idle", Flags: []string{
+		"max-load", "max-memory", "settle", "interval", "ignore-processes", "user", "avoid-containers", "lock-files", "lock-dir", "simulate",
+	}},
+}
+
 // Command returns the tree of commands.
 func Command() *cobra.Command {
 	s := newSettings()
@@ -70,17 +86,16 @@ A setting comes from its flag, else GPUQUEUE_<FLAG>, else
   gpuqueue --file tasks.yaml --max-per-user 2   hold at most two GPUs
   gpuqueue status                               see what runs, and why any waits
   gpuqueue demo                                 try it, with or without a GPU`,
-		Version: version(), Args: noCommand, SilenceUsage: true, SilenceErrors: true,
+		Version: version(), SilenceUsage: true, SilenceErrors: true,
 		RunE: func(*cobra.Command, []string) error { return s.runQueue() },
 	}
-	s.give(root, fileFlags, readingFlags, runnerFlags, placingFlags, gpuFlags, tellingFlags, slurmFlags)
+	s.give(root, fileFlags, readingFlags, placingFlags, gpuFlags, runnerFlags, tellingFlags, slurmFlags)
 	// This is no setting: left in a config file, it would push aside every runner that is only cut off.
 	root.Flags().BoolVar(&s.TakeOver, "take-over", false, "take the queue from a host that is gone for good")
 	offer(root, "backend", backends...)
 	offer(root, "order", orders...)
 	offer(root, "notify-on", events...)
 	root.SetVersionTemplate("gpuqueue {{.Version}}\n")
-	root.SetFlagErrorFunc(explainFlag)
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
@@ -104,7 +119,7 @@ A setting comes from its flag, else GPUQUEUE_<FLAG>, else
 			root.AddCommand(c)
 		}
 	}
-	polishHelp(root)
+	usage.Polish(root, helpSections)
 	return root
 }
 

@@ -13,6 +13,7 @@ import (
 	"gpuqueue/dispatch"
 	"gpuqueue/examples"
 	"gpuqueue/internal/results"
+	"gpuqueue/internal/usage"
 )
 
 func demoCommand() *cobra.Command {
@@ -20,7 +21,7 @@ func demoCommand() *cobra.Command {
 		Use:   "demo",
 		Short: "Drain the example files on pretend GPUs",
 		Long:  "Drain a copy of the example task files through the real code, on four pretend\nGPUs. It touches nothing of yours.",
-		Args:  atMost(0),
+		Args:  usage.AtMost(0),
 		RunE: func(*cobra.Command, []string) error {
 			dir, err := os.MkdirTemp("", "gpuqueue-demo-")
 			if err != nil {

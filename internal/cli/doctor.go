@@ -11,6 +11,7 @@ import (
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/doctor"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/usage"
 )
 
 func doctorCommand(s *settings) *cobra.Command {
@@ -20,7 +21,7 @@ func doctorCommand(s *settings) *cobra.Command {
 		Long: `Check bash, the driver, the lock directory, the task file's file system, whether
 logging out kills processes, and that PyTorch, TensorFlow and JAX see the one,
 then two, idle GPUs that they are given. The exit status is 1 for a problem.`,
-		Args: atMost(0),
+		Args: usage.AtMost(0),
 		RunE: func(*cobra.Command, []string) error {
 			problems := 0
 			doctorFor(s).Examine(func(f doctor.Finding) {

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/internal/editor"
+	"gpuqueue/internal/usage"
 )
 
 func editCommand(s *settings) *cobra.Command {
@@ -13,7 +14,7 @@ func editCommand(s *settings) *cobra.Command {
 		Long: `Open the task file in $VISUAL or $EDITOR, and report any invalid task after.
 Take your time: lines that start meanwhile do not come back when you save, and
 lines that are appended stay. Keep the first line, which makes that possible.`,
-		Args: atMost(0),
+		Args: usage.AtMost(0),
 		RunE: func(*cobra.Command, []string) error {
 			client, err := s.client()
 			if err != nil {

@@ -16,6 +16,7 @@ import (
 	"gpuqueue/internal/screen"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/usage"
 )
 
 // A gpuRecord is a GPU as `gpus --json` prints it. Fields may be added, never changed.
@@ -73,9 +74,11 @@ func recordOf(g gpustate.GPU) gpuRecord {
 func gpusCommand(s *settings) *cobra.Command {
 	var asJSON, watch bool
 	c := &cobra.Command{
-		Use:   "gpus",
-		Short: "Show each GPU, who is on it, and whether it is idle",
-		Args:  atMost(0),
+		Use:     "gpus",
+		Short:   "Show each GPU, who is on it, and whether it is idle",
+		Long:    "Show each GPU, who is on it, and whether it is idle. It needs no task file.",
+		Example: "  gpuqueue gpus\n  gpuqueue gpus --watch",
+		Args:    usage.AtMost(0),
 		RunE: func(*cobra.Command, []string) error {
 			gpus, done, err := s.openMachine()
 			if err != nil {

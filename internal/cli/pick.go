@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpuqueue/dispatch"
+	"gpuqueue/internal/usage"
 )
 
 func pickCommand(s *settings) *cobra.Command {
@@ -17,7 +18,7 @@ func pickCommand(s *settings) *cobra.Command {
 		Long: `Print idle GPUs as CUDA_VISIBLE_DEVICES wants them, such as 0,3. The exit status
 is 1 if there are too few. They are not claimed: "gpuqueue run" does that.`,
 		Example: "  CUDA_VISIBLE_DEVICES=$(gpuqueue pick --gpus 2 --wait) python train.py",
-		Args:    atMost(0),
+		Args:    usage.AtMost(0),
 	}
 	options := takeOptions(c, "gpus", "vram", "device")
 	c.Flags().BoolVar(&wait, "wait", false, "wait until there are enough")

@@ -27,7 +27,7 @@ func reportCommand(s *settings) *cobra.Command {
 a timeline by GPU, GPU-hours, and the failures with their last lines. It goes to
 stdout, or on a terminal to gpuqueue-report.html.
 
---serve keeps the page up to date, with the GPUs, the queue and the ends of logs.`,
+--serve keeps the page up to date, and adds the GPUs, the queue and live logs.`,
 		Example: `  gpuqueue report --since 7d -o week.html
   gpuqueue report --serve 8400`,
 	}

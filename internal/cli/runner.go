@@ -128,6 +128,25 @@ func (s *settings) vet() error {
 	return err
 }
 
+func (s *settings) vetBorrowing() error {
+	if s.Rules.Borrowing.On && s.backend == "slurm" {
+		return errors.New("--borrow needs to see idle GPUs and who waits for them, which Slurm does not show; leave it out, or give --borrow=false")
+	}
+	return nil
+}
+
+// vainBorrowing says why --borrow has no effect, if it has none.
+func (s *settings) vainBorrowing() string {
+	switch borrowing := s.Rules.Borrowing; {
+	case !borrowing.On:
+	case s.Limits.MaxPerUser == 0:
+		return "--borrow does nothing without a cap, since any idle GPU may be taken; set --max-per-user to your share"
+	case borrowing.Most == s.Limits.MaxPerUser:
+		return fmt.Sprintf("--borrow does nothing, since the cap of %d is from %s, which does not say `borrow: true`", borrowing.Most, machineConfig)
+	}
+	return ""
+}
+
 func (s *settings) runnerConfig(stderr *console.Console) (config dispatch.Config, err error) {
 	if err := s.vet(); err != nil {
 		return config, err

@@ -14,6 +14,7 @@ import (
 	"gpuqueue/internal/inforce"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/tui"
+	"gpuqueue/internal/usage"
 )
 
 func topCommand(s *settings) *cobra.Command {
@@ -21,7 +22,7 @@ func topCommand(s *settings) *cobra.Command {
 		Use:   "top",
 		Short: "Watch GPUs, tasks and logs on one screen",
 		Long:  "Watch the GPUs, the tasks and the chosen task's log. The last line lists the\nkeys for the chosen task: cancel, retry, requeue, bump, bump --now and hold.",
-		Args:  atMost(0),
+		Args:  usage.AtMost(0),
 		RunE: func(*cobra.Command, []string) (err error) {
 			var source topSource
 			source.client, err = s.existingClient()

@@ -16,6 +16,7 @@ import (
 	"gpuqueue/internal/pack"
 	"gpuqueue/internal/setting"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/usage"
 	"gpuqueue/internal/when"
 )
 
@@ -102,13 +103,6 @@ func newSettings() *settings {
 	f.StringVar(&s.sbatchArgs, "sbatch-args", "", "the site's `options` for sbatch, such as '-p gpu -A lab'")
 	f.Var(setting.Count(&s.maxPending, "20", 1), "max-pending", "the most jobs left pending in Slurm")
 
-	for title, names := range map[string][]string{
-		"Taking GPUs": placingFlags, "Which GPUs count as idle": gpuFlags, "Notifications and metrics": tellingFlags, "Slurm": slurmFlags,
-	} {
-		for _, name := range names {
-			f.Lookup(name).Annotations = map[string][]string{sectionKey: {title}}
-		}
-	}
 	return s
 }
 
@@ -131,7 +125,7 @@ func (s *settings) give(c *cobra.Command, groups ...[]string) *cobra.Command {
 	for _, name := range slices.Concat(groups...) {
 		c.Flags().AddFlag(s.flags.Lookup(name))
 	}
-	c.PreRunE = func(*cobra.Command, []string) error { return withoutURLs(s.resolve()) }
+	c.PreRunE = func(*cobra.Command, []string) error { return usage.WithoutURLs(s.resolve()) }
 	return c
 }
 
@@ -153,6 +147,29 @@ func (s *settings) resolve() error {
 		}
 	}
 	return nil
+}
+
+// applyCap brings --max-per-user under the machine's cap, and keeps --borrow within what the machine allows.
+func (s *settings) applyCap(machine setting.Machine) {
+	own := s.Limits.MaxPerUser
+	if machine.Cap > 0 && (own == 0 || machine.Cap < own) {
+		s.Limits.MaxPerUser = machine.Cap
+	}
+
+	borrowing := &s.Rules.Borrowing
+	if !borrowing.On {
+		return
+	}
+	if !s.flags.Changed("leave-free") {
+		borrowing.LeaveFree = 1
+	}
+	if machine.AllowsBorrowing {
+		return
+	}
+	borrowing.Most = machine.Cap
+	if machine.GaveMaxPerUser {
+		borrowing.Most = s.Limits.MaxPerUser
+	}
 }
 
 func (s *settings) strayVariables() []string { return setting.StrayVariables(s.flags) }

@@ -15,8 +15,8 @@ func showCommand(s *settings) *cobra.Command {
 	c := withTasks(s, &cobra.Command{
 		Use:   "show TASK",
 		Short: "Tell everything about one task",
-		Long: `Tell everything about one task: its command as run, set-up, options, environment
-and code, its metrics with the line that each came from, and its attempts.`,
+		Long: `Tell everything about one task: its command as run, its set-up, options,
+environment and code, its attempts, and the line that each metric came from.`,
 		Example: "  gpuqueue show 12\n  gpuqueue show 12 --diff",
 	}, func(client dispatch.Client, chosen dispatch.Selection) error {
 		if chosen.Empty() {

@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"time"
+
 	"gpuqueue/dispatch"
+	"gpuqueue/gpustate"
 	"gpuqueue/internal/control"
 )
 
@@ -37,4 +40,19 @@ func runnerOf(file string, status dispatch.Status) *runnerJSON {
 		return nil
 	}
 	return &runnerJSON{Host: card.Host, PID: card.PID}
+}
+
+// A waiterRecord is a colleague in line, as `gpus --json` and `status --json` print them. Fields may be added, never changed.
+type waiterRecord struct {
+	User  string    `json:"user"`
+	GPUs  int       `json:"gpus"`
+	Since time.Time `json:"since"`
+}
+
+func waiterRecords(waiters []gpustate.Waiter) []waiterRecord {
+	records := []waiterRecord{}
+	for _, w := range waiters {
+		records = append(records, waiterRecord{w.User, w.Need, w.Since})
+	}
+	return records
 }

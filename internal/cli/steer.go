@@ -18,6 +18,7 @@ import (
 	"gpuqueue/internal/setting"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/text"
+	"gpuqueue/internal/usage"
 	"gpuqueue/internal/when"
 )
 
@@ -105,7 +106,7 @@ func takeUntil(c *cobra.Command, at *time.Time) {
 	offer(c, "until", "1h", "tomorrow", "mon", "tue", "wed", "thu", "fri", "sat", "sun")
 	c.Args = func(c *cobra.Command, args []string) (err error) {
 		if !c.Flags().Changed("until") {
-			return atMost(0)(c, args)
+			return usage.AtMost(0)(c, args)
 		}
 		*at, err = when.Future(strings.Join(append([]string{*typed}, args...), " "), time.Now())
 		if err != nil {
@@ -153,7 +154,12 @@ func tellAll(notes []string) {
 
 func resumeCommand(s *settings) *cobra.Command {
 	var out changes
-	c := &cobra.Command{Use: "resume", Short: "Start tasks again after a pause, and on GPUs that were set aside", Args: atMost(0)}
+	c := &cobra.Command{
+		Use:   "resume",
+		Short: "Start tasks again after a pause",
+		Long:  "Start tasks again after a pause, and on GPUs that were set aside as faulty.",
+		Args:  usage.AtMost(0),
+	}
 	c.RunE = func(*cobra.Command, []string) error {
 		client, err := s.existingClient()
 		if err != nil {

@@ -1,4 +1,4 @@
-package cli
+package usage
 
 import (
 	"cmp"
@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,57 +15,6 @@ import (
 	"gpuqueue/internal/shell"
 	"gpuqueue/internal/text"
 )
-
-// sectionKey annotates a flag with its heading in the help.
-const sectionKey = "gpuqueue-section"
-
-// polishHelp fits the help to the terminal, and makes a mistyped topic or shell an error.
-func polishHelp(root *cobra.Command) {
-	cobra.AddTemplateFunc("flagSections", flagSections)
-	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(),
-		"Flags:\n{{.LocalFlags.FlagUsages | trimTrailingWhitespaces}}", "{{flagSections .}}", 1))
-	root.InitDefaultHelpCmd()
-	root.InitDefaultCompletionCmd()
-	for _, c := range root.Commands() {
-		switch c.Name() {
-		case "help":
-			c.Args = func(_ *cobra.Command, args []string) error {
-				if found, _, _ := root.Find(args); found == root {
-					return noCommand(root, args)
-				}
-				return nil
-			}
-		case "completion":
-			c.Short = "Print a completion script for bash, zsh or fish"
-			c.Args = noCommand
-			c.RunE = func(c *cobra.Command, _ []string) error { return c.Help() }
-		}
-	}
-}
-
-// flagSections lists the runner's many flags under headings, and a command's own before the settings that it takes.
-func flagSections(c *cobra.Command) string {
-	titles := []string{"Flags"}
-	sets := map[string]*pflag.FlagSet{}
-	c.LocalFlags().VisitAll(func(f *pflag.Flag) {
-		title := cmp.Or(strings.Join(f.Annotations[sectionKey], ""), "Flags")
-		if sets[title] == nil {
-			sets[title] = pflag.NewFlagSet(title, pflag.ContinueOnError)
-			sets[title].SortFlags = false
-		}
-		sets[title].AddFlag(f)
-		if !slices.Contains(titles, title) {
-			titles = append(titles, title)
-		}
-	})
-	var sections []string
-	for _, title := range titles {
-		if set := sets[title]; set != nil && set.HasAvailableFlags() {
-			sections = append(sections, title+":\n"+strings.TrimRight(set.FlagUsagesWrapped(stdout().Width), "\n"))
-		}
-	}
-	return strings.Join(sections, "\n\n")
-}
 
 // Words that users of other queues try first.
 var synonyms = map[string]string{
@@ -98,11 +46,11 @@ func noCommand(c *cobra.Command, args []string) error {
 	case len(args) > 1 && text.Suggest(word, names) == "":
 		hint = "; to queue a command, put `gpuqueue add --` before it"
 	}
-	return withoutURLs(fmt.Errorf("unknown command %q%s", word, hint))
+	return WithoutURLs(fmt.Errorf("unknown command %q%s", word, hint))
 }
 
-// atMost refuses further arguments.
-func atMost(n int) cobra.PositionalArgs {
+// AtMost refuses further arguments.
+func AtMost(n int) cobra.PositionalArgs {
 	return func(c *cobra.Command, args []string) error {
 		if len(args) > n {
 			return fmt.Errorf("%q is one argument too many; the form is `%s`", args[n], c.UseLine())
@@ -143,13 +91,13 @@ func explainFlag(c *cobra.Command, err error) error {
 	default:
 		err = fmt.Errorf("%w%s", err, help)
 	}
-	return withoutURLs(err)
+	return WithoutURLs(err)
 }
 
 var urlBody = regexp.MustCompile(`://(?:\\.|[^\s"])+`)
 
-// withoutURLs is for errors that quote a setting: a notification URL holds a secret, and a slip can put it in any place.
-func withoutURLs(err error) error {
+// WithoutURLs is for errors that quote a setting: a notification URL holds a secret, and a slip can put it in any place.
+func WithoutURLs(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -35,7 +35,7 @@ linters:
         dispatch:
           files: ["**/dispatch/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/proc, gpuqueue/internal/terms, gpuqueue/internal/command, gpuqueue/internal/steer, gpuqueue/internal/wake, gpuqueue/internal/rules, gpuqueue/internal/control, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/machine, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/git, gpuqueue/internal/shell, gpuqueue/internal/text, gpuqueue/internal/crash, gpuqueue/internal/logreader, gpuqueue/internal/redirect, gpuqueue/internal/watchdog, gpuqueue/internal/snapshot, gpuqueue/internal/tracker]
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/proc, gpuqueue/internal/terms, gpuqueue/internal/command, gpuqueue/internal/steer, gpuqueue/internal/wake, gpuqueue/internal/rules, gpuqueue/internal/control, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/machine, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/git, gpuqueue/internal/shell, gpuqueue/internal/text, gpuqueue/internal/crash, gpuqueue/internal/logreader, gpuqueue/internal/redirect, gpuqueue/internal/watchdog, gpuqueue/internal/snapshot, gpuqueue/internal/tracker, gpuqueue/internal/durations]
           deny:
             - pkg: gpuqueue/
               desc: cli plugs Slurm, notifications and screens into dispatch, not the other way round
@@ -49,14 +49,14 @@ linters:
         steer:
           files: ["**/internal/steer/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/gpustate, gpuqueue/internal/command, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/narrator, gpuqueue/internal/inforce, gpuqueue/internal/gpurule, gpuqueue/internal/task$, gpuqueue/internal/text]
+          allow: [gpuqueue/gpustate, gpuqueue/internal/command, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/narrator, gpuqueue/internal/inforce, gpuqueue/internal/gpurule, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/limiting]
           deny:
             - pkg: gpuqueue/
               desc: a runner and a guest use it, and it knows neither
         state:
           files: ["**/internal/state/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/internal/document, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/inforce, gpuqueue/internal/rules, gpuqueue/internal/when, gpuqueue/internal/health, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text]
+          allow: [gpuqueue/queue, gpuqueue/internal/document, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/inforce, gpuqueue/internal/rules, gpuqueue/internal/when, gpuqueue/internal/health, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/durations, gpuqueue/internal/limiting]
           deny:
             - pkg: gpuqueue/
               desc: the state starts nothing, and knows neither the loop nor its sites
@@ -82,14 +82,23 @@ linters:
             - pkg: gpuqueue/
               desc: these touch a project's files, and know no queue
         plan:
-          files: ["**/internal/plan/*.go", "**/internal/health/*.go", "**/internal/pack/*.go", "**/internal/reason/*.go", "!$test"]
+          files: ["**/internal/plan/*.go", "**/internal/durations/*.go", "**/internal/health/*.go", "**/internal/pack/*.go", "**/internal/reason/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/gpustate, gpuqueue/internal/gpurule, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text]
+          allow: [gpuqueue/gpustate, gpuqueue/internal/gpurule, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/durations]
           deny:
             - pkg: gpuqueue/
               desc: the planner takes values, and knows nothing of who carries its decision out
             - pkg: os
               desc: the planner does no I/O
+        limiting:
+          files: ["**/internal/limiting/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/gpustate, gpuqueue/internal/gpurule, gpuqueue/internal/plan, gpuqueue/internal/reason]
+          deny:
+            - pkg: gpuqueue/
+              desc: a limit changes what the planner is given, and knows no queue
+            - pkg: os
+              desc: it does no I/O
         options-in-force:
           files: ["**/internal/inforce/*.go", "**/internal/when/*.go", "!$test"]
           list-mode: lax
@@ -127,10 +136,19 @@ linters:
         taskfile:
           files: ["**/internal/taskfile/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/aside, gpuqueue/internal/pitfall, gpuqueue/internal/setup, gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/text]
+          allow: [gpuqueue/internal/unroll, gpuqueue/internal/yamlcut, gpuqueue/internal/aside, gpuqueue/internal/pitfall, gpuqueue/internal/setup, gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the task language imports one way, from taskfile to task, sbatch and shell
+        parts-of-a-task-file:
+          files: ["**/internal/unroll/*.go", "**/internal/yamlcut/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/internal/pitfall, gpuqueue/internal/setup, gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: taskfile uses these, and they know nothing of it
+            - pkg: os
+              desc: they do no I/O
         task:
           files: ["**/internal/task/*.go", "!$test"]
           list-mode: lax
@@ -152,6 +170,13 @@ linters:
           deny:
             - pkg: gpuqueue/
               desc: the task language imports one way, from taskfile to task, sbatch and shell
+        parts-of-the-command:
+          files: ["**/internal/console/*.go", "**/internal/editor/*.go", "**/internal/foreground/*.go", "**/internal/usage/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/dispatch, gpuqueue/queue, gpuqueue/internal/screen, gpuqueue/internal/setting, gpuqueue/internal/taskfile, gpuqueue/internal/task$, gpuqueue/internal/shell, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: cli uses these, and they know neither it nor each other
         nvml:
           files: ["$all", "!**/gpustate/*.go"]
           list-mode: lax

@@ -47,11 +47,11 @@ func newEntries(chunks []*taskfile.Chunk, line int) []*entry {
 		e.marks[0] = mark{entryHash: whole, setupHash: whole, commandHash: whole}
 		for j, t := range c.Tasks {
 			m := &e.marks[j]
-			m.commandHash = taskfile.HashWords(uint64(c.Kind)^t.Variant, t.Command)
+			m.commandHash = taskfile.HashWords(uint64(c.Kind)^t.Variant(), t.Command)
 			chain := hashSetup(t.Setup, setups)
-			m.entryHash = taskfile.HashWords(whole^chain.now^t.Variant, t.Command)
+			m.entryHash = taskfile.HashWords(whole^chain.now^t.Variant(), t.Command)
 			if chain.first != chain.now {
-				m.notes = &markNotes{firstHash: taskfile.HashWords(whole^chain.first^t.Variant, t.Command)}
+				m.notes = &markNotes{firstHash: taskfile.HashWords(whole^chain.first^t.Variant(), t.Command)}
 			}
 			m.setupHash = m.commandHash
 			if t.Setup != nil {

@@ -88,7 +88,7 @@ func firstUnread(entries []*entry, earlier [][]mark) *task.Task {
 			holds := func(marks []mark) bool {
 				return slices.ContainsFunc(marks, func(m mark) bool { return m.entryHash == e.marks[i].entryHash })
 			}
-			if t.Mended != nil && t.Unread && !slices.ContainsFunc(earlier, holds) {
+			if t.Mended != nil && t.Unread() && !slices.ContainsFunc(earlier, holds) {
 				return t
 			}
 		}

@@ -134,7 +134,7 @@ const originKey = "entry"
 // say where they came from, in case a stale save brings the line back while its script is away.
 func (e *entry) leavingMarks() []mark {
 	readsScript := func(t *task.Task) bool {
-		return t.Mended != nil || t.Job != nil && t.Job.Spec.Count > 0
+		return t.Mended != nil || t.Job() != nil && t.Job().Spec.Count > 0
 	}
 	if !slices.ContainsFunc(e.Tasks, readsScript) {
 		return e.marks

@@ -150,7 +150,7 @@ func (c *comparison) chooseKept(had func(*mark) certainty) {
 // readsTheSame reports whether an entry has been parsed, and is whole lines that bear on no others, and that nothing on disk bears on.
 func readsTheSame(e *entry) bool {
 	closed := e.Open != taskfile.Unfinished && e.Fence == "" && strings.HasSuffix(e.Text, "\n")
-	mayDiffer := func(t *task.Task) bool { return t.Problem != "" || t.Job != nil }
+	mayDiffer := func(t *task.Task) bool { return t.Problem != "" || t.Job() != nil }
 	return e.inDocument && closed && !e.affectsBelow() && len(e.Facts) == 0 && !slices.ContainsFunc(e.Tasks, mayDiffer)
 }
 

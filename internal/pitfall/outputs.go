@@ -50,7 +50,7 @@ func (o *Outputs) Wait() { o.written = nil }
 
 // Add takes the file's next task, and returns a warning if it writes what one above it does, or "".
 func (o *Outputs) Add(t *task.Task) (warning string) {
-	if o.tasks >= maxTasks || t.Problem != "" || t.Job != nil || len(t.After)+len(t.AfterAny) > 0 {
+	if o.tasks >= maxTasks || t.Problem != "" || t.Job() != nil || len(t.After)+len(t.AfterAny) > 0 {
 		return ""
 	}
 	o.tasks++

@@ -20,7 +20,7 @@ import (
 // base is the directory of the runner that first read the task.
 func Of(def *queue.Task, base string, gpus []int) (file string, appends bool) {
 	t := &task.Task{ID: def.ID, Command: def.Command, Options: (*task.Options)(def.Options), Details: *task.DetailsOf(def)}
-	if !strings.Contains(t.Command, ">") || t.Job != nil {
+	if !strings.Contains(t.Command, ">") || t.Job() != nil {
 		return "", false
 	}
 	scope := task.ShellAtCommand(t, base)

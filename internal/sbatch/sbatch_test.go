@@ -127,7 +127,7 @@ func TestSbatchInvalid(t *testing.T) {
 
 func TestSbatchOnlyMentioned(t *testing.T) {
 	for _, command := range []string{"echo sbatch job.sh", "python sbatch.py --launcher sbatch", "ssh login sbatch job.sh"} {
-		if tk := sbatchTasks(t, &task.Reader{}, "", command)[0]; tk.Job != nil || tk.Problem != "" {
+		if tk := sbatchTasks(t, &task.Reader{}, "", command)[0]; tk.Job() != nil || tk.Problem != "" {
 			t.Errorf("%q was taken for a call of sbatch", command)
 		}
 	}

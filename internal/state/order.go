@@ -76,6 +76,7 @@ func (b *board) list(tasks []*Task) {
 	sortByRank(tasks, (*Task).rank)
 
 	waiting, light := len(b.waiting), len(b.light)
+	b.waiting = slices.Grow(b.waiting, len(tasks))
 	for _, t := range tasks {
 		t.listed = true
 		b.updateHeld(t)

@@ -80,7 +80,7 @@ func (e *Edit) check(t *Task, options *plan.Options, now time.Time) error {
 
 // checkSbatch refuses a change by which Slurm would be asked for other GPUs than the cap counts.
 func (e *Edit) checkSbatch(t *Task, options *plan.Options) error {
-	if e.Sets("sbatch") && task.DetailsOf(t.Def).Job != nil {
+	if e.Sets("sbatch") && task.DetailsOf(t.Def).Job() != nil {
 		return errors.New("its sbatch options come from its line and its script; edit those")
 	}
 	settings := e.queue.Settings()

@@ -59,7 +59,7 @@ func (o Owner) checkSite(edit *state.Edit) error {
 // warnOfCount passes on what a line with the new count of GPUs would have been warned of, as when a launcher asks for more.
 func (o *Outcome) warnOfCount(t *state.Task) {
 	details := task.DetailsOf(t.Def)
-	if details.Job != nil {
+	if details.Job() != nil {
 		return
 	}
 	for _, warning := range new(task.Reader).Tasks(t.Def.Command, t.Options, details.Setup)[0].Warnings {

@@ -20,8 +20,7 @@ func WithCommand(t *Task, command string) *Task {
 	edited.Command = command
 	edited.Problem = ""
 	edited.Warnings = nil
-	edited.Code = ""
-	edited.Job = nil
+	edited.Special = nil
 	r := &Reader{}
 	o := *t.Options
 	if old := r.Tasks(t.Command, NewOptions(), t.Setup)[0]; old.GPUs == o.GPUs && o.MaxGPUs == 0 {

@@ -67,10 +67,10 @@ var recentSearches struct {
 
 // FirstProgram returns the program that a task starts with, or "" if it starts with anything else.
 func FirstProgram(t *Task) string {
-	if t.Problem != "" || t.Job != nil {
+	if t.Problem != "" || t.Job() != nil {
 		return ""
 	}
-	code := cmp.Or(t.Code, t.Command)
+	code := cmp.Or(t.Code(), t.Command)
 	name, _, _ := strings.Cut(code, " ")
 	if !shell.NeedsNoQuotes(name) || strings.Contains(name, "=") || name == "nohup" || strings.HasPrefix(code[len(name):], " (") {
 		b, err := shell.Parse(code)

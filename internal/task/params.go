@@ -42,7 +42,7 @@ func SweepCommand(t Exported) string {
 	if d.Params.Sweep == nil {
 		return ""
 	}
-	return cmp.Or(d.Params.command(), d.Code)
+	return cmp.Or(d.Params.command(), d.Code())
 }
 
 func (p Params) command() string {

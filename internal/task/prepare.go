@@ -34,10 +34,10 @@ func Prepare(t *Task, l Launch) (Program, error) {
 	if t.Setup != nil {
 		w.body.WriteString(w.restorePin() + "\n")
 	}
-	code := cmp.Or(t.Code, t.Command)
-	if t.Job != nil {
+	code := cmp.Or(t.Code(), t.Command)
+	if t.Job() != nil {
 		job := sbatch.Launch{ID: t.ID, GPUs: l.GPUs, Assigned: assignedGPUs, Append: l.Append, Cluster: l.Cluster}
-		output, errLog := t.Job.Logs(job)
+		output, errLog := t.Job().Logs(job)
 		p.Log = cmp.Or(p.Log, output)
 		if errLog != p.Log {
 			p.ErrLog = errLog
@@ -46,8 +46,8 @@ func Prepare(t *Task, l Launch) (Program, error) {
 			p.Env = append(p.Env, leftovers.Stop)
 			w.body.WriteString("unset " + leftovers.Name + "\n")
 		}
-		w.body.WriteString(t.Job.Function(job))
-		code = t.Job.Call()
+		w.body.WriteString(t.Job().Function(job))
+		code = t.Job().Call()
 	}
 	if err := w.addCommand(code); err != nil {
 		return Program{}, err

@@ -15,7 +15,7 @@ import (
 // readSbatch returns the tasks of a statement that calls sbatch, or nil if t is no such statement.
 // The set-up and the user's explicit options are already in t.
 func (r *Reader) readSbatch(t *Task) []*Task {
-	line, err := sbatch.FindCall(cmp.Or(t.Code, t.Command))
+	line, err := sbatch.FindCall(cmp.Or(t.Code(), t.Command))
 	if err != nil {
 		t.Problem = err.Error()
 		return []*Task{t}
@@ -32,7 +32,7 @@ func (r *Reader) readSbatch(t *Task) []*Task {
 		t.Problem = err.Error()
 		if fault, ok := errors.AsType[*sbatch.ScriptError](err); ok {
 			t.Mended = fault.Changed
-			t.Unread = errors.Is(err, aside.ErrSilent)
+			t.OwnSpecial().Unread = errors.Is(err, aside.ErrSilent)
 		}
 		return []*Task{t}
 	}
@@ -55,7 +55,7 @@ func jobTasks(model Task, s *sbatch.Submission) []*Task {
 	model.Options = &o
 	model.Warnings = append(slices.Clip(model.Warnings), s.Warnings...)
 	if s.Array == nil {
-		model.Job = &sbatch.Job{Spec: s.Spec}
+		model.OwnSpecial().Job = &sbatch.Job{Spec: s.Spec}
 		return []*Task{&model}
 	}
 
@@ -67,7 +67,7 @@ func jobTasks(model Task, s *sbatch.Submission) []*Task {
 	for i, index := range s.Array.Indices {
 		t := model
 		t.Command = s.Array.Head + strconv.Itoa(index) + s.Array.Tail
-		t.Job = &sbatch.Job{Spec: s.Spec, Index: index, Position: i}
+		t.OwnSpecial().Job = &sbatch.Job{Spec: s.Spec, Index: index, Position: i}
 		tasks[i] = &t
 	}
 	return tasks

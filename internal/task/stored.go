@@ -32,7 +32,7 @@ type storedTask struct {
 func (t Task) MarshalJSON() ([]byte, error) {
 	return json.Marshal(storedTask{
 		Format: taskFormat, ID: t.ID, Line: t.Line, Batch: t.Batch, Command: t.Command, Options: t.Options,
-		Problem: t.Problem, Warnings: t.Warnings, Setup: t.Setup.Statements(), Code: t.Code, Job: t.Job, Params: t.Params.List(),
+		Problem: t.Problem, Warnings: t.Warnings, Setup: t.Setup.Statements(), Code: t.Code(), Job: t.Job(), Params: t.Params.List(),
 		Plain: t.plainKeys(), Sweep: t.Params.command(),
 	})
 }
@@ -51,7 +51,10 @@ func (t *Task) UnmarshalJSON(data []byte) error {
 	}
 	s.Options.plain = keySetOf(s.Plain...)
 	*t = Task{ID: s.ID, Line: s.Line, Batch: s.Batch, Command: s.Command, Options: s.Options, Problem: s.Problem, Warnings: s.Warnings}
-	t.Details = Details{Code: s.Code, Job: s.Job, Params: paramsFrom(s.Params, s.Sweep)}
+	t.Details = Details{Params: paramsFrom(s.Params, s.Sweep)}
+	if s.Code != "" || s.Job != nil {
+		t.Special = &Special{Code: s.Code, Job: s.Job}
+	}
 	for _, code := range s.Setup {
 		t.Setup = &Setup{Above: t.Setup, Code: code}
 	}

@@ -34,13 +34,43 @@ type Task struct {
 
 // Details are the parts of a task that only this module sees.
 type Details struct {
-	Setup   *Setup      // the last of the set-up lines that apply, or nil
+	Setup   *Setup   // the last of the set-up lines that apply, or nil
+	Params  Params   // the values of its loops or matrix; no part of its identity
+	Special *Special // nil for a plain line, of which there may be a million
+}
+
+// Special is what a plain line does not have. Tasks may share it, so a change goes through OwnSpecial.
+type Special struct {
 	Code    string      // the bash to run, where that is not Command
 	Job     *sbatch.Job // set for an sbatch line
 	Variant uint64      // hash of the values of a matrix that Command does not show
-	Params  Params      // the values of its loops or matrix; no part of its identity
 	Unread  bool        // its batch script did not answer, so it may stand for several tasks
 }
+
+func (d *Details) special() (s Special) {
+	if d.Special != nil {
+		s = *d.Special
+	}
+	return s
+}
+
+// OwnSpecial returns a Special to change.
+func (d *Details) OwnSpecial() *Special {
+	d.Special = new(d.special())
+	return d.Special
+}
+
+// Code is that of Special, or "".
+func (d *Details) Code() string { return d.special().Code }
+
+// Job is that of Special, or nil.
+func (d *Details) Job() *sbatch.Job { return d.special().Job }
+
+// Variant is that of Special, or 0.
+func (d *Details) Variant() uint64 { return d.special().Variant }
+
+// Unread is that of Special, or false.
+func (d *Details) Unread() bool { return d.special().Unread }
 
 // Options are a task's settings, from #gq, from YAML or from the command itself.
 type Options struct {

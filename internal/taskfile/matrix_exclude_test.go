@@ -67,7 +67,7 @@ func TestASampleIsDrawnFromWhatIsNotExcluded(t *testing.T) {
 
 func TestValuesThatOnlyOptionsUseTellTasksApart(t *testing.T) {
 	tasks := mustParseYAML(t, "- run: t\n  env: {LR: '{lr}'}\n  after-any: [a, 'b*']\n  matrix: {"+twoModels+"}\n", Config{})[0].Tasks
-	if len(tasks) != 2 || tasks[0].Variant == tasks[1].Variant || !slices.Equal(tasks[1].AfterAny, []string{"a", "b*"}) {
+	if len(tasks) != 2 || tasks[0].Variant() == tasks[1].Variant() || !slices.Equal(tasks[1].AfterAny, []string{"a", "b*"}) {
 		t.Errorf("got %+v and %+v", tasks[0], tasks[len(tasks)-1])
 	}
 }

@@ -246,7 +246,9 @@ func (s *matrixEntry) tasks(values []string, r *task.Reader) ([]*task.Task, erro
 		variant += HashWords(HashWords(0, s.columns[i].fullName()), values[i])
 	}
 	for _, t := range tasks {
-		t.Variant = variant
+		if variant != 0 {
+			t.OwnSpecial().Variant = variant
+		}
 	}
 	return tasks, nil
 }

@@ -410,13 +410,13 @@ func checkTextAppend(t *testing.T, old, appended string, whole []*Chunk) {
 }
 
 func checkTaskPrepares(t *testing.T, tk *task.Task) {
-	if tk.Code == "" && tk.Job == nil {
+	if tk.Code() == "" && tk.Job() == nil {
 		if _, problem := task.CheckCommand(tk.Command); problem != "" {
 			t.Fatalf("%q passed as ordinary, but: %s", tk.Command, problem)
 		}
 	}
 	p, err := task.Prepare(tk, task.Launch{Dir: "/", GPUs: []int{1}, Append: "--x"})
-	if err == nil && tk.Job == nil {
+	if err == nil && tk.Job() == nil {
 		_, err = shell.Parse(p.Script)
 	}
 	if err != nil && !strings.HasPrefix(tk.Dir, "~") && !strings.HasPrefix(tk.Log, "~") && !errors.Is(err, shell.ErrTooDeep) {

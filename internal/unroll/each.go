@@ -38,6 +38,7 @@ type loopStep struct {
 type loopBody struct {
 	code       *shell.Code
 	run        string
+	special    *task.Special // has run, for all its tasks
 	inspection task.Inspection
 	uses       []*syntax.ParamExp // where a loop's value can be shown in place
 	shown      map[string]bool    // the variables that are read nowhere else, so that no assignment need be shown
@@ -400,7 +401,10 @@ func (u *unroller) sizeOf(loop *eachLoop, values []string) int {
 func (u *unroller) addTask(body *loopBody, known *shell.Scope, bound task.Details) error {
 	t := *u.Model
 	t.Details = bound
-	t.Code = body.run
+	if body.special == nil {
+		body.special = &task.Special{Code: body.run}
+	}
+	t.Special = body.special
 	if u.words != "" {
 		d := task.ReadDirective(u.words, u.values)
 		t.Options = d.Options
@@ -420,7 +424,7 @@ func (u *unroller) addTask(body *loopBody, known *shell.Scope, bound task.Detail
 		return err
 	}
 	if body.run == body.code.Text && strings.Contains(body.run, "sbatch") {
-		t.Code = "" // its reader needs the values in the text
+		t.Special = nil // its reader needs the values in the text
 	}
 	u.tasks = append(u.tasks, u.Reader.Finish(&t, body.inspection, known)...)
 	if len(u.tasks) > shell.MaxValues || u.Budget.Stopped() {

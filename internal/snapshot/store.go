@@ -183,7 +183,7 @@ func (p *Project) store(c *code, final Stored) error {
 	return Sync(filepath.Dir(final.dir))
 }
 
-// importInto has git write the files as one pack, which is quicker than a file for each.
+// importInto has git write the files as one pack, which is quicker than a file for each. `add` waits for it, so it is not compressed.
 func (p *Project) importInto(s Stored, c *code) (facts, error) {
 	f := facts{Version: storeVersion}
 	reader, writer := io.Pipe()
@@ -196,7 +196,7 @@ func (p *Project) importInto(s Stored, c *code) (facts, error) {
 
 	// Without this, glibc gives zlib's memory back to the kernel after each file, which doubles the time.
 	repo := s.repo().With("MALLOC_TOP_PAD_=16777216")
-	_, err := repo.Run(reader, "-c", "pack.compression=1", "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--done", "--depth=0")
+	_, err := repo.Run(reader, "-c", "pack.compression=0", "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--done", "--depth=0")
 	reader.Close()
 	if unwritten := <-written; unwritten != nil && !errors.Is(unwritten, io.ErrClosedPipe) {
 		return f, unwritten

@@ -20,6 +20,7 @@ const (
 	firstPause = 3 * time.Millisecond
 	lastPause  = 500 * time.Millisecond
 	calmAfter  = time.Second
+	restFactor = 4 // in a big project the pause is also so many times the last round, up to calmAfter
 )
 
 const (
@@ -41,6 +42,7 @@ type sources struct {
 
 	working bool
 	ended   time.Time // when the last round did
+	took    time.Duration
 	pause   time.Duration
 	dueAt   time.Time // of the next round; zero until it has work
 
@@ -57,6 +59,7 @@ type round struct {
 	arrivals []arrival
 	starts   []*start
 	faults   []string
+	took     time.Duration
 }
 
 type arrival struct {
@@ -175,7 +178,8 @@ func (s *sources) begin(now time.Time) {
 			s.pause = 0
 		}
 		s.pause = min(max(2*s.pause, firstPause), lastPause)
-		wait := max(time.Until(s.ended.Add(s.pause)), firstPause)
+		rest := max(s.pause, min(restFactor*s.took, calmAfter))
+		wait := max(time.Until(s.ended.Add(rest)), firstPause)
 		s.dueAt = time.Now().Add(wait)
 		time.AfterFunc(wait, func() { wake.Up(mail.news) })
 	}
@@ -189,7 +193,9 @@ func (s *sources) begin(now time.Time) {
 	s.working = true
 	own := s.tracker.own
 	go func() {
+		began := time.Now()
 		r.do(s.projects, own)
+		r.took = time.Since(began)
 		mail.post(func(now time.Time) { s.give(r, now) })
 	}()
 }
@@ -197,6 +203,7 @@ func (s *sources) begin(now time.Time) {
 func (s *sources) give(r round, now time.Time) {
 	s.working = false
 	s.ended = now
+	s.took = r.took
 	for _, a := range r.starts {
 		i := slices.Index(s.open[a.task], a)
 		if i < 0 {

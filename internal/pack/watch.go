@@ -43,7 +43,9 @@ func (r Reading) tracedTo(task int64, g *gpustate.GPU) (bytes int64) {
 }
 
 // lingers reports whether a card may still show the load or the memory of work that ended at some time.
-func (r Reading) lingers(ended time.Time) bool { return r.At.Sub(ended) < min(2*time.Second, r.WarmUp/2) }
+func (r Reading) lingers(ended time.Time) bool {
+	return r.At.Sub(ended) < min(2*time.Second, r.WarmUp/2)
+}
 
 // A sight is what a reading shows of one attempt. Memory and load are the most on any of its GPUs.
 type sight struct {

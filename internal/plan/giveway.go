@@ -199,7 +199,7 @@ func (k *clearing) forTasks() {
 		}
 		pool := p.pools.of(c)
 		atFront := c.Need > 0 && p.ready(c) && !pool.hasFront && p.attainable(c, pool)
-		reserves := atFront && (c.Need > 1 || p.overdue(c))
+		reserves := atFront && (c.Need > 1 || p.overdue(c) || anyPacked(p.gpus, pool.gpus))
 		k.forTask(c, func(t *tenant) bool { return givesWayToTask(t, c, reserves, p.draft) })
 		if atFront && !k.forecast().starts(c) {
 			pool.hasFront = true

@@ -41,6 +41,7 @@ type Outcome struct {
 type chance struct {
 	retries   int
 	elsewhere bool // the machine has other cards that suit the task
+	packed    bool // the task has vram=auto
 }
 
 // firstMinute is the time within which an attempt that ends with a hardware error never got going.
@@ -48,6 +49,14 @@ const firstMinute = time.Minute
 
 // outcomeOf decides what becomes of a task when an attempt ends.
 func outcomeOf(row *ledger.Task, c chance, e Ending) Outcome {
+	o := usualOutcome(row, c, e)
+	if c.packed {
+		return blameSharing(row, o)
+	}
+	return o
+}
+
+func usualOutcome(row *ledger.Task, c chance, e Ending) Outcome {
 	mayRetry := row.Failures < c.retries && !row.Cancelled
 	switch {
 	case row.Condemned != "" && e.State != Done:

@@ -26,17 +26,27 @@ func Measure(q *Queue, r pack.Reading) {
 		if t.PackKind == 0 || t.live.Elsewhere != nil {
 			continue
 		}
-		one := pack.Running{Task: t.ID, Started: t.row.Started, Watch: &t.live.watch, Shared: t.row.Shared, Leaving: t.MustStop(), Crowded: t.row.Crowded}
+		one := runningOf(t.row, &t.live.watch)
 		q.store.learned.Learn(t.PackKind, one, r)
 		running = append(running, one)
 	}
 
 	for _, g := range pack.MustGiveWay(r, running) {
 		t := q.Task(g.Task)
-		t.row.Crowded = true
-		t.row.Alone = g.Alone
-		q.GiveWay(t, reason.CardFull(g.GPU))
+		q.GiveWay(t, crowdOut(t.row, g))
 	}
+}
+
+func runningOf(row *ledger.Task, watch *pack.Watch) pack.Running {
+	leaving := (&Task{row: row}).MustStop()
+	return pack.Running{Task: row.ID, Started: row.Started, Watch: watch, Shared: row.Shared, Leaving: leaving, Crowded: row.Crowded}
+}
+
+// crowdOut notes that a task must leave a full card, and returns the reason.
+func crowdOut(row *ledger.Task, g pack.GiveWay) reason.Reason {
+	row.Crowded = true
+	row.Alone = g.Alone
+	return reason.CardFull(g.GPU)
 }
 
 // blameSharing returns the outcome of an attempt with vram=auto, given the one that any other would have.

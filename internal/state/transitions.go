@@ -139,10 +139,7 @@ func (q *Queue) EndAttempt(t *Task, e Ending, now time.Time) {
 	row := t.row
 	e.Ended = cmp.Or(e.Ended, now)
 	isItsGPU := func(uuid string) bool { return slices.Contains(row.UUIDs, uuid) }
-	outcome := outcomeOf(row, chance{retries: t.Retries, elsewhere: !q.Cards().tooFewWithout(&t.Candidate, isItsGPU)}, e)
-	if t.PackKind != 0 {
-		outcome = blameSharing(row, outcome)
-	}
+	outcome := outcomeOf(row, chance{retries: t.Retries, elsewhere: !q.Cards().tooFewWithout(&t.Candidate, isItsGPU), packed: t.PackKind != 0}, e)
 	if outcome.State == Done {
 		q.store.learned.Succeeded(t.PackKind, &t.live.watch)
 	}

@@ -75,6 +75,8 @@ type placer interface {
 	// Reserve takes what an attempt needs, before its start is committed. Start or Forget follows.
 	// It returns gpustate.ErrConflict if a rival was first, and machine.ErrNoClaims if no GPU can be claimed for now.
 	Reserve(s plan.Start, a assignment, now time.Time) error
+	// Expect lets the site get ready for a first attempt with a log of its own, while the start is committed. It begins nothing.
+	Expect(job Job)
 	Start(job Job)
 }
 

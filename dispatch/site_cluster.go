@@ -105,6 +105,8 @@ func (s *clusterSite) Assign(start plan.Start) assignment {
 
 // A cluster's programs and GPUs cannot be seen from here, and it has its own line.
 
+func (s *clusterSite) Expect(Job) {}
+
 func (s *clusterSite) RunsHere() bool                                  { return false }
 func (s *clusterSite) ReadGPUs(bool)                                   {}
 func (s *clusterSite) Outdate()                                        {}

@@ -132,6 +132,9 @@ func (s *starter) prepareOne(t *state.Task, start plan.Start, now time.Time) (*l
 	job.Program = program
 	job.Environ = s.environ
 	job.Grace = s.config.Grace
+	if job.Attempt == 1 && files.OwnLog && s.config.LogDir == "" {
+		s.site.Expect(job)
+	}
 	return &launch{Begun: begun, job: job, announcement: a.announcement}, nil
 }
 

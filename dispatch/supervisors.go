@@ -62,8 +62,8 @@ func (s *supervisors) sweep(keep map[string]bool) {
 	_ = s.pool.Sweep(keep) // what stays costs a block, until the next sweep
 }
 
-func (s *supervisors) Start(job Job) {
-	spec := proc.Spec{
+func specOf(job Job) proc.Spec {
+	return proc.Spec{
 		Token:  job.Token,
 		Script: job.Program.Script,
 		Argv:   job.Program.Argv,
@@ -74,6 +74,12 @@ func (s *supervisors) Start(job Job) {
 		Limit:  job.Options.Time,
 		Grace:  job.Grace,
 	}
+}
+
+func (s *supervisors) Expect(job Job) { s.pool.Expect(specOf(job)) }
+
+func (s *supervisors) Start(job Job) {
+	spec := specOf(job)
 	// However long the commit or the supervisor takes, the start rests on a young reading.
 	if hold := s.holds[job.Token]; hold != nil {
 		spec.Confirm = hold.Confirm

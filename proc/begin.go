@@ -70,6 +70,10 @@ func shortage(err error) string {
 
 // begin starts the task's first process. After an error nothing has run.
 func (s *supervisor) begin(t *task) (pid int, err error) {
+	if t.shell != nil {
+		defer t.discardShell()
+		return s.beginWith(t, t.openGate)
+	}
 	if err := t.enterCopy(); err != nil {
 		return 0, err
 	}
@@ -88,7 +92,11 @@ func (s *supervisor) begin(t *task) (pid int, err error) {
 	if err != nil {
 		return 0, asSetback(err)
 	}
+	return s.beginWith(t, func() (int, error) { return t.start(&files) })
+}
 
+// beginWith marks the attempt as begun and, unless it is stopped or late, calls start.
+func (s *supervisor) beginWith(t *task, start func() (int, error)) (pid int, err error) {
 	// The mark comes first: a crash then leaves a task lost, where the other order could run it twice.
 	t.state.Began = time.Now()
 	if err := writeRecord(t.record, t.state); err != nil {
@@ -108,7 +116,7 @@ func (s *supervisor) begin(t *task) (pid int, err error) {
 	if !s.inTime(t.beginBy) {
 		return 0, &setback{Status{Phase: Unbegun}}
 	}
-	pid, err = t.start(&files)
+	pid, err = start()
 	if err != nil {
 		return 0, asSetback(err)
 	}
@@ -126,6 +134,7 @@ type startFiles struct {
 	stdout, stderr *os.File
 	direct         string // the program, if it can do without bash
 	bash           string
+	gate           *os.File // for bash to wait on, or nil; see ahead.go
 }
 
 // open checks the directory before it opens the logs, since a log inside a missing directory would create it.
@@ -172,8 +181,17 @@ func (t *task) start(files *startFiles) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	command := fmt.Sprintf(loader, fds[0])
+	if files.gate != nil {
+		gates, err := passOn(files.gate)
+		defer closeAll(gates)
+		if err != nil {
+			return 0, err
+		}
+		command = fmt.Sprintf(waitAtGate, gates[0]) + command
+	}
 	// Without --norc, bash reads ~/.bashrc when it believes that sshd started it.
-	pid, err := t.fork(files, files.bash, []string{"bash", "--norc", "-c", fmt.Sprintf(loader, fds[0])}, t.Env)
+	pid, err := t.fork(files, files.bash, []string{"bash", "--norc", "-c", command}, t.Env)
 	if errors.Is(err, unix.E2BIG) {
 		return 0, errors.New("cannot start bash: the task's variables are too large; pass the data in a file")
 	}

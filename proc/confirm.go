@@ -31,13 +31,24 @@ func (s Spec) beginBy() time.Duration {
 func (s *supervisor) inTime(deadline time.Duration) bool {
 	for deadline != 0 && uptime() > deadline {
 		s.tell(record{Asks: true})
-		var answer [8]byte
-		if n, _ := unix.Read(s.socket, answer[:]); n != len(answer) {
+		next, answered := s.readDeadline()
+		if !answered {
 			return false
 		}
-		deadline = time.Duration(binary.NativeEndian.Uint64(answer[:]))
+		deadline = next
 	}
 	return true
+}
+
+// readDeadline waits for the Pool to send a deadline, or to hang up.
+func (s *supervisor) readDeadline() (deadline time.Duration, sent bool) {
+	var message [8]byte
+	n, _ := unix.Read(s.socket, message[:])
+	return time.Duration(binary.NativeEndian.Uint64(message[:])), n == len(message)
+}
+
+func (l *link) sendDeadline(deadline time.Duration) error {
+	return unix.Send(l.fd, binary.NativeEndian.AppendUint64(nil, uint64(deadline)), unix.MSG_NOSIGNAL)
 }
 
 // confirm answers a supervisor that is late. Only listen calls it, so the link stays open meanwhile.
@@ -54,8 +65,7 @@ func (p *Pool) confirm(l *link) {
 	defer p.mu.Unlock()
 	if confirmed && p.tracks(a) && !stopRequested(a.record) {
 		a.leeway = max(2*a.leeway, confirmedFor)
-		answer := binary.NativeEndian.AppendUint64(nil, uint64(now+a.leeway))
-		if unix.Send(l.fd, answer, unix.MSG_NOSIGNAL) == nil {
+		if l.sendDeadline(now+a.leeway) == nil {
 			return
 		}
 	}

@@ -32,6 +32,7 @@ type link struct {
 	unbegun bool      // it has certainly not begun the attempt, whatever the record says
 	since   time.Time // when it last became idle
 	lingers bool      // it stays for a task's leftovers, and exits when their claims end
+	closed  bool      // it has exited
 }
 
 // connect starts a supervisor. Orders can be sent at once; they wait in the socket.
@@ -65,11 +66,16 @@ func (p *Pool) launch(a *attempt) {
 		p.retry(a, shortage(err))
 		return
 	}
-	if err := sendOrder(l.fd, a.spec, a.record); err != nil {
+	if err := sendOrder(l.fd, a.spec, a.record, a.spec.beginBy()); err != nil {
 		l.hangUp()
 		p.retry(a, "reach a supervisor: "+shortage(err))
 		return
 	}
+	p.handOver(l, a)
+}
+
+// handOver notes that a supervisor has been told to begin an attempt.
+func (p *Pool) handOver(l *link, a *attempt) {
 	l.attempt = a
 	a.handed = true
 	p.nudgeLater(l, a)
@@ -141,6 +147,7 @@ func (p *Pool) listen(l *link) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l.socket.Close()
+	l.closed = true
 	p.idle = slices.DeleteFunc(p.idle, func(other *link) bool { return other == l })
 	a := l.attempt
 	l.attempt = nil

@@ -25,6 +25,9 @@ type order struct {
 	beginBy        time.Duration // see Spec.beginBy
 }
 
+// awaitsStart is the beginBy of an order that is only expected. The true one follows with Start.
+const awaitsStart time.Duration = -1
+
 const maxClaims = 251 // a message carries 253 descriptors
 
 // check refuses what neither an order nor bash can carry.
@@ -39,9 +42,9 @@ func (s Spec) check() error {
 	return nil
 }
 
-func sendOrder(socket int, s Spec, record *os.File) error {
+func sendOrder(socket int, s Spec, record *os.File, beginBy time.Duration) error {
 	fields := make([]string, 0, 9+len(s.Claims))
-	for _, n := range []int64{int64(s.beginBy()), int64(s.Limit), int64(s.Grace), int64(len(s.Markers)), int64(len(s.Argv))} {
+	for _, n := range []int64{int64(beginBy), int64(s.Limit), int64(s.Grace), int64(len(s.Markers)), int64(len(s.Argv))} {
 		fields = append(fields, strconv.FormatInt(n, 10))
 	}
 	fields = append(fields, record.Name(), s.Dir, s.Log, s.ErrLog)

@@ -46,6 +46,8 @@ type attempt struct {
 	leeway time.Duration // how long its last confirmation lasted
 	nudge  *time.Timer   // runs until a supervisor has begun it
 
+	expecting *link // the supervisor that has its order and waits for Start, or nil
+
 	remote   bool // it runs on another host
 	stopping bool // it is remote, and Stop has been called
 }
@@ -116,15 +118,22 @@ func (p *Pool) Start(spec Spec) {
 	if a.record == nil || a.tries > 0 {
 		return
 	}
-	spec.Claims = a.hold.claims
-	spec.Markers = a.hold.markers
-	spec.Env = spec.environment()
-	a.spec = spec
+	a.spec = a.completed(spec)
 	if err := spec.check(); err != nil {
 		p.refuse(a, Status{Phase: Failed, Reason: err.Error()})
 		return
 	}
-	p.launch(a)
+	if !p.startExpected(a) {
+		p.launch(a)
+	}
+}
+
+// completed returns a Spec as the attempt's supervisor gets it.
+func (a *attempt) completed(spec Spec) Spec {
+	spec.Claims = a.hold.claims
+	spec.Markers = a.hold.markers
+	spec.Env = spec.environment()
+	return spec
 }
 
 // refuse ends an attempt that no supervisor has begun.
@@ -202,6 +211,9 @@ func (p *Pool) report(a *attempt, s Status) {
 
 // abandon closes the Pool's descriptors of an attempt. It ends the claims too, unless a supervisor or a task may use them.
 func (p *Pool) abandon(a *attempt) {
+	if a.expecting != nil && !a.expecting.closed {
+		a.expecting.hangUp()
+	}
 	if a.handed {
 		a.hold.drop()
 	} else {

@@ -16,6 +16,8 @@
 //  4. When the task has ended, it writes the result, ends the claims, unlocks
 //     the record and tells the Pool, in that order.
 //
+// Expect lets bash start between the first two steps, and wait for the third (ahead.go).
+//
 // What the machine lacks fails no task: the supervisor takes its mark back.
 // Without a process or a descriptor to spare the attempt stays Pending, and the
 // Pool tries again. Without room for its log, or if its places hang, it is Unbegun.

@@ -120,17 +120,33 @@ func supervise(using func([]int) (bool, bool)) error {
 	signal.Notify(s.wake, wakeSignal)
 
 	for last := ""; ; {
-		o, err := receiveOrder(socket)
-		if err != nil {
+		t := s.nextTask()
+		if t == nil {
 			syncRecord(last) // the Pool may have gone before it stored that result
-			return nil       //nolint:nilerr // a Pool dismisses a supervisor by closing the socket
+			return nil
 		}
-		crash.At("supervisor-received")
-		last = o.record.Name()
-		if again, err := s.serve(o); !again {
+		last = t.record.Name()
+		if again, err := s.serve(t); !again {
 			return err
 		}
 	}
+}
+
+// nextTask waits for an attempt that is to begin. It returns nil once the Pool has closed the socket.
+func (s *supervisor) nextTask() *task {
+	o, err := receiveOrder(s.socket)
+	if err != nil {
+		return nil
+	}
+	crash.At("supervisor-received")
+
+	t := &task{order: o, hold: newHold(o.Claims, o.Markers)}
+	if t.beginBy == awaitsStart && !s.awaitStart(t) {
+		t.hold.drop()
+		t.record.Close()
+		return nil
+	}
+	return t
 }
 
 // tell passes news to the Pool, if that is still there.

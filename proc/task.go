@@ -32,6 +32,7 @@ type task struct {
 	stop  <-chan struct{} // closed when a stop has been requested
 	gone  <-chan struct{} // closed when all its processes have ended
 	copy  *workcopy.Copy  // nil unless it runs a snapshot
+	shell *waitingShell   // nil unless one was started ahead, and still waits
 
 	terms     terms.Terms      // those in force
 	amended   chan terms.Terms // the latest that were read, until they are heeded
@@ -39,10 +40,9 @@ type task struct {
 }
 
 // serve sees one attempt through, and reports whether the supervisor can take another.
-func (s *supervisor) serve(o order) (again bool, err error) {
-	t := &task{order: o, hold: newHold(o.Claims, o.Markers)}
-	t.state = record{Status: Status{Phase: Running}, Supervisor: s.self, Grace: o.Grace, Heeds: true}
-	t.terms.Limit = o.Limit
+func (s *supervisor) serve(t *task) (again bool, err error) {
+	t.state = record{Status: Status{Phase: Running}, Supervisor: s.self, Grace: t.Grace, Heeds: true}
+	t.terms.Limit = t.Limit
 	t.amended = make(chan terms.Terms, 1)
 	over := make(chan struct{})
 	t.stop = s.watch(t.record, t.amended, over)

@@ -14,6 +14,10 @@ const (
 	mostGrowth  = 40
 	leastGrowth = 8
 	ceiling     = 540 << 20
+
+	// A small heap may grow by so many bytes, or else a burst of tasks would have it collected all the time.
+	smallHeapRoom   = 12 << 20
+	smallHeapGrowth = 300
 )
 
 // KeepSmall tunes the collector from now on, unless the user has.
@@ -26,7 +30,8 @@ func KeepSmall() {
 // growthFor returns the percent by which a heap may grow, of which so many bytes are live.
 func growthFor(live int64) int {
 	toCeiling := 100 * (ceiling - live) / max(live, 1)
-	return int(min(max(toCeiling, leastGrowth), mostGrowth))
+	whileSmall := min(100*smallHeapRoom/max(live, 1), smallHeapGrowth)
+	return int(max(min(toCeiling, mostGrowth), leastGrowth, whileSmall))
 }
 
 // followLive sets the growth now, and again after each collection. Go's own memory

@@ -158,3 +158,13 @@ func Paths(paths []string) io.Reader {
 	}
 	return &input
 }
+
+// NameOf returns the path by which a directory reaches its project's root, if that is through a symlink, and else "".
+func NameOf(root, dir string) string {
+	for ; dir != "/" && dir != root; dir = filepath.Dir(dir) {
+		if Physical(dir) == root {
+			return dir
+		}
+	}
+	return ""
+}

@@ -90,7 +90,7 @@ func firstToFind(path string, through int64, arrivals []Arrival) int64 {
 	}
 
 	for _, a := range arrivals {
-		if a.Through > through && a.follows(born, isSource(path)) {
+		if a.Through > through && a.follows(born, IsSource(path)) {
 			return through + 1
 		}
 		through = max(through, a.Through)

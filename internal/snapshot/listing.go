@@ -152,7 +152,7 @@ func Within(dir, path string) bool {
 	return ok && (rest == "" || rest[0] == '/')
 }
 
-// isSource guesses by its name whether a file was written by a person.
-func isSource(path string) bool {
+// IsSource guesses by its name whether a file was written by a person.
+func IsSource(path string) bool {
 	return slices.Contains([]string{".py", ".sh", ".sbatch", ".slurm", ".yaml", ".yml", ".toml", ".gin", ".cfg"}, filepath.Ext(path))
 }

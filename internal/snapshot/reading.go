@@ -260,7 +260,7 @@ func (r *Reading) codeOf(task int64) *code {
 	for _, path := range slices.Sorted(maps.Keys(r.files)) {
 		if f := r.files[path]; f.since <= task {
 			c.files = append(c.files, f)
-			source := isSource(path)
+			source := IsSource(path)
 			c.steady[source] = latest(c.steady[source], f.steady)
 			fmt.Fprintf(sum, "%s %s %s\x00", f.Mode, f.Blob, f.Path)
 		}

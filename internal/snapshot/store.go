@@ -106,7 +106,7 @@ func (p *Project) take(began Moment, again bool) (Taken, error) {
 	}
 	untracked := map[string]int64{}
 	for _, path := range paths {
-		if !again || isSource(path) || !p.changedSince(path, began) {
+		if !again || IsSource(path) || !p.changedSince(path, began) {
 			untracked[path] = 1
 		}
 	}
@@ -228,7 +228,7 @@ func (p *Project) writeCommit(to io.Writer, c *code, known *facts) error {
 		if f.since > 0 {
 			known.Untracked = append(known.Untracked, strconv.Quote(f.Path))
 		}
-		if known.NamesRoot == "" && isSource(f.Path) && len(Mentions(content.String(), spellings, Taken{code: c}.HasCodeIn)) > 0 {
+		if known.NamesRoot == "" && IsSource(f.Path) && len(Mentions(content.String(), spellings, Taken{code: c}.HasCodeIn)) > 0 {
 			known.NamesRoot = f.Path
 		}
 	}

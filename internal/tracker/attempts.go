@@ -30,6 +30,7 @@ func (t *Tracker) Prepare(task *state.Task, attempt *ledger.LastAttempt, program
 	attempt.InCopy = true
 
 	order := workcopy.Order{Snapshot: *frozen, Own: t.own, Task: task.ID, Token: attempt.Token, WorkDir: frozen.Dir}
+	order.Follows = len(task.After)+len(task.AfterAny) > 0
 	order.Warnings = nil
 	order.Own.Paths = append(slices.Clip(order.Own.Paths), program.Log, program.ErrLog)
 	program.Env = append(slices.Clip(program.Env), order.Variable())
@@ -139,5 +140,5 @@ func OldCodeNote(q *state.Queue, retried []*state.Task) string {
 	}
 	chosen := strings.Split(text.Ranges(ids), ",")
 	command := state.CodeOf(q).Command(slices.Concat([]string{"set"}, chosen, []string{"snapshot=yes"})...)
-	return fmt.Sprintf("the snapshot stays, so the old code runs again; `%s` takes the code as it is now, as long as the task has not started", command)
+	return fmt.Sprintf("the snapshot stays, so the old code runs again; `%s` takes the code as it is now while the task waits, so pause the queue before a retry that would start at once", command)
 }

@@ -84,7 +84,7 @@ func (t *Tracker) refusal(w *take) reason.Reason {
 	why.Again = t.code.Command("set", strconv.FormatInt(w.request.Task, 10), "snapshot=yes")
 	switch {
 	case errors.Is(w.err, errNoRepository):
-		why.Mend = "run `git init` in the project"
+		why.Mend = "enter the project by `dir` or a `cd` line above the task, or run `git init` there,"
 	case errors.Is(w.err, git.ErrMissing):
 		why.Mend = "put it on the runner's PATH"
 	case errors.Is(w.err, snapshot.ErrTooBig):
@@ -124,7 +124,7 @@ func takeOne(dir string, before *ledger.Snapshot, own snapshot.Own, byRoot map[s
 	case before != nil && before.Root == root:
 		kept := *before
 		kept.Dir = dir
-		kept.Named = cmp.Or(nameOf(root, dir), kept.Named)
+		kept.Named = cmp.Or(git.NameOf(root, dir), kept.Named)
 		return &kept, nil
 	}
 
@@ -138,7 +138,7 @@ func takeOne(dir string, before *ledger.Snapshot, own snapshot.Own, byRoot map[s
 		return nil, fmt.Errorf("%s: %w", root, result.err)
 	}
 
-	s := &ledger.Snapshot{Source: result.Source, Root: root, Named: nameOf(root, dir), Dir: dir, Branch: result.Branch, Taken: result.at}
+	s := &ledger.Snapshot{Source: result.Source, Root: root, Named: git.NameOf(root, dir), Dir: dir, Branch: result.Branch, Taken: result.at}
 	if result.NamesRoot != "" {
 		s.Warnings = append(s.Warnings, fmt.Sprintf("%s names code by its absolute path in %s, which may lead to the live files and not to the snapshot; use a relative path",
 			text.Line(result.NamesRoot), text.Line(root)))
@@ -153,14 +153,4 @@ func takeOne(dir string, before *ledger.Snapshot, own snapshot.Own, byRoot map[s
 // rootOf keeps one directory that hangs from holding up the work for all others.
 func rootOf(dir string) (string, error) {
 	return aside.Do(filepath.Join(dir, ".git"), func() (string, error) { return git.Root(dir), nil })
-}
-
-// nameOf returns the path by which a directory reaches its project's root, if that is through a symlink, and else "".
-func nameOf(root, dir string) string {
-	for ; dir != "/" && dir != root; dir = filepath.Dir(dir) {
-		if git.Physical(dir) == root {
-			return dir
-		}
-	}
-	return ""
 }

@@ -160,11 +160,12 @@ func (b *builder) write(path, mode string, content io.Reader, modified time.Time
 
 // findOutputs decides which deliveries this attempt sees in place of the snapshot's files: the task's
 // own, and any task's to a file that git does not track, which is then an earlier result and no code.
+// A task that has waited for others needs their results even where git tracks them.
 func (b *builder) findOutputs(untracked map[string]bool) {
 	b.outputs = map[string]delivery{}
 	for _, d := range readJournal(b.Own.StateDir) {
 		path := b.fromRoot(d.path)
-		isResult := untracked[path] || !b.code[path]
+		isResult := untracked[path] || !b.code[path] || b.Follows && !snapshot.IsSource(path)
 		isOwn := d.task == b.Task && (d.code == b.Code || !b.code[path])
 		ownStands := b.outputs[d.path].task == b.Task
 		if snapshot.Within(b.Root, d.path) && (isOwn || isResult && !d.wentBeside() && !ownStands) && d.stands() {

@@ -26,6 +26,7 @@ type Order struct {
 	Task    int64
 	Token   string
 	WorkDir string // in which the command will run
+	Follows bool   // the task has waited for others
 
 	// The supervisor adds these.
 	Place string // the directory that holds the copy

@@ -43,15 +43,17 @@ func (o Order) redirect(s Start, code map[string]bool) (Start, error) {
 		}
 	}
 
-	spellings := snapshot.Spellings(o.Root, o.Named)
+	paths := pathsIn(s.Script)
+	spellings := snapshot.Spellings(o.namesOfRoot(paths)...)
+	isCode := func(path string) bool { return code[path] }
 	turn := func(text string) string {
 		var edits []shell.Edit
-		for _, end := range snapshot.Mentions(text, spellings, func(path string) bool { return code[path] }) {
+		for _, end := range snapshot.Mentions(text, spellings, isCode) {
 			edits = append(edits, shell.InsertAt(end, o.wayIn()))
 		}
 		return shell.Apply(text, edits)
 	}
-	s.Script = followCd + keepHooks(turn(s.Script))
+	s.Script = followCd + o.warnOfScripts(paths, spellings, isCode) + keepHooks(turn(s.Script))
 
 	pythonPath := hooks
 	var env []string

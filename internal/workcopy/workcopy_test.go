@@ -44,7 +44,7 @@ func newLab(t *testing.T, name, script string) *lab {
 	return l
 }
 
-// start makes a copy and runs a script there, in which @ stands for the project's path.
+// start makes a copy and runs a script there, in which @ stands for the project's path, and ABOVE for its parent's.
 func (l *lab) start(task int64, script string) (*Copy, string) {
 	l.t.Helper()
 	l.made++
@@ -52,7 +52,7 @@ func (l *lab) start(task int64, script string) (*Copy, string) {
 	o.Task = task
 	o.Token = fmt.Sprint(task, "-", l.made)
 	o.WorkDir = l.Dir
-	c, start, err := Make(Start{Dir: l.Dir, Env: []string{"PATH=" + os.Getenv("PATH"), "PROJECT=" + l.Dir, o.Variable()}, Script: strings.ReplaceAll(script, "@", l.Dir)})
+	c, start, err := Make(Start{Dir: l.Dir, Env: []string{"PATH=" + os.Getenv("PATH"), "PROJECT=" + l.Dir, o.Variable()}, Script: strings.NewReplacer("@", l.Dir, "ABOVE", filepath.Dir(l.Dir)).Replace(script)})
 	must(l.t, err)
 
 	cmd := exec.Command("bash", "-ec", start.Script)
@@ -99,6 +99,7 @@ func TestWhatATaskSees(t *testing.T) {
 		"siblings":        {"echo s >../sibling; echo u >../../uncle; ln -s ../sibling link", "", "cat ../sibling ../../uncle link", "s u s"},
 		"absolute paths":  {`ln -s "$PWD/code" link`, "", `cat "@/code" "$PROJECT/code" link; cd "@"; cat code`, "old old old old"},
 		"cd by any way":   {`ln -s "$PWD" ../alias`, "", `cd /; cd "$(dirname "@")/alias/src"; cat ../code; bash -c 'cd "$GPUQUEUE_PROJECT"; cat code'`, "old old"},
+		"a linked path":   {`ln -s "$PWD" ../alias`, "", `cat ABOVE/alias/code`, "old"},
 		"git":             {"git tag v1; echo x >src/mod.py", "git commit -qam later", "git describe --tags; git rev-parse --abbrev-ref HEAD; git status --short", "v1 main M src/mod.py"},
 		"after git's gc":  {"", "git commit -q --amend -am b; git reflog expire --expire=now --all; git gc -q --prune=now", "cat code", "old"},
 		"modes and names": {`echo 'echo ran' >run; chmod +x run; echo odd >$'a\nb\xff'`, "rm run a*", `./run; cat a*`, "ran odd"},
@@ -160,6 +161,24 @@ func TestLaterAttemptsSeeWhatWasWritten(t *testing.T) {
 	must(t, Prune(l.order.Own.StateDir))
 	l.Do("echo user >code")
 	l.sees(1, "cat code result", "old fresh")
+}
+
+func TestATaskThatHasWaitedSeesTrackedResults(t *testing.T) {
+	l := newLab(t, "project", "echo stale >best.json; git add best.json; git commit -qm a")
+	l.sees(1, "echo fresh >best.json; echo changed >src/mod.py", "")
+	l.sees(2, "cat best.json", "stale")
+	l.order.Follows = true
+	l.sees(3, "cat best.json src/mod.py", `fresh v = "old"`)
+}
+
+func TestAScriptOutsideThatNamesTheCodeIsWarnedOf(t *testing.T) {
+	l := newLab(t, "project", `echo ": $PWD/code" >../live.sh; echo ": $PWD/data" >../data.sh`)
+	l.sees(1, "sh ABOVE/data.sh", "")
+	c, got := l.start(2, "sh ABOVE/live.sh")
+	l.end(c)
+	if !strings.Contains(got, "live.sh names code by its absolute path") {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestALinkedWorkTreeShowsNoCopy(t *testing.T) {

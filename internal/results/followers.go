@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"gpuqueue/internal/params"
+	"gpuqueue/internal/task"
 )
 
 // followers returns the parameters that only repeat the one that is averaged over, as `--out runs/a-2`
@@ -49,12 +50,46 @@ func follows(groups [][]Row, name, seed string) (shown bool) {
 	return shown
 }
 
+// withoutSeedInNames gives the name fit* to runs that are called fit1 and fit2 after their seeds.
+func withoutSeedInNames(runs []Row, seed string) []Row {
+	names := map[pattern]int{} // how many fit each
+	patterns := map[string][]pattern{}
+	for _, same := range groupBy(runs, func(r Row) string { return r.Name }) {
+		first := same[0]
+		own, _ := first.Params.Value(seed)
+		hasAnother := func(r Row) bool { return !slices.Contains(r.Params, task.Param{Name: seed, Value: own}) }
+		if slices.ContainsFunc(same, hasAnother) {
+			continue // its digits mean something else
+		}
+		patterns[first.Name] = patternsIn(first.Name, first, seed)
+		for _, p := range patterns[first.Name] {
+			names[p]++
+		}
+	}
+
+	runs = slices.Clone(runs)
+	for i, run := range runs {
+		most := 1
+		for _, p := range patterns[run.Name] {
+			if names[p] > most {
+				most = names[p]
+				runs[i].Name = p.before + "*" + p.after
+			}
+		}
+	}
+	return runs
+}
+
 // A pattern is the text around a seed.
 type pattern struct{ before, after string }
 
 // patternsOf returns one for each place at which a run's parameter holds its seed. A number holds none.
-func patternsOf(run Row, name, seed string) (patterns []pattern) {
+func patternsOf(run Row, name, seed string) []pattern {
 	value, _ := run.Params.Value(name)
+	return patternsIn(value, run, seed)
+}
+
+func patternsIn(value string, run Row, seed string) (patterns []pattern) {
 	own, _ := run.Params.Value(seed)
 	if own == "" || params.IsNumber(value) {
 		return nil

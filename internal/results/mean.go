@@ -18,6 +18,8 @@ func means(runs []Row, over, metrics []string) (rows []Row, notes []string) {
 	runs, notes = countable(runs, over, metrics)
 	over = slices.Concat(over, followers(runs, over))
 
+	runs = withoutSeedInNames(runs, over[0])
+
 	// Runs with equal parameters and different names are different experiments, such as two methods over the same seeds.
 	byName := false
 	for _, same := range groupBy(runs, func(r Row) string { return keyOf(r.Params, nil) }) {

@@ -107,6 +107,16 @@ func TestTables(t *testing.T) {
 			csv:     "a,a_std,b,b_std,n 0.1,0,1,,3",
 			notes:   []string{"task 4 (no a, b)", "tasks 2-3 printed no b"},
 		},
+		"names may hold the seed": {
+			runs:    []string{"@r1-fit1 seed=1 | acc=1", "@eval1 seed=1 | acc=5", "@r1-fit2 seed=2 | acc=1", "@eval2 seed=2 | acc=5"},
+			options: Options{MeanOver: seed},
+			csv:     "name,acc,acc_std,n r1-fit*,1,0,2 eval*,5,0,2",
+		},
+		"digits in a name need not be the seed": {
+			runs:    []string{"@v1 seed=1 | acc=1", "@v1 seed=2 | acc=1", "@v2 seed=1 | acc=5", "@v2 seed=2 | acc=5"},
+			options: Options{MeanOver: seed},
+			csv:     "name,acc,acc_std,n v1,1,0,2 v2,5,0,2",
+		},
 		"two methods over the same seeds stay apart": {
 			runs:    []string{"@ours seed=1 | a=1", "@ours seed=2 | a=1", "@base seed=1 | a=3", "@base seed=2 | a=3"},
 			options: Options{MeanOver: seed},

@@ -53,6 +53,11 @@ func findBar(text []byte) (b bar, parts barParts, found bool) {
 	}
 	end := closingBracket(inside)
 	parts.rest = inside[min(end+1, len(inside)):]
+	parts.cut = end == len(inside)
+	if glued := bytes.Index(inside, []byte("{'")); parts.cut && glued >= 0 {
+		end = glued
+		parts.rest = inside[glued:]
+	}
 	parts.whole = text[:len(text)-len(parts.rest)]
 
 	times, figures, _ := bytes.Cut(inside[:end], []byte(","))
@@ -63,8 +68,7 @@ func findBar(text []byte) (b bar, parts barParts, found bool) {
 	rate, figures, _ := bytes.Cut(figures, []byte(","))
 	b.Side = bytes.HasSuffix(rate, []byte("B/s")) || bytes.HasSuffix(rate, []byte(" examples/s"))
 	parts.figures = figures
-	if end == len(inside) {
-		parts.cut = true
+	if parts.cut {
 		parts.figures = figures[:max(bytes.LastIndex(figures, []byte(", ")), 0)]
 	}
 	return b, parts, true
@@ -72,13 +76,15 @@ func findBar(text []byte) (b bar, parts barParts, found bool) {
 
 // findDrawing returns where a bar's percent sign is, and the text after its drawing, which is nil if there is no bar.
 func findDrawing(text []byte) (percent int, after []byte) {
-	if percent = bytes.Index(text, []byte("%|")); percent > 0 && isDigit(text[percent-1]) {
+	percent = bytes.Index(text, []byte("%|"))
+	if percent > 0 && isDigit(text[percent-1]) {
 		_, after, _ = bytes.Cut(text[percent+2:], []byte("|"))
 		return percent, after
 	}
 	// Without sides, only a rate tells a bar from "acc 93% 186/200".
 	rate := max(bytes.Index(text, []byte("it/s")), bytes.Index(text, []byte("s/it")))
-	if percent = bytes.LastIndex(text[:max(rate, 0)], []byte("% ")); percent > 0 && isDigit(text[percent-1]) {
+	percent = bytes.LastIndex(text[:max(rate, 0)], []byte("% "))
+	if percent > 0 && isDigit(text[percent-1]) {
 		return percent, bytes.TrimLeftFunc(text[percent+1:], func(r rune) bool { return r == ' ' || r >= '─' && r <= '▟' })
 	}
 	return 0, nil

@@ -2,6 +2,7 @@ package reading
 
 import (
 	"bytes"
+	"slices"
 	"time"
 )
 
@@ -103,7 +104,7 @@ func (l *line) readFraction(i int) (last int, found bool) {
 	c, last := l.countAt(i)
 	after := l.at(last + 1).kind
 	bracketed := (l.at(i-1).kind == '[' || l.at(i-1).kind == '(') && (after == ']' || after == ')' || after == '(')
-	bracketed = bracketed || l.wordAt(last+1).text == "batches"
+	bracketed = bracketed || slices.Contains([]string{"batches", "steps", "iters"}, l.wordAt(last+1).text)
 	leads := i == 0 && (after == '[' || after == '-' || after == other && l.text[l.at(last+1).start] >= 0x80)
 	ofAValue := l.at(i-2).kind == '%' || l.at(i-2).kind == number && l.at(i-2).decimal // "93.5% (1871/2000)"
 	if c.Total == 0 || !bracketed && !leads || ofAValue {

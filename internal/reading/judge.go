@@ -46,7 +46,8 @@ func (j *judge) decide(l *line) lineKind {
 	for i := range l.pairs {
 		p := &l.pairs[i]
 		p.trust = j.trustOf(l, p, kind)
-		if p.trust == distrusted && kind == reportLine && (!p.decimal || p.isWholeSetting()) {
+		isWholeLine := p.first == 0 && p.last == len(l.tokens)-1 && p.name.class == measureName && kind == plainLine && p.sign == ' '
+		if p.trust == distrusted && (kind == reportLine || isWholeLine) && (!p.decimal || p.isWholeSetting()) {
 			p.trust = ifKnown // a value that happens to be whole
 		}
 		if p.trust == trusted && j.mayBeSetting(l, p) {

@@ -325,7 +325,8 @@ func (l *line) takeAverages() {
 	}
 }
 
-// takeSubject gives a group to the pairs of a line that is about one of several things: "class 3: acc 0.5", or "Hard    AP: 0.5".
+// takeSubject gives a group to the pairs of a line that is about one of several things: "class 3: acc 0.5",
+// "Hard    AP: 0.5" or "best epoch: 3, acc: 0.5".
 func (l *line) takeSubject() {
 	if len(l.pairs) == 0 || l.counters.any() {
 		return
@@ -336,6 +337,12 @@ func (l *line) takeSubject() {
 		subject = l.wordAt(0).text
 	case strings.EqualFold(l.wordAt(first-3).text, "class") && (l.at(first-1).kind == ':' || l.at(first-1).kind == ','):
 		subject = l.nameOf(first-3, first-2).text
+	default:
+		for i := range first {
+			if l.is(i+1, countsEpoch|countsStep) && strings.EqualFold(l.wordAt(i).text, "best") {
+				subject = l.wordAt(i).text
+			}
+		}
 	}
 	for i := range l.pairs {
 		l.pairs[i].group = subject

@@ -94,6 +94,9 @@ var metricCases = []struct{ name, log, want string }{
 	{"a wrapped column", "Epoch 2/2 ━━━ 8/8 val_loss:  \n" + strings.Repeat(" ", 30) + "0.375 val_acc:\n" + strings.Repeat(" ", 30) + "0.875\nrecall:\n  0.5\n  0.25\n", "val_loss=0.375; val_acc=0.875"},
 	{"a traceback in a box", "╭── Traceback (most recent call last) ──╮\n│ 3 │ loss = 0.125 │\n╰──╯\nKeyError: 'a'\n│ acc │ 0.5 │\n", "acc=0.5"},
 	{"binary", "\xff\x01 ap=6 \x9c\n\xfe pq=6\nacc: 0.75\ncaf\xe9 loss: 0.5\n", "acc=0.75; loss=0.5"},
+	{"the best epoch", "epoch 9: acc: 0.625\nBest epoch: 5, acc: 0.875, f1: 0.5\n", "acc=0.625; Best acc=0.875; f1=0.5"},
+	{"a lone value that turns whole", "val_f1 0.625\nval_f1 0\n", "val_f1=0"},
+	{"a dictionary over a bar's end", " 20%|# | 2/10 [00:02<00:08, 1.00it/s{'loss': 0.625, 'reward': 1.25}\n", "loss=0.625; reward=1.25"},
 	{"a list before a pair", "hits@[1, 5] = [0.5, 0.75], mrr = 0.625\n", "mrr=0.625"},
 	{"an earlier attempt", "acc: 0.5 loss: 0.25\n" + AttemptRule + "2 ---\nloss: 0.75\n", "loss=0.75"},
 }
@@ -141,6 +144,7 @@ var progressCases = []struct{ name, log, want string }{
 	{"steps over epochs", "epoch 1 step 100/1000 loss 0.5\nepoch 2 step 250/1000 loss 0.4\n", "0.25 of the run"},
 	{"an epoch's time", "Epoch: [7]  [ 50/200]  eta: 0:06:02  loss: 2.3 (2.6)\n", "0.25 of a part"},
 	{"lines in the course of an epoch", "epoch [2/10] loss: 0.5\nepoch [2/10] loss: 0.25\nepoch [3/10] loss: 0.25\n", "0.2 of the run"},
+	{"steps after their count", "Epoch 3/10, 50/100 steps, loss: 0.5\n", "0.25 of the run"},
 	{"a single epoch", drawn("Epoch 1/1: ", 50, 200), "0.25 of the run"},
 	{"a single epoch in each round", drawn("Round [1/16]: ", 50, 200) + "\n" + drawn("epoch [1/1]: ", 8, 8) + drawn("Round [1/16]: ", 100, 200), "0.5 of a part"},
 	{"a bar of one step", drawn("", 1, 1), "unknown"},

@@ -53,3 +53,17 @@ func TestAFailureAfterSharingGetsOneRerunAlone(t *testing.T) {
 	u.outcomes("done 0", "failed 7")
 	u.ran("s1", "s2", "s2")
 }
+
+func TestAnotherQueueStaysOffAPackedGPU(t *testing.T) {
+	u := newUser(t, 1).with("GPUWORK_UTIL=10")
+	u.add("gpuwork s1 600 2000", "gpuwork s2 600 2000")
+	u.start(packing...)
+	u.Started("s2")
+
+	other := u.onFile("other.txt")
+	other.add("gpuwork s3 600 2000", "gpuwork sized 600 2000 #gq vram=2G")
+	other.start(append(packing, "--per-gpu", "8")...)
+	other.await(1, "waiting", "running your tasks")
+	other.await(2, "waiting", "running your tasks")
+	u.ran("s1", "s2")
+}

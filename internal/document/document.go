@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"gpuqueue/internal/idmap"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/taskfile"
 )
@@ -32,11 +31,11 @@ type Document struct {
 	Edits    int64 // counts the changes that the file on disk should show
 
 	entries  []*entry
-	context  []*entry         // those that affect the entries below them
-	places   idmap.Map[place] // of the tasks and `wait` lines that are not taken
-	weight   int              // of all entries
-	longFrom int              // a test may lower it
-	change   Change           // what has happened since the last PopChange
+	context  []*entry // those that affect the entries below them
+	places   places   // of the tasks and `wait` lines that are not taken
+	weight   int      // of all entries
+	longFrom int      // a test may lower it
+	change   Change   // what has happened since the last PopChange
 	parser   parser
 
 	store      Store
@@ -46,12 +45,6 @@ type Document struct {
 	pageMarks  int               // how many marks the last page has
 
 	startedIndex *StartedIndex // see IndexStarted; nil when it must be made anew
-}
-
-// A place is where a mark is.
-type place struct {
-	entry *entry
-	index int
 }
 
 // Load reads a document from the store, or begins a new one. Call Restore next.
@@ -195,7 +188,7 @@ func (d *Document) IsEmpty() bool { return len(d.entries) == 0 }
 // Waiting returns the tasks that have not been taken, in file order, invalid
 // ones included. A `wait` line is among them, with a negative ID.
 func (d *Document) Waiting() []*task.Task {
-	tasks := make([]*task.Task, 0, d.places.Len())
+	tasks := make([]*task.Task, 0, d.places.count())
 	for _, e := range d.entries {
 		tasks = e.appendWaiting(tasks)
 	}
@@ -305,7 +298,7 @@ func (d *Document) index(e *entry) {
 		}
 		if !m.taken && (e.Kind == taskfile.TaskChunk || e.Kind == taskfile.WaitChunk) {
 			e.waiting++
-			d.places.Set(m.id, place{e, i})
+			d.places.add(m.id, place{e, i})
 		}
 	}
 }
@@ -320,7 +313,7 @@ func (d *Document) unindex(e *entry) {
 		if e.marks[i].taken {
 			d.pending[numbered(takenKey, e.marks[i].id)] = nil
 		}
-		d.places.Delete(e.marks[i].id)
+		d.places.remove(e.marks[i].id)
 	}
 	d.dirtyPages[e.page] = true
 	d.pageMarks = marksPerPage

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"gpuqueue/internal/idmap"
 	"gpuqueue/internal/task"
 	"gpuqueue/internal/taskfile"
 )
@@ -107,7 +106,7 @@ func replacePrev(refs []string, ids string) []string {
 
 // unbindPrev forgets what after=prev stood for where that entry has not begun
 // to run: it then means whatever the save has above it.
-func unbindPrev(entries []*entry, places *idmap.Map[place]) {
+func unbindPrev(entries []*entry, waiting *places) {
 	var above *entry
 	for _, e := range entries {
 		standsAbove := "" // the last ids that were found to be those of above, which need no new look
@@ -122,7 +121,7 @@ func unbindPrev(entries []*entry, places *idmap.Map[place]) {
 			}
 			first, _, _ := strings.Cut(strings.ReplaceAll(ids, ",", "-"), "-")
 			id, _ := strconv.ParseInt(first, 10, 64) // noPrev gives 0, which no mark has
-			target := places.Get(id).entry
+			target := waiting.find(id).entry
 			notBegun := target != nil && int(target.waiting) == len(target.marks)
 			if notBegun || ids == noPrev && above != nil {
 				e.marks[i].setPrev("")

@@ -16,11 +16,11 @@ const GoneKept = 100_000
 // Take marks a task or `wait` as having left the queue. Its entry leaves the
 // file at the first rewrite after all its tasks have.
 func (d *Document) Take(id int64) {
-	p := d.places.Get(id)
+	p := d.places.find(id)
 	if p.entry == nil {
 		return
 	}
-	d.places.Delete(id)
+	d.places.remove(id)
 	p.entry.marks[p.index].taken = true
 	d.pending[numbered(takenKey, id)] = []byte{1}
 	p.entry.waiting--
@@ -35,7 +35,7 @@ func (d *Document) Return(id int64) {
 		for i := range e.marks {
 			if m := &e.marks[i]; m.id == id && m.taken {
 				m.taken = false
-				d.places.Set(id, place{e, i})
+				d.places.add(id, place{e, i})
 				e.waiting++
 				d.pending[numbered(takenKey, id)] = nil
 				d.dirtyPages[e.page] = true
@@ -128,7 +128,7 @@ func (d *Document) residueOf(e *entry) *entry {
 func (d *Document) removeMarks(marks []mark, deletedByUser bool) {
 	var gone []mark
 	for _, m := range marks {
-		p := d.places.Get(m.id)
+		p := d.places.find(m.id)
 		waiting := p.entry != nil
 		if waiting && m.id > 0 {
 			d.change.Removed = append(d.change.Removed, p.entry.Tasks[p.index])

@@ -89,7 +89,7 @@ func (w *twin) describe() string {
 	for _, note := range change.Notes {
 		fmt.Fprintln(&b, note)
 	}
-	fmt.Fprintln(&b, w.NextLine, w.Head.Last, w.weight, w.places.Len())
+	fmt.Fprintln(&b, w.NextLine, w.Head.Last, w.weight, w.places.count())
 	return b.String() + w.Text()
 }
 

@@ -56,7 +56,7 @@ linters:
         state:
           files: ["**/internal/state/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/internal/document, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/inforce, gpuqueue/internal/rules, gpuqueue/internal/when, gpuqueue/internal/health, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/durations, gpuqueue/internal/limiting]
+          allow: [gpuqueue/queue, gpuqueue/internal/document, gpuqueue/internal/idmap, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/inforce, gpuqueue/internal/rules, gpuqueue/internal/when, gpuqueue/internal/health, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/durations, gpuqueue/internal/limiting]
           deny:
             - pkg: gpuqueue/
               desc: the state starts nothing, and knows neither the loop nor its sites
@@ -127,7 +127,7 @@ linters:
         document:
           files: ["**/internal/document/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/internal/taskfile, gpuqueue/internal/task$, gpuqueue/internal/text]
+          allow: [gpuqueue/internal/idmap, gpuqueue/internal/taskfile, gpuqueue/internal/task$, gpuqueue/internal/text]
           deny:
             - pkg: gpuqueue/
               desc: the document knows the task language, and nothing that is above it

@@ -25,4 +25,6 @@
 // none is new, a mark that no line matches was deleted, and marks from later
 // revisions stay. The saved marks then stand for that revision. Where it cannot be
 // known whether the editor had a line, the line neither goes nor runs again.
+//
+// In a long file, the entries that a save has not changed are not parsed again (unchanged.go).
 package document

@@ -44,9 +44,7 @@ func appendWhole(file *os.File, text string) error {
 		text = "\n" + text
 	}
 
-	// Where room can be had in advance, a full disk shows before a byte is written.
-	err = unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, size, int64(len(text)))
-	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+	if err := checkRoom(file, size, text); err != nil {
 		return err
 	}
 

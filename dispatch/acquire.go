@@ -103,6 +103,9 @@ func (w Wish) decide(c *plan.Candidate, survey gpustate.Survey, since time.Time)
 	if own := enclosing(survey, c.Need, w.Limits); len(own) > 0 {
 		return decision, &Shortage{Reason: "this would wait for the task that it runs in, which already holds GPU " + text.Ints(own) + "; run the command without gpuqueue there"}
 	}
+	if !w.Claim && reason.CodeOf(decision.Reason) == reason.CodeRoomComing && plan.AnyBorrowed(survey.GPUs) {
+		decision.Reason = reason.LentOut{Need: c.Need} // only those in line are given GPUs back
+	}
 	if w.Interval == 0 {
 		return decision, &Shortage{Reason: reason.Text(decision.Reason)}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/leftovers"
 	"gpuqueue/internal/machine"
 	"gpuqueue/internal/narrator"
 	"gpuqueue/internal/plan"
@@ -183,6 +184,10 @@ func (s *localSite) Assign(start plan.Start) assignment {
 	if start.Debt.Borrowed {
 		started += " on borrowed GPUs"
 	}
+	env := at.Environment(start.Task.NoMask)
+	if start.Loan.Given() {
+		env = append(env, leftovers.Stop) // what outlasted the task could not be made to give its GPUs back
+	}
 	return assignment{
 		attempt: state.WithDebt(ledger.LastAttempt{
 			Host:   s.host,
@@ -194,7 +199,7 @@ func (s *localSite) Assign(start plan.Start) assignment {
 			Port:   at.Port,
 			Shared: start.Joins,
 		}, start.Debt),
-		env:          at.Environment(start.Task.NoMask),
+		env:          env,
 		announcement: started + ": CUDA_VISIBLE_DEVICES=" + at.Visible,
 	}
 }

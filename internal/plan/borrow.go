@@ -82,6 +82,11 @@ func isBorrowed(g *gpustate.GPU) bool {
 	return slices.ContainsFunc(g.Claims, func(c gpustate.Claim) bool { return c.Loan.Borrowed })
 }
 
+// AnyBorrowed reports whether some user's task is on borrowed GPUs.
+func AnyBorrowed(gpus []gpustate.GPU) bool {
+	return slices.ContainsFunc(MarkBorrowed(gpus), func(g gpustate.GPU) bool { return isBorrowed(&g) })
+}
+
 // MarkBorrowed returns GPUs whose claims say whether they are borrowed, for all users. It does not change them.
 func MarkBorrowed(gpus []gpustate.GPU) []gpustate.GPU {
 	tenants := withLoans(gpus)
@@ -133,10 +138,21 @@ func changeLoan(g *gpustate.GPU, of gpustate.Claim, change func(*gpurule.Loan)) 
 }
 
 // withBorrowed marks what is borrowed. A task that `set` has made no longer preemptible has lost its loan.
+// After a restart without --borrow so has one within the cap, or the runner's next task would take its place there.
 func withBorrowed(in Input) Input {
+	in = withoutLoans(in, func(o *Occupant, _ gpurule.Loan) bool { return !o.Preemptible })
+	in.Survey.GPUs = MarkBorrowed(in.Survey.GPUs)
+	if in.Borrowing.On {
+		return in
+	}
+	return withoutLoans(in, func(o *Occupant, l gpurule.Loan) bool { return !l.Borrowed && !o.Debt.Borrowed })
+}
+
+// withoutLoans takes the loans from some of the caller's tasks.
+func withoutLoans(in Input, loses func(*Occupant, gpurule.Loan) bool) Input {
 	for _, t := range withLoans(in.Survey.GPUs) {
 		own := occupantOf(t.claim, &in.Survey.GPUs[t.gpus[0]], &in)
-		if own < 0 || in.Running[own].Preemptible {
+		if own < 0 || !loses(&in.Running[own], t.claim.Loan) {
 			continue
 		}
 		in.Survey.GPUs = slices.Clone(in.Survey.GPUs)
@@ -144,8 +160,17 @@ func withBorrowed(in Input) Input {
 			changeLoan(&in.Survey.GPUs[i], t.claim, func(l *gpurule.Loan) { *l = gpurule.Loan{} })
 		}
 	}
-	in.Survey.GPUs = MarkBorrowed(in.Survey.GPUs)
 	return in
+}
+
+// forEndedLoans gives back what an earlier runner borrowed, if this one does not borrow.
+func (k *clearing) forEndedLoans() {
+	if k.in.Borrowing.On {
+		return
+	}
+	for _, t := range k.staying(func(t *tenant) bool { return t.own != nil && t.borrowed }) {
+		k.send(t, reason.BorrowingEnded, nil)
+	}
 }
 
 // A Debt says to whom an attempt of a preemptible task gives way, beyond those to whom all do. The caller keeps it.

@@ -168,6 +168,7 @@ func OnMachine(in Input) Decision {
 	k.forWaiters()
 	whyNot := k.forInsisting()
 	k.forTasks()
+	k.forEndedLoans()
 	k.forHandWork()
 	d := k.decide(in)
 	maps.Copy(d.Reasons, whyNot)

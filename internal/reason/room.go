@@ -39,6 +39,9 @@ func ForLeaveFree(n int) GaveWay {
 // BorrowingSuspended is why all borrowed GPUs go back when some were too few.
 var BorrowingSuspended = GaveWay{Why: "its GPUs are borrowed, and a colleague could not start on fewer"}
 
+// BorrowingEnded is why borrowed GPUs go back after a restart without --borrow.
+var BorrowingEnded = GaveWay{Why: "its GPUs are borrowed, and the runner no longer borrows"}
+
 // CannotBorrow says why a preemptible task that the cap holds back does not borrow. Its code is that of AtCap.
 type CannotBorrow struct {
 	AtCap
@@ -75,6 +78,17 @@ type Borrowed struct{}
 func (Borrowed) Code() Code { return CodeBorrowed }
 
 func (Borrowed) String() string { return "on borrowed GPUs; it gives way to any colleague in line" }
+
+// LentOut says that `pick` finds too few GPUs, where borrowed ones would go back to someone in line.
+type LentOut struct {
+	Need int
+}
+
+func (LentOut) Code() Code { return CodeGPUsBusy }
+
+func (r LentOut) String() string {
+	return "needs " + text.Count(r.Need, "GPU") + "; too few are idle, but borrowed ones go back to a command that waits for them with `gpuqueue run`"
+}
 
 // NoPreemption says that a task is preemptible on a cluster.
 type NoPreemption struct{}

@@ -1,8 +1,11 @@
 package dispatch
 
 import (
+	"time"
+
 	"gpuqueue/internal/crash"
 	"gpuqueue/internal/plan"
+	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/terms"
 )
@@ -47,12 +50,16 @@ func termsOf(t *state.Task) terms.Terms {
 
 // requeue makes the chosen tasks that run give way.
 func requeue(q *state.Queue, chosen state.Selection) (result Result) {
-	changed, leftAlone := q.Requeue(chosen)
+	changed, leftAlone := q.Requeue(chosen, time.Now())
 	for _, t := range changed {
 		result.Tasks = append(result.Tasks, statusOfAttempt(t))
 	}
 	for _, t := range leftAlone {
-		result.notef("%s is left alone: %s", t.Label(), t.AttemptReason())
+		why := t.AttemptReason()
+		if !t.MustStop() && !t.Whereabouts().OutOfReach {
+			why = reason.TimedOut{Limit: t.Time}
+		}
+		result.notef("%s is left alone: %s", t.Label(), why)
 	}
 	return result
 }

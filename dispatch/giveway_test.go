@@ -145,7 +145,7 @@ func TestGivingWayLosesNoTask(t *testing.T) {
 			id := rapid.SampledFrom(d.running()).Draw(rt, "task")
 			switch property.Between(rt, 0, 3) {
 			case 0: // the runner dies between the commit and the signal
-				d.r.loop.queue.Requeue(state.Selection{Tasks: []string{fmt.Sprint(id)}})
+				d.r.loop.queue.Requeue(state.Selection{Tasks: []string{fmt.Sprint(id)}}, time.Now())
 				check(rt, d.r.loop.queue.Commit())
 				d.start()
 			case 1:

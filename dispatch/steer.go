@@ -17,6 +17,9 @@ func steered(e *engine, q request, chosen state.Selection, now time.Time) (Resul
 	for _, t := range outcome.Tasks {
 		view := t.View()
 		view.State = t.State()
+		if t.UnderWay() {
+			view.Reason = t.AttemptReason()
+		}
 		result.Tasks = append(result.Tasks, statusOf(view))
 	}
 	return result, err

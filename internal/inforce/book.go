@@ -89,6 +89,10 @@ func resolve(line *task.Options, c *changes, defaults Defaults, now time.Time) a
 type Line struct {
 	ID      int64
 	Options *task.Options
+
+	// Only PassOn reads these.
+	Number  int
+	Command string
 }
 
 // Set changes options of some tasks. Apply must have taken the words.

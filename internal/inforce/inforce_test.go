@@ -79,7 +79,7 @@ func TestTheLineBeatsTheDefaultsAndSetBeatsBoth(t *testing.T) {
 		check(t, json.Unmarshal(data, &back))
 
 		b := new(Book)
-		b.Set([]Line{{1, back.Options}}, words(t, c.set))
+		b.Set([]Line{{ID: 1, Options: back.Options}}, words(t, c.set))
 		got := stored(t, b, map[string][]byte{}).Resolve(1, back.Options, defaults, noon).Options
 		if describe(got) != c.want || describe(back.Options) != describe(line(t, c.line)) {
 			t.Errorf("%+v gives %q, and leaves the line as %q", c, describe(got), describe(back.Options))
@@ -89,7 +89,7 @@ func TestTheLineBeatsTheDefaultsAndSetBeatsBoth(t *testing.T) {
 
 func TestAnEditOfTheSameOptionEndsAChangeForGood(t *testing.T) {
 	b := new(Book)
-	b.Set([]Line{{1, line(t, "hold=yes")}}, words(t, "hold=no retries=3"))
+	b.Set([]Line{{ID: 1, Options: line(t, "hold=yes")}}, words(t, "hold=no retries=3"))
 	for _, step := range [][2]string{
 		{"hold=yes priority=1", "priority=1 retries=3"},
 		{"hold=no", "retries=3"},
@@ -121,7 +121,7 @@ func TestASweepIsStoredSmallAndLeavesNothing(t *testing.T) {
 	shared := line(t, "name=sweep")
 	lines := make([]Line, n)
 	for i := range lines {
-		lines[i] = Line{int64(i + 1), shared}
+		lines[i] = Line{ID: int64(i + 1), Options: shared}
 	}
 	b := new(Book)
 	b.Set(lines, words(t, "priority=5"))

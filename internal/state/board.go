@@ -220,10 +220,13 @@ func (b *board) waitsForOthers(t *Task) bool {
 	return belowWait || t.closedGate() != nil
 }
 
-func (b *board) idsUnderWay() map[int64]bool {
+// idsStarted returns the tasks that have had an attempt and have not ended: those that run, and those that wait to run again.
+func (b *board) idsStarted() map[int64]bool {
 	ids := map[int64]bool{}
-	for _, t := range b.underWay {
-		ids[t.ID] = true
+	for t := range b.tasks.Values() {
+		if t.row != nil && t.row.Attempts > 0 {
+			ids[t.ID] = true
+		}
 	}
 	return ids
 }

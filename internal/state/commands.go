@@ -44,10 +44,12 @@ func (q *Queue) Cancel(s Selection, force bool, now time.Time) (changed, leftAlo
 }
 
 // Requeue makes the chosen tasks that run give way. It leaves alone those that are being stopped for good, or are out of reach.
-func (q *Queue) Requeue(s Selection) (changed, leftAlone []*Task) {
+func (q *Queue) Requeue(s Selection, now time.Time) (changed, leftAlone []*Task) {
 	for _, t := range s.unfinished(q.board) {
 		switch {
 		case t.State() != Running:
+		case outOfTime(t, now) && !t.MustStop():
+			leftAlone = append(leftAlone, t)
 		case q.GiveWay(t, reason.Requeued) || t.GivesWay() && !t.live.OutOfReach:
 			changed = append(changed, t)
 		default:

@@ -21,7 +21,7 @@ func (q *Queue) File() *queue.File { return q.file }
 func (q *Queue) openFile() error {
 	config := q.config.File
 	config.FirstID = q.store.firstID()
-	config.Running = func() map[int64]bool { return q.board.idsUnderWay() }
+	config.Running = func() map[int64]bool { return q.board.idsStarted() }
 
 	file, err := queue.Open(q.config.At, q.store.ledger, config)
 	if err != nil {
@@ -69,6 +69,7 @@ func (q *Queue) Read(now time.Time) error {
 		q.Replan = true
 	}
 	q.dropDeleted(change.Removed, now)
+	passOnHolds(q, change, now)
 
 	if !change.Reordered && len(change.Added) == 0 && q.board.laidOut() {
 		return err

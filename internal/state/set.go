@@ -103,6 +103,9 @@ func (e *Edit) checkRunning(t *Task, options *plan.Options, now time.Time) error
 	if t.row.Borrowed && !options.Preemptible {
 		return fmt.Errorf("%s runs on borrowed GPUs, which it must be ready to give back; requeue it first, or leave it preemptible", t.Label())
 	}
+	if outOfTime(t, now) {
+		return fmt.Errorf("%s has reached its time limit and is being stopped; once it has ended, `%s` it and set its time", t.Label(), e.queue.config.Command("retry"))
+	}
 	// Whoever types time=1h for "one more hour" must not lose the task.
 	if ran := now.Sub(t.row.Started); e.Sets("time") && options.Time > 0 && options.Time <= ran {
 		return fmt.Errorf("%s has run for %s, and its time counts from its start; give a longer one, or cancel it", t.Label(), text.Duration(ran))
@@ -221,4 +224,33 @@ func (e *Edit) makeStored(t *Task, now time.Time) {
 func RefusedOnCluster(defaults string) reason.Reason {
 	m := &memory{Settings: Settings{Cluster: true, DefaultGPUs: 1, Defaults: defaults}}
 	return m.problemOf(newTask(&queue.Task{Options: queue.NewOptions()}, m, time.Now()))
+}
+
+// passOnHolds keeps back the tasks that a save has made by editing some which `set` had kept back.
+func passOnHolds(q *Queue, change queue.Change, now time.Time) {
+	isOld := func(def *queue.Task) bool { return def.ID < change.FirstNew }
+	added := func() []inforce.Line { return linesOf(slices.DeleteFunc(slices.Clone(q.file.Waiting()), isOld)) }
+
+	heirs := q.store.memory.set.PassOn(linesOf(change.Removed), added, now)
+	if len(heirs) > 0 {
+		first := heirs[0]
+		words := fmt.Sprintf("task %d looks like an edit of task %d, so it is kept back as that was", first.ID, first.Of)
+		if len(heirs) > 1 {
+			words += "; likewise " + text.Count(len(heirs)-1, "other task")
+		}
+		q.config.Listener.Noted(queue.Note{Text: words})
+	}
+}
+
+func linesOf(defs []*queue.Task) []inforce.Line {
+	lines := make([]inforce.Line, len(defs))
+	for i, def := range defs {
+		lines[i] = inforce.Line{ID: def.ID, Options: (*plan.Options)(def.Options), Number: def.Line, Command: def.Command}
+	}
+	return lines
+}
+
+// outOfTime reports whether a task that runs on a machine has reached its time limit, and so is being stopped for good.
+func outOfTime(t *Task, now time.Time) bool {
+	return !t.row.Cluster && t.Time > 0 && now.Sub(t.row.Started) >= t.Time
 }

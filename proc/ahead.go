@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpuqueue/internal/aside"
-	"gpuqueue/internal/crash"
 	"gpuqueue/internal/workcopy"
 )
 
@@ -32,30 +31,7 @@ const shellKeeps = 250 * time.Millisecond
 // actsBeforeTheGate are the variables, by how they start, that make bash run the user's code before the gate, or change the gate.
 var actsBeforeTheGate = []string{"BASH_ENV=", "SHELLOPTS=", "BASHOPTS=", "TMOUT=", "LD_PRELOAD=", "LD_AUDIT=", "BASH_FUNC_read", "BASH_FUNC_exit", "BASH_FUNC_exec"}
 
-// Expect says that Start is likely to follow with the same Spec, so that a supervisor can get ready meanwhile.
-// It comes after Reserve, runs nothing of the attempt, and is undone by Forget. It helps only if the Log does not exist yet.
-func (p *Pool) Expect(spec Spec) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	a := p.attempts[spec.Token]
-	isReserved := a != nil && a.record != nil && a.tries == 0 && a.expecting == nil
-	// On a file server, renaming the log would cost more than is gained.
-	if !isReserved || p.folder.direct || !suitsAhead(spec) {
-		return
-	}
-
-	l, err := p.idleOrNew()
-	if err != nil {
-		return // Start tries again, and says why not
-	}
-	if sendOrder(l.fd, a.completed(spec), a.record, awaitsStart) != nil {
-		l.hangUp()
-		return
-	}
-	a.expecting = l
-	p.tidyLater()
-}
-
+// suitsAhead reports whether an attempt can have its shell started ahead.
 func suitsAhead(s Spec) bool {
 	acts := func(variable string) bool {
 		return slices.ContainsFunc(actsBeforeTheGate, func(start string) bool { return strings.HasPrefix(variable, start) })
@@ -63,33 +39,6 @@ func suitsAhead(s Spec) bool {
 	needsShell := len(s.Argv) == 0
 	hasOneLog := s.Log != "" && s.ErrLog == ""
 	return needsShell && hasOneLog && s.check() == nil && !workcopy.Wanted(s.Env) && !slices.ContainsFunc(s.Env, acts)
-}
-
-// startExpected tells the supervisor that expects an attempt to begin it, and reports whether there is one.
-func (p *Pool) startExpected(a *attempt) bool {
-	l := a.expecting
-	a.expecting = nil
-	if l == nil || l.closed {
-		return false
-	}
-	if l.sendDeadline(a.spec.beginBy()) != nil {
-		l.hangUp()
-		return false
-	}
-	a.tries++
-	p.handOver(l, a)
-	return true
-}
-
-// awaitStart gets ready for an order that was only expected, and reports whether it is then to begin.
-func (s *supervisor) awaitStart(t *task) (begins bool) {
-	t.shell = t.startAhead()
-	crash.At("supervisor-expecting")
-	t.beginBy, begins = s.readDeadline()
-	if t.shell != nil && (!begins || t.shell.isStale() || t.shell.nameLog(t.Log) != nil) {
-		t.discardShell()
-	}
-	return begins
 }
 
 // A waitingShell is a bash that stands at the gate.

@@ -74,6 +74,22 @@ func (p *Pool) launch(a *attempt) {
 	p.handOver(l, a)
 }
 
+// startExpected tells the supervisor that expects an attempt to begin it, and reports whether there is one.
+func (p *Pool) startExpected(a *attempt) bool {
+	l := a.expecting
+	a.expecting = nil
+	if l == nil || l.closed {
+		return false
+	}
+	if l.sendDeadline(a.spec.beginBy()) != nil {
+		l.hangUp()
+		return false
+	}
+	a.tries++
+	p.handOver(l, a)
+	return true
+}
+
 // handOver notes that a supervisor has been told to begin an attempt.
 func (p *Pool) handOver(l *link, a *attempt) {
 	l.attempt = a

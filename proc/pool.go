@@ -101,6 +101,30 @@ func (p *Pool) reserve(token string, claims []*os.File, markers []string) error 
 	return nil
 }
 
+// Expect says that Start is likely to follow with the same Spec, so that a supervisor can get ready meanwhile.
+// It comes after Reserve, runs nothing of the attempt, and is undone by Forget. It helps only if the Log does not exist yet.
+func (p *Pool) Expect(spec Spec) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a := p.attempts[spec.Token]
+	isReserved := a != nil && a.record != nil && a.tries == 0 && a.expecting == nil
+	// On a file server, renaming the log would cost more than is gained.
+	if !isReserved || p.folder.direct || !suitsAhead(spec) {
+		return
+	}
+
+	l, err := p.idleOrNew()
+	if err != nil {
+		return // Start tries again, and says why not
+	}
+	if sendOrder(l.fd, a.completed(spec), a.record, awaitsStart) != nil {
+		l.hangUp()
+		return
+	}
+	a.expecting = l
+	p.tidyLater()
+}
+
 // Start begins an attempt, at most once for each token. What becomes of it, a
 // refusal too, comes from Poll. The Spec's Claims and Markers count only if
 // Reserve has not been called.

@@ -149,6 +149,17 @@ func (s *supervisor) nextTask() *task {
 	return t
 }
 
+// awaitStart gets ready for an order that was only expected, and reports whether it is then to begin.
+func (s *supervisor) awaitStart(t *task) (begins bool) {
+	t.shell = t.startAhead()
+	crash.At("supervisor-expecting")
+	t.beginBy, begins = s.readDeadline()
+	if t.shell != nil && (!begins || t.shell.isStale() || t.shell.nameLog(t.Log) != nil) {
+		t.discardShell()
+	}
+	return begins
+}
+
 // tell passes news to the Pool, if that is still there.
 func (s *supervisor) tell(r record) {
 	_ = unix.Send(s.socket, r.encode(), unix.MSG_NOSIGNAL)

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -46,7 +47,7 @@ func (b *Batch) Empty() bool { return len(b.records)+len(b.tasks)+len(b.attempts
 // Commit makes the batch durable and empties it. After an error the batch is
 // unchanged, and may be committed again.
 func (l *Ledger) Commit(b *Batch) error {
-	return l.alone(func() error { return l.commit(b) })
+	return alone(l.lock, func() error { return l.commit(b) })
 }
 
 func (l *Ledger) commit(b *Batch) error {
@@ -72,6 +73,16 @@ func (l *Ledger) commit(b *Batch) error {
 	l.format = version
 	*b = Batch{}
 	return nil
+}
+
+// tellReaders makes a commit raise the counter by which readers know that their caches are out of date.
+// A SQLite that believes itself alone does so only when the first page changes, which holds the format.
+func (l *Ledger) tellReaders() error {
+	if l.lock == nil {
+		return nil
+	}
+	_, err := l.db.Exec(fmt.Sprintf("PRAGMA user_version=%d", version))
+	return err
 }
 
 func (l *Ledger) write(b *Batch) error {

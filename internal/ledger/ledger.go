@@ -84,7 +84,7 @@ func open(path string, o Options, pragmas ...string) (*Ledger, error) {
 
 func (l *Ledger) setUp(o Options) error {
 	// The first read rolls back a commit that was cut short.
-	err := l.alone(func() error { return l.db.QueryRow("PRAGMA user_version").Scan(&l.format) })
+	err := alone(l.lock, func() error { return l.db.QueryRow("PRAGMA user_version").Scan(&l.format) })
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (l *Ledger) setUp(o Options) error {
 		journal = "TRUNCATE"
 	}
 	// A short log is soon written over in place, which syncs faster than one that grows.
-	err = l.alone(func() error {
+	err = alone(l.lock, func() error {
 		_, err := l.db.Exec("PRAGMA journal_mode=" + journal + "; PRAGMA synchronous=FULL; PRAGMA wal_autocheckpoint=200; PRAGMA journal_size_limit=4194304")
 		return err
 	})

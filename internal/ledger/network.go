@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"time"
@@ -46,15 +45,15 @@ func openLock(path string) (*os.File, error) {
 	return file, nil
 }
 
-// alone does work while nobody else reads the ledger. On a local disk SQLite sees to that.
-func (l *Ledger) alone(work func() error) error {
-	if l.lock == nil {
+// alone does work while nobody else reads the ledger. Without a file to lock, SQLite sees to that.
+func alone(lock *os.File, work func() error) error {
+	if lock == nil {
 		return work()
 	}
-	if err := awaitLock(l.lock); err != nil {
+	if err := awaitLock(lock); err != nil {
 		return err
 	}
-	defer func() { _ = setLock(l.lock, unix.F_UNLCK) }() // it fails only if the lock is gone already
+	defer func() { _ = setLock(lock, unix.F_UNLCK) }() // it fails only if the lock is gone already
 	return work()
 }
 
@@ -76,14 +75,4 @@ func awaitLock(file *os.File) error {
 
 func setLock(file *os.File, kind int16) error {
 	return unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind, Start: firstLockByte, Len: lockBytes})
-}
-
-// tellReaders makes a commit raise the counter by which readers know that their caches are out of date.
-// A SQLite that believes itself alone does so only when the first page changes, which holds the format.
-func (l *Ledger) tellReaders() error {
-	if l.lock == nil {
-		return nil
-	}
-	_, err := l.db.Exec(fmt.Sprintf("PRAGMA user_version=%d", version))
-	return err
 }

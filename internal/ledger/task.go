@@ -204,7 +204,7 @@ func (l *Ledger) attempts(fromID, toID int64) ([]Attempt, error) {
 }
 
 // Compact gives the room of deleted tasks and their set-up back to the file system. It follows a commit.
-func (l *Ledger) Compact() error { return l.alone(l.compact) }
+func (l *Ledger) Compact() error { return alone(l.lock, l.compact) }
 
 func (l *Ledger) compact() error {
 	if err := l.exec(dropUnusedSetups); err != nil {

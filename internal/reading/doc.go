@@ -10,7 +10,7 @@
 package reading
 
 // Version rises with any change of the rules or of a Reader's fields, since a stored Reader is then of no use.
-const Version = 4
+const Version = 5
 
 // AttemptRule starts the line that parts two attempts in a log.
 const AttemptRule = "--- gpuqueue: attempt "

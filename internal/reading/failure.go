@@ -28,6 +28,7 @@ type failure struct {
 
 	WantsDetail bool   // Cause ends with a colon
 	Ignored     bool   // Python has said that it ignores the next exception
+	Blaming     bool   // a launcher has begun to tell which child failed first
 	Opened      bool   // a line has announced a traceback, which has not ended
 	Frame       int    // 1 on the line below a traceback's "File", 2 further below, and else 0
 	Source      string // the last line of code in that traceback
@@ -97,6 +98,11 @@ func (f *failure) weigh(message string, endsTraceback bool) (isError bool) {
 
 	cause, w, isException := causeIn(message, endsTraceback)
 	f.Opened = f.Opened && !isException
+	f.Blaming = f.Blaming || strings.HasPrefix(message, "Root Cause")
+	// A launcher kills the other ranks, and a time-out aborts them. But a rank that crashes has begun it all.
+	if w == signalled && (containsAny(message, "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE") || f.Blaming && containsAny(message, "SIGKILL")) {
+		w = consequence
+	}
 	if isException && f.Ignored {
 		f.Ignored = false
 		w = min(w, echoed)

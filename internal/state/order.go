@@ -69,10 +69,10 @@ func (b *board) compare(x, y *plan.Candidate) int {
 	return compareTasks(b.tasks.Get(x.ID), b.tasks.Get(y.ID))
 }
 
-// list offers to the planner those of tasks that are valid and waiting.
+// list offers to the planner those of tasks that are valid and waiting. It uses up the slice.
 func (b *board) list(tasks []*Task) {
 	b.tidy()
-	tasks = slices.DeleteFunc(slices.Clone(tasks), func(t *Task) bool { return t.problem != nil || t.live != nil })
+	tasks = slices.DeleteFunc(tasks, func(t *Task) bool { return t.problem != nil || t.live != nil })
 	sortByRank(tasks, (*Task).rank)
 
 	waiting, light := len(b.waiting), len(b.light)

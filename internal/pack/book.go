@@ -149,7 +149,7 @@ func (l *lesson) need() Share {
 // Describe says what has been learned of a kind.
 func (b *Book) Describe(kind Kind) string {
 	if b.kinds[kind] == nil {
-		return "not yet seen to use a GPU, so not yet sharing one"
+		return "not seen to use GPU memory so far, so not sharing"
 	}
 	var parts []string
 	for _, l := range b.kinds[kind].Lessons {

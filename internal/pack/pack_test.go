@@ -48,16 +48,17 @@ func TestWhatIsLearned(t *testing.T) {
 		cards []gpustate.GPU
 		want  Share
 	}{
-		"steady":            {lasting(11, card(0.2, 10)), Share{11 * text.GiB, 20}},
-		"not yet":           {lasting(10, card(0.2, 10)), Share{}},
-		"never on the GPU":  {lasting(99, card(0.2, 0)), Share{}},
-		"only opened it":    {lasting(99, card(0, 0.4)), Share{}},
-		"still growing":     {slices.Concat(lasting(9, card(0.2, 5)), lasting(9, card(0.2, 10))), Share{}},
-		"below its peak":    {slices.Concat(lasting(1, card(0.2, 20)), lasting(10, card(0.2, 10))), Share{22 * text.GiB, 20}},
-		"beside another":    {lasting(99, card(0.4, 10, 10)), Share{}},
-		"beside a stranger": {lasting(99, outside), Share{}},
-		"after a neighbour": {slices.Concat(lasting(5, card(1, 10, 10)), lasting(1, card(1, 10)), lasting(10, card(0.2, 10))), Share{11 * text.GiB, 20}},
-		"no load is told":   {lasting(11, card(-1, 10)), Share{11 * text.GiB, 100}},
+		"steady":              {lasting(11, card(0.2, 10)), Share{11 * text.GiB, 20}},
+		"not yet":             {lasting(10, card(0.2, 10)), Share{}},
+		"never on the GPU":    {lasting(99, card(0.2, 0)), Share{}},
+		"only opened it":      {lasting(99, card(0, 0.4)), Share{}},
+		"still growing":       {slices.Concat(lasting(9, card(0.2, 5)), lasting(9, card(0.2, 10))), Share{}},
+		"below its peak":      {slices.Concat(lasting(1, card(0.2, 20)), lasting(10, card(0.2, 10))), Share{22 * text.GiB, 20}},
+		"beside another":      {lasting(99, card(0.4, 10, 10)), Share{}},
+		"beside a stranger":   {lasting(99, outside), Share{}},
+		"after a neighbour":   {slices.Concat(lasting(5, card(1, 10, 10)), lasting(2, card(1, 10)), lasting(9, card(0.2, 10))), Share{11 * text.GiB, 20}},
+		"briefly alone again": {slices.Concat(lasting(11, card(0.2, 10)), lasting(5, card(1, 10, 10)), lasting(4, card(0.9, 10))), Share{11 * text.GiB, 20}},
+		"no load is told":     {lasting(11, card(-1, 10)), Share{11 * text.GiB, 100}},
 	} {
 		var b Book
 		follow(&b, 1, c.cards)

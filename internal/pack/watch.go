@@ -42,10 +42,10 @@ func (r Reading) tracedTo(task int64, g *gpustate.GPU) (bytes int64) {
 	return bytes
 }
 
-// lingers reports whether a card may still show the load or the memory of work that ended at some time.
-func (r Reading) lingers(ended time.Time) bool {
-	return r.At.Sub(ended) < min(2*time.Second, r.WarmUp/2)
-}
+// lingersFor is how long a card may still show work that has ended. Its load is an average over up to a second.
+const lingersFor = 1200 * time.Millisecond
+
+func (r Reading) lingers(ended time.Time) bool { return r.At.Sub(ended) < lingersFor }
 
 // A sight is what a reading shows of one attempt. Memory and load are the most on any of its GPUs.
 type sight struct {
@@ -141,8 +141,9 @@ func (w *Watch) see(s sight, r Reading) {
 	if s.neighbours < w.last.neighbours {
 		w.leftAt = r.At
 	}
-	if s.neighbours > 0 || w.lastAt.IsZero() {
+	if s.neighbours > 0 || w.last.neighbours > 0 || w.lastAt.IsZero() {
 		w.busyAt = r.At
+		w.steady = stretch{}
 	}
 
 	counts := func(s sight) bool { return s.memory > 0 && s.neighbours == 0 }

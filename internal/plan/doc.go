@@ -14,7 +14,7 @@
 //  5. Give the reasons (explain.go), and work out the caller's own place in line (turns.go).
 //
 // [OnCluster] applies the order, the cap and reservations where another scheduler picks the GPUs.
-// [Impossible] finds the tasks that can never run, and [TimeLeft] estimates the whole queue.
+// [Impossible] finds the tasks that can never run.
 //
 // # Vocabulary
 //

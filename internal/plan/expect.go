@@ -70,6 +70,15 @@ func expectEnd(o Occupant, in *Input) expectation {
 	return expectation{ran - e.in, guessed}
 }
 
+// Takes says how long a task should take once started, or 0 if nothing is known.
+func Takes(c *Candidate, h *durations.History) time.Duration { return expect(c, h).in }
+
+// Remaining says how much longer a running task should take, and whether it has outlasted a guess.
+func Remaining(o Occupant, in *Input) (left time.Duration, late bool) {
+	e := expect(o.Candidate, in.History)
+	return expectEnd(o, in).in, e.basis == guessed && in.Now.Sub(o.Started) > e.in
+}
+
 // expectFree says when a GPU's claims should have ended and it has settled.
 // A task that would give way counts as gone, or others would pass on the strength of how long it has left.
 func expectFree(g *gpustate.GPU, in *Input, first *Candidate) expectation {

@@ -95,8 +95,8 @@ func wishOf(c *Candidate, gpus []gpu, positions []int) *reason.Packing {
 	return &reason.Packing{}
 }
 
-// packedPerCard says how many tasks like c should run side by side, going by the machine's first card.
-func packedPerCard(c *Candidate, in *Input) int {
+// PackedPerCard says how many tasks like c should run side by side, going by the machine's first card.
+func PackedPerCard(c *Candidate, in *Input) int {
 	if len(in.Survey.GPUs) == 0 {
 		return 1
 	}

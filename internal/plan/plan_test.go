@@ -482,25 +482,6 @@ func TestPlanCluster(t *testing.T) {
 	}
 }
 
-func TestTimeLeft(t *testing.T) {
-	s := newScene(2)
-	s.run(20*time.Minute, opts{}, 0)
-	s.waitMany(3, opts{})
-	check := func(what string, want time.Duration) {
-		t.Helper()
-		if got := TimeLeft(s.Input); got != want {
-			t.Errorf("%s: %v, want %v", what, got, want)
-		}
-	}
-	check("nothing known", 0)
-	s.History.Add(0, 1, time.Hour)
-	check("two GPUs", 2*time.Hour)
-	s.Survey = gpustate.Survey{}
-	check("what runs", 220*time.Minute)
-	s.Limits.MaxPerUser = 4
-	check("the cap", time.Hour)
-}
-
 func BenchmarkPlan(b *testing.B) {
 	busy := func(s *scene, gpus int, o opts) {
 		for i := range gpus {

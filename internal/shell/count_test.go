@@ -16,7 +16,9 @@ func TestALoopIsCountedAsItWouldRun(t *testing.T) {
 	property.Check(t, func(rt *rapid.T) {
 		for range 20 {
 			pick := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(rt, "part") }
-			number := func() string { return pick("0", "1", "3", "-4", "17", "010", "N", "$N", "N-1", "2*N", "i", "ALIAS", "unset") }
+			number := func() string {
+				return pick("0", "1", "3", "-4", "17", "010", "N", "$N", "N-1", "2*N", "i", "ALIAS", "unset")
+			}
 			post := pick("i++", "++i", "i--", "i+="+number(), "i-="+number(), "i*=2")
 			head := fmt.Sprintf("for ((i=%s; i%s%s; %s))", number(), pick("<", "<=", ">", ">=", "!="), number(), post)
 			code, err := Parse(head + "; do :; done")

@@ -12,6 +12,7 @@ import (
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
+	"gpuqueue/internal/timeleft"
 	"gpuqueue/internal/when"
 	"gpuqueue/queue"
 )
@@ -227,7 +228,7 @@ func (q *Queue) TimeLeft(now time.Time) time.Duration {
 	if q.Obstacle() != nil && q.Listed() > 0 || q.Restraints().KeepSomeBack() {
 		return 0
 	}
-	return plan.TimeLeft(q.PlanInput(now))
+	return timeleft.Of(q.PlanInput(now))
 }
 
 // Obstacle says why no task may start, or is nil.

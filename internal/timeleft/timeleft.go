@@ -1,16 +1,18 @@
-package plan
+// Package timeleft estimates how long a whole queue will take, from what the planner is given. It does no I/O.
+package timeleft
 
 import (
 	"slices"
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/plan"
 )
 
-// TimeLeft estimates how long the running and waiting tasks will take; 0 if nothing is known, or if a task that is late would end last.
+// Of estimates how long the running and waiting tasks will take; 0 if nothing is known, or if a task that is late would end last.
 // It deals the tasks out in order to the GPUs that the user can expect, and ignores dependencies.
 // It counts in seconds, since a million long tasks would overflow a Duration.
-func TimeLeft(in Input) time.Duration {
+func Of(in plan.Input) time.Duration {
 	usual := usualSeconds(&in)
 	if usual == 0 {
 		return 0
@@ -19,7 +21,7 @@ func TimeLeft(in Input) time.Duration {
 	gpus := make(lanes, count)
 	light := make(lanes, min(max(in.LightLimit, 1), len(in.Light)+len(in.Running)+1))
 	longest := 0.0
-	deal := func(c *Candidate, need int, seconds float64) {
+	deal := func(c *plan.Candidate, need int, seconds float64) {
 		longest = max(longest, seconds)
 		if need == 0 {
 			light.add(1, seconds)
@@ -30,17 +32,18 @@ func TimeLeft(in Input) time.Duration {
 
 	late := 0.0 // the longest guess for a task that should have ended by now, and may hang
 	for _, o := range in.Running {
-		seconds := expectEnd(o, &in).in.Seconds()
+		left, isLate := plan.Remaining(o, &in)
+		seconds := left.Seconds()
 		deal(o.Candidate, max(o.Need, len(o.UUIDs)), seconds)
-		if e := expect(o.Candidate, in.History); e.basis == guessed && in.Now.Sub(o.Started) > e.in {
+		if isLate {
 			late = max(late, seconds)
 		}
 	}
-	for _, list := range [][]*Candidate{in.Waiting, in.Light} {
+	for _, list := range [][]*plan.Candidate{in.Waiting, in.Light} {
 		for _, c := range list {
 			seconds := usual
-			if e := expect(c, in.History); e.basis != unknown {
-				seconds = e.in.Seconds()
+			if takes := plan.Takes(c, in.History); takes > 0 {
+				seconds = takes.Seconds()
 			}
 			deal(c, c.Need, seconds)
 		}
@@ -55,12 +58,12 @@ func TimeLeft(in Input) time.Duration {
 }
 
 // usualSeconds is the mean of the expectations there are. It stands in for tasks that have none.
-func usualSeconds(in *Input) float64 {
+func usualSeconds(in *plan.Input) float64 {
 	sum := 0.0
 	count := 0
-	note := func(c *Candidate) {
-		if e := expect(c, in.History); e.basis != unknown {
-			sum += e.in.Seconds()
+	note := func(c *plan.Candidate) {
+		if takes := plan.Takes(c, in.History); takes > 0 {
+			sum += takes.Seconds()
 			count++
 		}
 	}
@@ -77,7 +80,7 @@ func usualSeconds(in *Input) float64 {
 const maxLanes = 4096
 
 // capacity says how many GPUs the queue can expect to use, and the largest one's memory.
-func capacity(in *Input) (count int, size int64) {
+func capacity(in *plan.Input) (count int, size int64) {
 	limit := min(in.Limits.MaxPerUser, maxLanes)
 	if len(in.Survey.GPUs) == 0 {
 		// On a cluster there is only the cap to go by, or else what runs now.
@@ -104,7 +107,7 @@ func capacity(in *Input) (count int, size int64) {
 }
 
 // perCard says how many tasks like c run side by side on a card of this size.
-func perCard(c *Candidate, size int64, in *Input) int {
+func perCard(c *plan.Candidate, size int64, in *plan.Input) int {
 	limits := in.Limits
 	if c.NoShare || c.Alone || size == 0 {
 		return 1
@@ -112,7 +115,7 @@ func perCard(c *Candidate, size int64, in *Input) int {
 	if c.VRAM == 0 && !c.AutoVRAM {
 		return max(limits.PerGPU, 1)
 	}
-	fit := packedPerCard(c, in)
+	fit := plan.PackedPerCard(c, in)
 	if c.VRAM > 0 {
 		fit = max(int(size/c.VRAM), 1)
 	}

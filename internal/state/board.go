@@ -102,7 +102,7 @@ func (b *board) placeFile(tasks []*Task, defs []*queue.Task, m *memory, now time
 // renew makes a task in place of one that may be nil. It keeps how long that has waited, and for what.
 func (b *board) renew(before *Task, def *queue.Task, m *memory, now time.Time) *Task {
 	t := newTask(def, m, now)
-	t.problem = m.problemOf(t)
+	t.setProblem(m.problemOf(t))
 	if before != nil {
 		t.Front = before.Front
 		t.told = before.told

@@ -27,7 +27,7 @@ func (c cycle) problem() reason.Reason {
 func (b *board) breakCycles() {
 	for _, c := range b.findCycles() {
 		b.count(c.task, -1)
-		c.task.problem = c.problem()
+		c.task.setProblem(c.problem())
 		b.count(c.task, +1)
 		b.cyclic = true
 	}

@@ -212,7 +212,7 @@ func (q *Queue) judgeAgain(now time.Time) (outside []*Task, oldProblems map[int6
 			m.giveOptions(t, now) // it may have been restored under other settings, or its snapshot refused
 		}
 		if t.live == nil && (afresh || t.row != nil || t.problem != nil) {
-			t.problem = m.problemOf(t)
+			t.setProblem(m.problemOf(t))
 		}
 	}
 	return outside, oldProblems

@@ -54,9 +54,8 @@ type Task struct {
 	plan.Candidate             // its Options are those in force; see package inforce
 	Def            *queue.Task // as it was read, with only the options that its line gives
 
-	row     *ledger.Task  // nil while it is only in the file
-	live    *liveAttempt  // nil unless an attempt is under way
-	problem reason.Reason // why it is invalid, or nil
+	row  *ledger.Task // nil while it is only in the file
+	live *liveAttempt // nil unless an attempt is under way
 	*rarities
 
 	// Its place on the board.
@@ -73,8 +72,9 @@ type Task struct {
 
 // rarities are what few tasks have. The others share noRarities, so a change goes through own.
 type rarities struct {
-	hitch  *hitch    // nil unless the machine has kept it from starting
-	begins time.Time // what its `begin` means; zero without one
+	problem reason.Reason // why it is invalid, or nil
+	hitch   *hitch        // nil unless the machine has kept it from starting
+	begins  time.Time     // what its `begin` means; zero without one
 
 	frozen   *ledger.Snapshot // nil unless it has snapshot=yes, and that is taken
 	unfrozen reason.Reason    // why none can be, or nil
@@ -87,6 +87,12 @@ func (t *Task) own() *rarities {
 		t.rarities = new(rarities)
 	}
 	return t.rarities
+}
+
+func (t *Task) setProblem(why reason.Reason) {
+	if why != nil || t.problem != nil {
+		t.own().problem = why
+	}
 }
 
 // A liveAttempt is what only memory holds about an attempt that is under way.

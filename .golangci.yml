@@ -56,7 +56,7 @@ linters:
         state:
           files: ["**/internal/state/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/internal/document, gpuqueue/internal/idmap, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/inforce, gpuqueue/internal/rules, gpuqueue/internal/when, gpuqueue/internal/health, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/durations, gpuqueue/internal/limiting]
+          allow: [gpuqueue/queue, gpuqueue/internal/document, gpuqueue/internal/idmap, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/inforce, gpuqueue/internal/rules, gpuqueue/internal/when, gpuqueue/internal/health, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/durations, gpuqueue/internal/limiting, gpuqueue/internal/timeleft]
           deny:
             - pkg: gpuqueue/
               desc: the state starts nothing, and knows neither the loop nor its sites
@@ -90,15 +90,15 @@ linters:
               desc: the planner takes values, and knows nothing of who carries its decision out
             - pkg: os
               desc: the planner does no I/O
-        limiting:
-          files: ["**/internal/limiting/*.go", "!$test"]
+        beside-the-plan:
+          files: ["**/internal/limiting/*.go", "**/internal/timeleft/*.go", "!$test"]
           list-mode: lax
           allow: [gpuqueue/gpustate, gpuqueue/internal/gpurule, gpuqueue/internal/plan, gpuqueue/internal/reason]
           deny:
             - pkg: gpuqueue/
-              desc: a limit changes what the planner is given, and knows no queue
+              desc: these work on what the planner is given, and know no queue
             - pkg: os
-              desc: it does no I/O
+              desc: they do no I/O
         options-in-force:
           files: ["**/internal/inforce/*.go", "**/internal/when/*.go", "!$test"]
           list-mode: lax

@@ -79,7 +79,7 @@ func TestDocsHaveEveryCommandFlagAndField(t *testing.T) {
 	section := func(title string) string {
 		return regexp.MustCompile(`(?s)\n##+ [^\n]*` + title + `.*?(\n##|$)`).FindString(page)
 	}
-	shared, settings := section("Choosing tasks"), newSettings().flags
+	shared, settings := section("Choosing tasks")+section("For programs"), newSettings().flags
 	for _, c := range Command().Commands() {
 		own := section("`" + c.Name() + "[` ]")
 		if own == "" {

@@ -11,8 +11,11 @@ import (
 // An edit to a line's command makes a new task. One holds a task back in order to mend it,
 // so a `hold` or `begin` that was set passes to the new one, which would otherwise start at the save.
 
-// mostCompared bounds the work of a save that deletes many lines which were kept back.
-const mostCompared = 64
+// These bound the work of a save that deletes many tasks which were kept back.
+const (
+	mostLines   = 256
+	mostOfALine = 4
+)
 
 // An Heir is a new task that is kept back as a deleted one was.
 type Heir struct{ ID, Of int64 }
@@ -23,14 +26,15 @@ type legacy struct {
 	words []Word
 }
 
-// PassOn is for one save. Each new task that resembles a deleted one gets what was set to keep that one back.
+// PassOn is for one save. Each new line that resembles a deleted one gets what was set to keep that one back.
 // It calls added only if there is something to pass on.
 func (b *Book) PassOn(deleted []Line, added func() []Line, now time.Time) (heirs []Heir) {
 	var legacies []legacy
+	perLine := map[int]int{}
 	for _, t := range deleted {
 		words := b.byTask[t.ID].keepingBack(now)
-		sameLine := len(legacies) > 0 && legacies[len(legacies)-1].from.Number == t.Number
-		if len(words) > 0 && !sameLine && len(legacies) < mostCompared {
+		if len(words) > 0 && perLine[t.Number] < mostOfALine && len(perLine) <= mostLines {
+			perLine[t.Number]++
 			legacies = append(legacies, legacy{t, words})
 		}
 	}
@@ -38,9 +42,21 @@ func (b *Book) PassOn(deleted []Line, added func() []Line, now time.Time) (heirs
 		return nil
 	}
 
-	for _, t := range added() {
-		i := slices.IndexFunc(legacies, func(l legacy) bool { return resembles(l.from, t) })
-		if i < 0 {
+	// The tasks of a sweep are one line, and go together.
+	tasks := added()
+	legacyOf := map[int]int{}
+	for _, t := range tasks {
+		if _, known := legacyOf[t.Number]; known {
+			continue
+		}
+		if i := slices.IndexFunc(legacies, func(l legacy) bool { return resembles(l.from, t) }); i >= 0 {
+			legacyOf[t.Number] = i
+		}
+	}
+
+	for _, t := range tasks {
+		i, inherits := legacyOf[t.Number]
+		if !inherits {
 			continue
 		}
 		saidByLine := func(w Word) bool { return t.Options.Says(w.Key) }

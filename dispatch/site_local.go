@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"gpuqueue/internal/claimfile"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/leftovers"
 	"gpuqueue/internal/machine"
@@ -27,6 +28,7 @@ type localSite struct {
 	narrator *narrator.Narrator
 	tracker  *tracker.Tracker
 	strays   *machine.Strays // nil for a guest
+	tag      string          // of the queue, as in its claims
 	host     string
 	boot     string
 	renewed  time.Time // when the leases last were
@@ -34,7 +36,7 @@ type localSite struct {
 
 func openLocalSite(c siteChoice, q *state.Queue, n *narrator.Narrator, code *tracker.Tracker) (site, error) {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no reboot is seen
-	s := &localSite{queue: q, narrator: n, tracker: code, host: thisHost(), boot: strings.TrimSpace(string(boot))}
+	s := &localSite{queue: q, narrator: n, tracker: code, tag: c.at.Tag(), host: thisHost(), boot: strings.TrimSpace(string(boot))}
 	results := filepath.Join(c.at.State, "results")
 
 	var err error
@@ -91,6 +93,9 @@ func (s *localSite) Start(job Job) {
 func (s *localSite) Amend(t *state.Task) error {
 	if t.Whereabouts().OutOfReach {
 		return errors.New(t.Whereabouts().Elsewhere.String())
+	}
+	if locks := s.queue.Settings().LockDir; !t.Preemptible && locks.Host == s.host {
+		claimfile.EndLoan(locks.Path, s.tag, t.ID)
 	}
 	token := t.Stored().Token
 	err := s.pool.Amend(token, termsOf(t))

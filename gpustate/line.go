@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gpuqueue/internal/claimfile"
+	"gpuqueue/internal/gpurule"
 	"gpuqueue/internal/text"
 
 	"golang.org/x/sys/unix"
@@ -24,12 +25,29 @@ const (
 type place struct {
 	Waiter
 	uid int
+
+	token   string // of the Machine that posted it
+	renewed time.Time
 }
 
-func readPlace(p *posting, me int) (place, bool) {
+// markServed marks each place whose poster has claimed GPUs since, and has yet to say whether it still waits.
+func (posted listing) markServed() {
+	for i := range posted.places {
+		p := &posted.places[i]
+		answers := func(c claim) bool {
+			return c.uid == p.uid && strings.Contains(c.name, p.token) && c.Since.After(p.renewed)
+		}
+		if len(p.UUIDs) > 0 && p.token != "" && slices.ContainsFunc(posted.claims, answers) {
+			p.UUIDs = append(p.UUIDs, gpurule.ServedMark)
+		}
+	}
+}
+
+func readPlace(name string, p *posting, me int) (place, bool) {
 	r, understood := readRecord(p.content)
 	w := Waiter{User: text.User(p.uid), Mine: p.uid == me, Foreground: r.Foreground, Since: r.Since, Need: r.Need, UUIDs: r.UUIDs}
-	return place{w, p.uid}, understood && r.Need >= 0 && time.Since(p.modified).Abs() < lapseAfter
+	token, _, _ := strings.Cut(name, "-")
+	return place{Waiter: w, uid: p.uid, token: token, renewed: p.modified}, understood && r.Need >= 0 && time.Since(p.modified).Abs() < lapseAfter
 }
 
 // A line is this Machine's place in line, and its watch on those ahead.

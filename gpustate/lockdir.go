@@ -200,7 +200,7 @@ func (d *lockDir) addPosting(posted *listing, name string, p *posting) {
 			posted.claims = append(posted.claims, c)
 		}
 	default:
-		if w, ok := readPlace(p, d.uid); ok {
+		if w, ok := readPlace(name, p, d.uid); ok {
 			posted.places = append(posted.places, w)
 		}
 	}

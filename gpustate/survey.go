@@ -123,6 +123,7 @@ func (m *Machine) assemble(posted listing, dirErr error, patience time.Duration)
 			g.Distance[j] = m.sensor.distance(g.Index, s.GPUs[j].Index)
 		}
 	}
+	posted.markServed()
 	for _, p := range posted.places {
 		p.Holds = m.holds(p.uid, posted, s.GPUs)
 		s.Waiters = append(s.Waiters, p.Waiter)

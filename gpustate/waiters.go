@@ -17,7 +17,7 @@ func Waiters(lockDir string) (waiters []Waiter) {
 		if p == nil || !p.locked {
 			continue
 		}
-		if place, counts := readPlace(p, os.Geteuid()); counts {
+		if place, counts := readPlace(entry.Name(), p, os.Geteuid()); counts {
 			waiters = append(waiters, place.Waiter)
 		}
 	}

@@ -13,3 +13,7 @@ type Loan struct {
 
 // Given reports whether there are terms.
 func (l Loan) Given() bool { return l.Cap > 0 }
+
+// ServedMark ends the UUIDs of a waiter who has just got GPUs. Its place stands until its start is
+// committed, and whoever made room for it by that place would do so a second time.
+const ServedMark = "served"

@@ -82,6 +82,8 @@ func isBorrowed(g *gpustate.GPU) bool {
 	return slices.ContainsFunc(g.Claims, func(c gpustate.Claim) bool { return c.Loan.Borrowed })
 }
 
+func justServed(w gpustate.Waiter) bool { return slices.Contains(w.UUIDs, gpurule.ServedMark) }
+
 // AnyBorrowed reports whether some user's task is on borrowed GPUs.
 func AnyBorrowed(gpus []gpustate.GPU) bool {
 	return slices.ContainsFunc(MarkBorrowed(gpus), func(g gpustate.GPU) bool { return isBorrowed(&g) })

@@ -136,6 +136,9 @@ func (k *clearing) send(t *tenant, why reason.Reason, to *gpustate.Waiter) {
 func (k *clearing) forWaiters() {
 	gpus := k.in.Survey.GPUs
 	for _, w := range newLine(&k.in).waiters {
+		if justServed(*w) {
+			continue
+		}
 		recalled := func(t *tenant) bool { return t.borrowed && recalls(w, &gpus[t.gpus[0]]) }
 		for _, t := range k.staying(recalled) {
 			k.send(t, reason.ForWaiter(holderOf(w), true), w)
@@ -263,7 +266,8 @@ func (k *clearing) forHandWork() {
 	}
 
 	leaveFree := leftIdle(&k.in)
-	if len(from) == 0 || k.forecast().unused >= leaveFree {
+	inFlux := slices.ContainsFunc(k.in.Survey.Waiters, justServed)
+	if len(from) == 0 || inFlux || k.forecast().unused >= leaveFree {
 		return
 	}
 	goal := min(leaveFree, k.forecast(from...).unused)

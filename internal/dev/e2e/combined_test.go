@@ -38,6 +38,45 @@ func TestAHoldOutlastsAnEditOfTheCommand(t *testing.T) {
 	u.await(3, "done 0", "")
 }
 
+func TestAHoldOutlastsAnEditOfASweep(t *testing.T) {
+	u := newUser(t, 1)
+	u.add("for s in 1 2; do gpuwork s$s 0 100; done #gq each")
+	u.do("set", "1-2", "hold=yes")
+	u.write(u.queue(), "for s in 1 2; do gpuwork s$s 0 200; done #gq each\n")
+	u.await(3, "waiting", "on hold")
+	u.await(4, "waiting", "on hold")
+}
+
+func TestATaskThatIsNoLongerPreemptibleCountsForAllQueues(t *testing.T) {
+	u := newUser(t, 3)
+	u.add(fillers(1)...)
+	u.start("--max-per-user", "1", "--borrow")
+	u.Started("p0")
+	u.do("set", "1", "preemptible=no")
+
+	other := u.onFile("other.txt")
+	other.add("gpuwork firm 600")
+	other.start("--max-per-user", "1")
+	other.await(1, "waiting", "--max-per-user is 1")
+	u.ran("p0")
+}
+
+func TestRoomIsMadeOnceForAWaiter(t *testing.T) {
+	u := newUser(t, 5)
+	u.add(fillers(4)...)
+	u.start("--max-per-user", "2", "--borrow")
+	u.Started("p3")
+
+	other := u.onFile("other.txt")
+	other.add("gpuwork usual 600 #gq gpus=2")
+	other.start("--max-per-user", "2")
+	u.Started("usual")
+	u.await(1, "running", "borrowed")
+	u.await(3, "waiting", "")
+	u.outcomes("running", "running", "waiting", "waiting")
+	u.ran("p0", "p1", "p2", "p3", "usual")
+}
+
 func TestLinesThatDoNotAllFitAreNotWritten(t *testing.T) {
 	refused := func(u user, script string) {
 		u.write("lines", strings.Repeat("gpuwork "+strings.Repeat("a", 1000)+"\n", 2000))

@@ -21,7 +21,7 @@ type Config struct {
 	// Guest marks a command that stands in for an absent runner. It reads the
 	// file as the last runner did, whatever Keep, Split and Cluster say.
 	Guest bool
-	// Running returns the ids of the tasks that run now. It may be nil.
+	// Running returns the ids of the tasks that run now, or wait to run again. It may be nil.
 	Running func() map[int64]bool
 }
 

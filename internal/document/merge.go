@@ -97,7 +97,7 @@ func (d *Document) asReturned(m mark) mark {
 }
 
 // findListBasis is for a file that is never written, where every start counts,
-// and for a new list, where only what runs now does.
+// and for a new list, where only what has started and not ended does.
 func (d *Document) findListBasis(s *Save, running map[int64]bool) (err error) {
 	if d.Head.Keep {
 		s.seenGone, err = d.startedAndGone(nil)

@@ -35,7 +35,7 @@ linters:
         dispatch:
           files: ["**/dispatch/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/proc, gpuqueue/internal/terms, gpuqueue/internal/leftovers, gpuqueue/internal/claimfile, gpuqueue/internal/command, gpuqueue/internal/steer, gpuqueue/internal/wake, gpuqueue/internal/rules, gpuqueue/internal/control, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/machine, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/git, gpuqueue/internal/shell, gpuqueue/internal/text, gpuqueue/internal/crash, gpuqueue/internal/logreader, gpuqueue/internal/redirect, gpuqueue/internal/watchdog, gpuqueue/internal/snapshot, gpuqueue/internal/tracker, gpuqueue/internal/durations]
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/proc, gpuqueue/internal/terms, gpuqueue/internal/task, gpuqueue/internal/leftovers, gpuqueue/internal/claimfile, gpuqueue/internal/command, gpuqueue/internal/steer, gpuqueue/internal/wake, gpuqueue/internal/rules, gpuqueue/internal/control, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/machine, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/git, gpuqueue/internal/shell, gpuqueue/internal/text, gpuqueue/internal/crash, gpuqueue/internal/logreader, gpuqueue/internal/redirect, gpuqueue/internal/watchdog, gpuqueue/internal/snapshot, gpuqueue/internal/tracker, gpuqueue/internal/durations]
           deny:
             - pkg: gpuqueue/
               desc: cli plugs Slurm, notifications and screens into dispatch, not the other way round

@@ -235,7 +235,9 @@ func (d *desk) ask(q request) (reply, error) {
 		return d.client().ask(q)
 	}
 	defer d.settle()
-	return d.r.loop.serve(q)
+	a, err := d.r.loop.serve(q)
+	a.finish()
+	return a, err
 }
 
 func (d *desk) do(verb string, tasks ...string) Result {

@@ -105,6 +105,21 @@ func TestTheSignalIsSentAfterTheSupervisorWasKilled(t *testing.T) {
 	b.got("USR1 saved")
 }
 
+func TestAskingAgainSendsOrphansNoSecondSignal(t *testing.T) {
+	b := newBench(t)
+	script := "echo $PPID >supervisor; trap 'echo USR1 >>got' USR1; echo >ready; until [ -e saved ]; do sleep 0.02; done"
+	b.startUnder(terms.Terms{Signal: "USR1"}, b.patientSpec(script))
+	b.kill(b.process("supervisor"))
+	b.giveWay("USR1")
+	b.until("the signal", func() bool { return b.read("got") != "" })
+
+	check(b.Stop("t"))
+	b.until("one stopper to be left", func() bool { return len(stoppersOf(b.folder.path("t"))) == 1 })
+	b.write("saved", "")
+	b.reaches("t", Cancelled)
+	b.got("USR1")
+}
+
 func TestAShorterLimitHoldsWithoutAPoolAndSendsTheSignal(t *testing.T) {
 	for _, remote := range []bool{false, true} {
 		t.Run(map[bool]string{false: "here", true: "from another host"}[remote], func(t *testing.T) {

@@ -1,10 +1,12 @@
 package proc
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -74,6 +76,11 @@ func requestStop(f *os.File, environ []string) error {
 // stopOrphans ends a task whose supervisor was killed. Its processes are those
 // that inherited the record, all in their sessions, and their descendants.
 func stopOrphans(path string) {
+	// Each owner that finds the attempt asks again, and a second signal could tear a save.
+	if all := stoppersOf(path); len(all) > 0 && all[0].PID != os.Getpid() {
+		return
+	}
+
 	f, err := folderAt(filepath.Dir(path)).open(filepath.Base(path), unix.O_RDONLY)
 	if err != nil {
 		return
@@ -110,6 +117,21 @@ func stopOrphans(path string) {
 	} else {
 		terminate(find, signals.Ranks, r.Grace, nil)
 	}
+}
+
+// stoppersOf returns this user's processes that run stopOrphans for a record, the oldest first.
+func stoppersOf(path string) []process {
+	stoppers := slices.DeleteFunc(allProcesses(), func(p process) bool {
+		dir := "/proc/" + strconv.Itoa(p.PID)
+		var stat unix.Stat_t
+		if unix.Stat(dir, &stat) != nil || int(stat.Uid) != os.Geteuid() || p.session != p.PID {
+			return true
+		}
+		argv, _ := os.ReadFile(dir + "/cmdline")
+		return string(argv) != supervisorName+"\x00"+path+"\x00"
+	})
+	slices.SortFunc(stoppers, func(a, b process) int { return cmp.Or(cmp.Compare(a.Start, b.Start), a.PID-b.PID) })
+	return stoppers
 }
 
 // inherited reports whether a process has the file open as a task does: with

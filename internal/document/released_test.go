@@ -104,7 +104,7 @@ func storedWithoutWording(t *testing.T, stored task.Task) string {
 }
 
 // addedFields are those of a stored task that the first release neither writes nor reads.
-var addedFields = []string{"params"}
+var addedFields = []string{"params", "sweep"}
 
 // recounted holds the files in which the first release saw no GPU count, and that count. It is no part of a task's identity.
 var recounted = map[string]int{"docker run -e CUDA_VISIBLE_DEVICES=0,1 x\n": 2}

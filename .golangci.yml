@@ -35,10 +35,17 @@ linters:
         dispatch:
           files: ["**/dispatch/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/proc, gpuqueue/internal/terms, gpuqueue/internal/task, gpuqueue/internal/leftovers, gpuqueue/internal/claimfile, gpuqueue/internal/command, gpuqueue/internal/steer, gpuqueue/internal/wake, gpuqueue/internal/rules, gpuqueue/internal/control, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/machine, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/git, gpuqueue/internal/shell, gpuqueue/internal/text, gpuqueue/internal/crash, gpuqueue/internal/logreader, gpuqueue/internal/redirect, gpuqueue/internal/watchdog, gpuqueue/internal/snapshot, gpuqueue/internal/tracker, gpuqueue/internal/durations]
+          allow: [gpuqueue/internal/site, gpuqueue/queue, gpuqueue/gpustate, gpuqueue/proc, gpuqueue/internal/terms, gpuqueue/internal/task, gpuqueue/internal/leftovers, gpuqueue/internal/claimfile, gpuqueue/internal/command, gpuqueue/internal/steer, gpuqueue/internal/wake, gpuqueue/internal/rules, gpuqueue/internal/control, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/machine, gpuqueue/internal/narrator, gpuqueue/internal/logs, gpuqueue/internal/git, gpuqueue/internal/shell, gpuqueue/internal/text, gpuqueue/internal/crash, gpuqueue/internal/logreader, gpuqueue/internal/redirect, gpuqueue/internal/watchdog, gpuqueue/internal/snapshot, gpuqueue/internal/tracker, gpuqueue/internal/durations]
           deny:
             - pkg: gpuqueue/
               desc: cli plugs Slurm, notifications and screens into dispatch, not the other way round
+        site:
+          files: ["**/internal/site/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/proc, gpuqueue/internal/claimfile, gpuqueue/internal/leftovers, gpuqueue/internal/terms, gpuqueue/internal/state, gpuqueue/internal/plan, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/machine, gpuqueue/internal/narrator, gpuqueue/internal/tracker, gpuqueue/internal/logs, gpuqueue/internal/logreader, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: a runner and a guest use a site, and it knows neither
         parts-of-the-loop:
           files: ["**/internal/machine/*.go", "**/internal/narrator/*.go", "**/internal/watchdog/*.go", "!$test"]
           list-mode: lax
@@ -56,10 +63,25 @@ linters:
         state:
           files: ["**/internal/state/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/queue, gpuqueue/internal/document, gpuqueue/internal/idmap, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/inforce, gpuqueue/internal/rules, gpuqueue/internal/when, gpuqueue/internal/health, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/durations, gpuqueue/internal/limiting, gpuqueue/internal/timeleft]
+          allow: [gpuqueue/internal/board, gpuqueue/internal/outcome, gpuqueue/queue, gpuqueue/internal/document, gpuqueue/internal/idmap, gpuqueue/gpustate, gpuqueue/internal/plan, gpuqueue/internal/inforce, gpuqueue/internal/rules, gpuqueue/internal/when, gpuqueue/internal/health, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/durations, gpuqueue/internal/limiting, gpuqueue/internal/timeleft]
           deny:
             - pkg: gpuqueue/
               desc: the state starts nothing, and knows neither the loop nor its sites
+        parts-of-the-state:
+          files: ["**/internal/board/*.go", "**/internal/outcome/*.go", "!$test"]
+          list-mode: lax
+          allow: [gpuqueue/queue, gpuqueue/gpustate, gpuqueue/internal/board, gpuqueue/internal/plan, gpuqueue/internal/health, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/ledger, gpuqueue/internal/task$, gpuqueue/internal/idmap, gpuqueue/internal/text]
+          deny:
+            - pkg: gpuqueue/
+              desc: the state uses these, and they know nothing of it
+            - pkg: os
+              desc: they do no I/O
+        transitions:
+          files: ["$all", "!**/internal/state/*.go", "!**/internal/board/*.go", "!**/internal/outcome/*.go"]
+          list-mode: lax
+          deny:
+            - pkg: gpuqueue/internal/board
+              desc: a task changes only through the transitions of package state
         control:
           files: ["**/internal/control/*.go", "!$test"]
           list-mode: lax

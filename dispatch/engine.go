@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"gpuqueue/internal/narrator"
+	"gpuqueue/internal/site"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/tracker"
 )
@@ -11,7 +12,7 @@ import (
 // An engine is an open queue with its site: what a runner and a guest have in common.
 type engine struct {
 	queue     *state.Queue
-	site      site // nil for a guest while no attempt is under way, and for a command that only looks
+	site      site.Site // nil for a guest while no attempt is under way, and for a command that only looks
 	narrator  *narrator.Narrator
 	tracker   *tracker.Tracker // nil for a command that only looks
 	scheduler *scheduler       // nil for a guest
@@ -23,7 +24,7 @@ func (e *engine) adopt() {
 		where := e.site.Adopt(t)
 		e.queue.Adopt(t, where)
 		if !where.OutOfReach {
-			tell(e.site, t) // a request may not have got through
+			site.Tell(e.site, t) // a request may not have got through
 		}
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"gpuqueue/internal/crash"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
+	"gpuqueue/internal/site"
 	"gpuqueue/internal/state"
-	"gpuqueue/internal/terms"
 )
 
 // makeWay marks the tasks that a plan takes off their GPUs. The next commit has them signalled.
@@ -23,29 +23,12 @@ func makeWay(q *state.Queue, decided []plan.GiveWay) {
 //
 // The decision to give way is recorded first: after a crash the next owner sends the request
 // again. In the other order, a task that was stopped for no recorded reason would be cancelled.
-func tellAmended(q *state.Queue, site follower) {
+func tellAmended(q *state.Queue, s site.Follower) {
 	for _, t := range q.TakeAmended() {
 		crash.At("amendment-committed")
-		tell(site, t)
+		site.Tell(s, t)
 		crash.At("amendment-sent")
 	}
-}
-
-// tell brings a site up to date with what the queue wants of an attempt. Telling it twice does no harm.
-func tell(site follower, t *state.Task) {
-	_ = site.Amend(t) // an attempt that cannot be told can still be stopped, with TERM
-	if t.MustStop() {
-		site.Stop(t.Stored().Token)
-	}
-}
-
-// termsOf says what a supervisor must know of a task's attempt under way.
-func termsOf(t *state.Task) terms.Terms {
-	wanted := terms.Terms{Limit: t.Time, Signal: t.Signal, GivesWay: t.GivesWay()}
-	if t.Stored().Borrowed {
-		wanted.Lease = terms.Lease
-	}
-	return wanted
 }
 
 // requeue makes the chosen tasks that run give way.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
-	"gpuqueue/internal/machine"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
 )
@@ -206,7 +205,9 @@ func TestAnInvalidTaskRunsWhenCardsAppear(t *testing.T) {
 	check(t, err)
 	d.r.site.gpus.Close()
 	d.r.site.gpus = more
-	d.r.loop.site.(*localSite).GPUs = machine.New(more, d.r.loop.queue, d.r.narrator, d.r.at.Tag(), gpustate.Config{Simulate: 1})
+	check(t, d.r.loop.site.Close())
+	d.r.loop.site, err = d.r.site.open(d.r.loop.queue, d.r.narrator, d.r.loop.tracker)
+	check(t, err)
 	d.r.loop.alarms.tick = time.Now()
 	d.until("it is done", func() bool { return d.states() == "done" })
 }

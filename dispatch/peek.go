@@ -8,6 +8,7 @@ import (
 	"gpuqueue/internal/control"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/reason"
+	"gpuqueue/internal/site"
 	"gpuqueue/internal/state"
 	"gpuqueue/queue"
 )
@@ -26,7 +27,7 @@ func (c Client) peek(at control.Queue, q request, owner *control.Unreached) (a r
 		return a, err
 	}
 	for _, t := range e.queue.UnderWay() {
-		e.queue.Adopt(t, seenFromAfar(t.Stored()))
+		e.queue.Adopt(t, site.SeenFromAfar(t.Stored()))
 	}
 
 	a, err = e.answer(q, state.Look{Unattended: reason.RunnerUnreached{Why: owner.Error()}})

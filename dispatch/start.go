@@ -16,6 +16,7 @@ import (
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/redirect"
+	"gpuqueue/internal/site"
 	"gpuqueue/internal/snapshot"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
@@ -46,7 +47,7 @@ func newStarter(e *engine, config *Config, at control.Queue) *starter {
 // A launch is a start that is ready to be committed.
 type launch struct {
 	state.Begun
-	job          Job
+	job          site.Job
 	announcement string
 }
 
@@ -92,10 +93,10 @@ func (s *starter) prepareOne(t *state.Task, start plan.Start, now time.Time) (*l
 	a := s.site.Assign(start)
 	program, err := t.InForce().Prepare(queue.Launch{
 		Dir:     s.queue.DirOf(t),
-		GPUs:    a.attempt.GPUs,
-		Port:    a.attempt.Port,
+		GPUs:    a.Attempt.GPUs,
+		Port:    a.Attempt.Port,
 		Append:  s.config.Append,
-		Cluster: a.attempt.Cluster,
+		Cluster: a.Attempt.Cluster,
 	})
 	files := ledger.Files{Dir: program.Dir, Log: program.Log, ErrLog: program.ErrLog, OwnLog: program.Log == ""}
 	if err == nil {
@@ -114,28 +115,28 @@ func (s *starter) prepareOne(t *state.Task, start plan.Start, now time.Time) (*l
 		return nil, nil //nolint:nilerr // it ends this task, and no other
 	}
 
-	a.attempt.Token = fmt.Sprintf("%d-%s", t.ID, strings.ToLower(rand.Text()[:12]))
+	a.Attempt.Token = fmt.Sprintf("%d-%s", t.ID, strings.ToLower(rand.Text()[:12]))
 	if err := s.site.Reserve(start, a, now); err != nil {
 		return nil, err
 	}
-	a.attempt.Append = s.config.Append
-	output, appends := redirect.Of(t.InForce(), s.queue.DirOf(t), a.attempt.GPUs)
+	a.Attempt.Append = s.config.Append
+	output, appends := redirect.Of(t.InForce(), s.queue.DirOf(t), a.Attempt.GPUs)
 	files.Redirect = output
 	files.RedirectPart.Overwrites = output != "" && !appends
 	logs.OpenParts(&files, t.Stored().Attempts == 0)
-	s.tracker.Prepare(t, &a.attempt, &program)
-	begun := s.queue.Begin(t, state.Start{Attempt: a.attempt, Files: files, Pending: a.pending}, now)
+	s.tracker.Prepare(t, &a.Attempt, &program)
+	begun := s.queue.Begin(t, state.Start{Attempt: a.Attempt, Files: files, Pending: a.Pending}, now)
 
-	job := jobOf(t)
+	job := site.JobOf(t)
 	own := []string{"GPUQUEUE_QUEUE=" + s.tag, fmt.Sprint("GPUQUEUE_TASK_ID=", t.ID), fmt.Sprint("GPUQUEUE_ATTEMPT=", job.Attempt)}
-	program.Env = slices.Concat(a.env, own, program.Env)
+	program.Env = slices.Concat(a.Env, own, program.Env)
 	job.Program = program
 	job.Environ = s.environ
 	job.Grace = s.config.Grace
 	if job.Attempt == 1 && files.OwnLog && s.config.LogDir == "" {
 		s.site.Expect(job)
 	}
-	return &launch{Begun: begun, job: job, announcement: a.announcement}, nil
+	return &launch{Begun: begun, job: job, announcement: a.Announcement}, nil
 }
 
 // commit makes all that is pending durable, and then hands any launches to the site.

@@ -41,7 +41,7 @@ func Added(q *Queue, fromID int64, keys []string) (views []TaskView, keyOf map[i
 	if last := q.file.NextID() - 1; 0 < fromID && fromID <= last {
 		var unfinished []*Task
 		for id := fromID; id <= last; id++ {
-			unfinished = append(unfinished, q.board.tasks.Get(id))
+			unfinished = append(unfinished, q.board.Task(id))
 		}
 		found, err = viewsOf(q, ledger.Query{FromID: fromID, ToID: last}, unfinished)
 		if err != nil {
@@ -51,7 +51,7 @@ func Added(q *Queue, fromID int64, keys []string) (views []TaskView, keyOf map[i
 
 	keyOf = map[int64]string{}
 	for _, key := range keys {
-		keyed, err := viewsOf(q, ledger.Query{Key: key}, q.board.keyed[key])
+		keyed, err := viewsOf(q, ledger.Query{Key: key}, q.board.Keyed(key))
 		if err != nil {
 			return nil, nil, err
 		}
@@ -75,32 +75,9 @@ func viewsOf(q *Queue, query ledger.Query, others []*Task) (map[int64]TaskView, 
 		views[row.ID] = ViewOfRow(new(*row))
 	}
 	for _, t := range others {
-		if t != nil && q.board.has(t) {
-			views[t.ID] = viewOfUnfinished(q, t, cmp.Or(t.problem, q.store.memory.snapshots.taking(t)))
+		if t != nil && q.board.Has(t) {
+			views[t.ID] = viewOfUnfinished(q, t, cmp.Or(t.Problem(), q.store.memory.snapshots.taking(t)))
 		}
 	}
 	return views, err
-}
-
-// A keyIndex has the tasks of the board by their key. It may also hold some that have ended.
-type keyIndex map[string][]*Task
-
-func (index *keyIndex) add(t *Task) {
-	if t.Def.Key == "" {
-		return
-	}
-	if *index == nil {
-		*index = keyIndex{}
-	}
-	(*index)[t.Def.Key] = append((*index)[t.Def.Key], t)
-}
-
-// trim forgets the first tasks under a key, as far as they have left the board.
-func (index keyIndex) trim(key string, b *board) {
-	first := slices.IndexFunc(index[key], b.has)
-	if first < 0 {
-		delete(index, key)
-		return
-	}
-	index[key] = index[key][first:]
 }

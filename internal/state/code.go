@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpuqueue/internal/board"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/reason"
 )
@@ -65,18 +66,10 @@ func (m *memory) workDirOf(t *Task) string {
 	return dir
 }
 
-// WorkDir returns the directory in which the task's command will run, given the runner's.
-func (t *Task) WorkDir(base string) string {
-	return strings.ReplaceAll(t.InForce().WorkDir(base), "{id}", strconv.FormatInt(t.ID, 10))
-}
-
 // giveSnapshot follows a change of a task's options. It finds its snapshot, or asks for one.
 func (m *memory) giveSnapshot(t *Task) {
 	book := &m.snapshots
-	if t.frozen != nil || t.unfrozen != nil {
-		t.own().frozen = nil
-		t.own().unfrozen = nil
-	}
+	board.SetSnapshot(t, nil, nil)
 	if !t.Snapshot || t.Def.Problem != "" || m.Cluster || book.asked == nil {
 		return
 	}
@@ -86,9 +79,9 @@ func (m *memory) giveSnapshot(t *Task) {
 	refused := book.refused[t.ID]
 	switch {
 	case before != nil && (dir == "" || dir == before.Dir):
-		t.own().frozen = before
+		board.SetSnapshot(t, before, nil)
 	case refused.why != nil && refused.dir == dir:
-		t.own().unfrozen = refused.why
+		board.SetSnapshot(t, nil, refused.why)
 	case book.asked[t.ID] == nil || book.asked[t.ID].Dir != dir:
 		book.asked[t.ID] = &Request{Task: t.ID, Dir: dir, Before: before}
 		book.fresh = append(book.fresh, book.asked[t.ID])
@@ -103,33 +96,15 @@ func (m *memory) snapshotProblem(t *Task) reason.Reason {
 	case m.Cluster:
 		return reason.SnapshotOnCluster{}
 	}
-	return t.unfrozen
+	return t.Unfrozen()
 }
-
-// Frozen returns the task's snapshot, or nil.
-func (t *Task) Frozen() *ledger.Snapshot { return t.frozen }
-
-func (t *Task) awaitsSnapshot() bool { return t.Snapshot && t.frozen == nil }
 
 // taking is the reason of a task whose snapshot has been asked for, and else nil.
 func (book *snapshots) taking(t *Task) reason.Reason {
-	if t.awaitsSnapshot() && book.asked[t.ID] != nil {
+	if t.AwaitsSnapshot() && book.asked[t.ID] != nil {
 		return reason.TakingSnapshot{}
 	}
 	return nil
-}
-
-// showSnapshot adds to the view of a waiting task the code that it will run.
-func (t *Task) showSnapshot(view *TaskView) {
-	if t.frozen == nil || t.live != nil {
-		return
-	}
-	view.Source = t.frozen.Source
-	for _, warning := range t.frozen.Warnings {
-		if !slices.Contains(view.Warnings, warning) {
-			view.Warnings = append(view.Warnings, warning)
-		}
-	}
 }
 
 // forgetSnapshot has a task's code taken anew, if it still asks for that.
@@ -193,7 +168,7 @@ func (c Code) Give(r *Request, snapshot *ledger.Snapshot, why reason.Reason) {
 		book.taken[r.Task] = snapshot
 		q.store.unsaved[fmt.Sprint(snapshotPrefix, r.Task)] = snapshot
 		q.store.memory.giveSnapshot(t)
-		q.board.updateHeld(t)
+		q.board.UpdateHeld(t)
 		q.Replan = true
 	}
 }
@@ -203,14 +178,14 @@ func (c Code) Newest() int64 { return c.q.newest }
 
 // TasksAbove yields the unfinished tasks whose ids are above one.
 func (c Code) TasksAbove(id int64) iter.Seq[*Task] {
-	return c.q.board.tasks.Between(id+1, c.q.newest)
+	return c.q.board.Between(id+1, c.q.newest)
 }
 
 // SetSource says which code an attempt ran, which may have ended since.
 func (c Code) SetSource(id int64, number int, token string, source ledger.Source) {
 	if t := c.q.Attempt(token); t != nil {
-		t.row.Source = source
-		c.q.store.batch.Save(t.row)
+		board.Row(t).Source = source
+		c.q.store.batch.Save(board.Row(t))
 		return
 	}
 	c.q.store.batch.SetSource(id, number, token, source)
@@ -219,8 +194,8 @@ func (c Code) SetSource(id int64, number int, token string, source ledger.Source
 // Note adds to the warnings of a task that has an attempt under way. They are stored with its end.
 func (c Code) Note(t *Task, warnings ...string) {
 	for _, warning := range warnings {
-		if !slices.Contains(t.row.Notes, warning) {
-			t.row.Notes = append(slices.Clip(t.row.Notes), warning)
+		if !slices.Contains(board.Row(t).Notes, warning) {
+			board.Row(t).Notes = append(slices.Clip(board.Row(t).Notes), warning)
 		}
 	}
 }
@@ -230,11 +205,11 @@ func (c Code) InUse() (snapshots, attempts []ledger.Source, err error) {
 	for _, snapshot := range c.q.store.memory.snapshots.taken {
 		snapshots = append(snapshots, snapshot.Source)
 	}
-	for _, t := range c.q.board.underWay {
-		if t.row.InCopy {
-			snapshots = append(snapshots, t.row.Source)
+	for _, t := range c.q.board.UnderWay() {
+		if board.Row(t).InCopy {
+			snapshots = append(snapshots, board.Row(t).Source)
 		}
-		attempts = append(attempts, t.row.Source)
+		attempts = append(attempts, board.Row(t).Source)
 	}
 
 	history, err := c.q.store.ledger.Attempts()

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"gpuqueue/internal/board"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/reason"
 	"gpuqueue/queue"
@@ -18,21 +19,21 @@ func (q *Queue) Cancel(s Selection, force bool, now time.Time) (changed, leftAlo
 	var waiting, givenUp []*Task
 	for _, t := range s.unfinished(q.board) {
 		switch {
-		case t.live == nil:
+		case !t.UnderWay():
 			q.end(t, Cancelled, reason.Cancelled{Waiting: true}, now)
 			waiting = append(waiting, t)
-		case t.live.Elsewhere != nil && force:
-			lost := Outcome{State: Lost, Reason: reason.GivenUp{Host: t.row.Host}}
+		case t.Whereabouts().Elsewhere != nil && force:
+			lost := Outcome{State: Lost, Reason: reason.GivenUp{Host: board.Row(t).Host}}
 			q.closeAttempt(t, lost, now)
 			q.end(t, lost.State, lost.Reason, now)
 			q.config.Listener.Dropped([]*Task{t})
 			givenUp = append(givenUp, t)
-		case t.live.OutOfReach:
+		case t.Whereabouts().OutOfReach:
 			leftAlone = append(leftAlone, t)
 			continue
 		default:
-			t.row.Cancelled = true
-			q.store.batch.Save(t.row)
+			board.Row(t).Cancelled = true
+			q.store.batch.Save(board.Row(t))
 		}
 		changed = append(changed, t)
 	}
@@ -50,7 +51,7 @@ func (q *Queue) Requeue(s Selection, now time.Time) (changed, leftAlone []*Task)
 		case t.State() != Running:
 		case outOfTime(t, now) && !t.MustStop():
 			leftAlone = append(leftAlone, t)
-		case q.GiveWay(t, reason.Requeued) || t.GivesWay() && !t.live.OutOfReach:
+		case q.GiveWay(t, reason.Requeued) || t.GivesWay() && !t.Whereabouts().OutOfReach:
 			changed = append(changed, t)
 		default:
 			leftAlone = append(leftAlone, t)
@@ -62,9 +63,9 @@ func (q *Queue) Requeue(s Selection, now time.Time) (changed, leftAlone []*Task)
 // RetryCancelled is Retry for the chosen tasks that were cancelled and are still saving. They give way instead.
 func (q *Queue) RetryCancelled(s Selection) (changed []*Task) {
 	for _, t := range s.unfinished(q.board) {
-		if t.live != nil && !t.live.OutOfReach && t.row.Cancelled && t.row.Condemned == "" {
-			t.row.Cancelled = false
-			t.row.GivingWay = ""
+		if t.UnderWay() && !t.Whereabouts().OutOfReach && board.Row(t).Cancelled && board.Row(t).Condemned == "" {
+			board.Row(t).Cancelled = false
+			board.Row(t).GivingWay = ""
 			q.GiveWay(t, reason.RetriedEarly)
 			changed = append(changed, t)
 		}
@@ -78,7 +79,7 @@ func (q *Queue) Bump(s Selection, now time.Time) (bumped, leftAlone []*Task, err
 	for _, t := range s.unfinished(q.board) {
 		switch {
 		case t.State() != Waiting:
-		case t.live != nil:
+		case t.UnderWay():
 			leftAlone = append(leftAlone, t)
 		default:
 			bumped = append(bumped, t)
@@ -100,7 +101,7 @@ func (q *Queue) forgetBumps(ids []int64) {
 	ids = slices.Sorted(slices.Values(ids))
 	q.store.memory.Bumped = slices.DeleteFunc(q.store.memory.Bumped, func(id int64) bool {
 		_, chosen := slices.BinarySearch(ids, id)
-		return chosen || q.board.tasks.Get(id) == nil
+		return chosen || q.board.Task(id) == nil
 	})
 	q.store.remember()
 }
@@ -111,7 +112,7 @@ func (q *Queue) Pause(on bool) {
 	q.store.memory.PausedUntil = time.Time{}
 	q.store.remember()
 	if !on {
-		q.config.Failures.reset()
+		q.config.Failures.Reset()
 		q.setHealth(q.store.health.Resumed())
 	}
 }
@@ -141,12 +142,12 @@ func (q *Queue) Retry(s Selection, commands map[int64]string, now time.Time) ([]
 	}
 
 	q.forgetBumps(nil)
-	q.board.forgetEnded(rows)
+	q.board.Gates().ForgetEnded(rows)
 	tasks := make([]*Task, len(rows))
 	for i, row := range rows {
 		tasks[i] = q.revive(row, defs[i])
 	}
-	q.config.Failures.reset()
+	q.config.Failures.Reset()
 	return tasks, q.layOut(now)
 }
 
@@ -157,13 +158,13 @@ func withoutDone(rows []*ledger.Task, s Selection) []*ledger.Task {
 	if len(s.States) > 0 || allDone {
 		return rows
 	}
-	refs := newRefSet(s.Tasks)
-	return slices.DeleteFunc(rows, func(row *ledger.Task) bool { return done(row) && !refs.has(row.ID, "") })
+	refs := board.NewRefs(s.Tasks)
+	return slices.DeleteFunc(rows, func(row *ledger.Task) bool { return done(row) && !refs.Has(row.ID, "") })
 }
 
 // withSkipped adds to rows the tasks that they have had skipped, at any remove.
 func withSkipped(s *store, rows []*ledger.Task) ([]*ledger.Task, error) {
-	skipped, err := s.query(ledger.Query{States: stored(Skipped), WithSpec: true})
+	skipped, err := s.query(ledger.Query{States: board.Words(Skipped), WithSpec: true})
 	chosen := map[int64]bool{}
 	for _, row := range rows {
 		chosen[row.ID] = true
@@ -183,12 +184,12 @@ func withSkipped(s *store, rows []*ledger.Task) ([]*ledger.Task, error) {
 // Prunable returns the chosen tasks that ended before a time, and that no unfinished task depends on.
 func (q *Queue) Prunable(s Selection, before time.Time) ([]*ledger.Task, error) {
 	rows, err := s.ended(q.store, ledger.Query{EndedBefore: before})
-	return slices.DeleteFunc(rows, q.board.awaited()), err
+	return slices.DeleteFunc(rows, q.board.Awaited()), err
 }
 
 // Prune drops tasks from the history, and commits.
 func (q *Queue) Prune(rows []*ledger.Task) error {
-	q.board.forgetEnded(rows)
+	q.board.Gates().ForgetEnded(rows)
 	for _, row := range rows {
 		q.store.batch.Delete(row.ID)
 		q.store.memory.set.Forget(row.ID)

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"gpuqueue/internal/board"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/plan"
 )
@@ -15,7 +16,7 @@ type LockDir struct {
 
 // occupantOf is a task's attempt under way as the planner sees it.
 func occupantOf(t *Task) plan.Occupant {
-	row := t.row
+	row := board.Row(t)
 	return plan.Occupant{
 		Candidate: &t.Candidate,
 		Started:   row.Started,

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"time"
 
+	"gpuqueue/internal/board"
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/outcome"
 	"gpuqueue/internal/task"
 	"gpuqueue/queue"
 )
@@ -37,7 +39,7 @@ func Definition(q *Queue, id int64) (*queue.Task, error) {
 func History(q *Queue, id int64) ([]ledger.Attempt, error) {
 	attempts, err := q.store.ledger.AttemptsOf(id)
 	if t := q.Task(id); t != nil && t.State() == Running {
-		attempts = append(attempts, attemptOf(t.row, Outcome{State: Running}, time.Time{}))
+		attempts = append(attempts, outcome.Attempt(board.Row(t), Outcome{State: Running}, time.Time{}))
 	}
 	return attempts, err
 }

@@ -3,11 +3,10 @@ package state
 import (
 	"errors"
 	"math"
-	"slices"
 	"time"
 
+	"gpuqueue/internal/board"
 	"gpuqueue/internal/ledger"
-	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 	"gpuqueue/queue"
 )
@@ -21,7 +20,7 @@ func (q *Queue) File() *queue.File { return q.file }
 func (q *Queue) openFile() error {
 	config := q.config.File
 	config.FirstID = q.store.firstID()
-	config.Running = func() map[int64]bool { return q.board.idsStarted() }
+	config.Running = func() map[int64]bool { return q.board.IDsStarted() }
 
 	file, err := queue.Open(q.config.At, q.store.ledger, config)
 	if err != nil {
@@ -44,7 +43,7 @@ func (q *Queue) Reopen() error {
 const All = math.MaxInt
 
 // Mendable returns up to most of the invalid tasks that a change to a batch script could mend.
-func (q *Queue) Mendable(most int) []*Task { return q.board.mendableNow(most) }
+func (q *Queue) Mendable(most int) []*Task { return q.board.Mendable(most) }
 
 // manyTasks is the number from which new tasks are committed before they go on the board,
 // so that their records and their places there never take memory together.
@@ -63,15 +62,15 @@ func (q *Queue) Read(now time.Time) error {
 	q.newest = max(q.newest, change.FirstNew-1)
 	q.noteReader(change)
 
-	if change.Edited && q.config.Failures.pause != nil {
-		q.config.Failures.reset()
+	if change.Edited && q.config.Failures.Pause() != nil {
+		q.config.Failures.Reset()
 		q.config.Listener.ResumedByEdit()
 		q.Replan = true
 	}
 	q.dropDeleted(change.Removed, now)
 	passOnHolds(q, change, now)
 
-	if !change.Reordered && len(change.Added) == 0 && q.board.laidOut() {
+	if !change.Reordered && len(change.Added) == 0 && q.board.LaidOut() {
 		return err
 	}
 	if len(change.Added) > manyTasks {
@@ -81,7 +80,7 @@ func (q *Queue) Read(now time.Time) error {
 		q.config.BeforeJudging()
 	}
 	q.Replan = true
-	if change.Reordered || !q.board.canExtend(change.Added) {
+	if change.Reordered || !q.board.CanExtend(change.Added) {
 		return errors.Join(err, q.layOut(now))
 	}
 	q.extend(change.Added, now)
@@ -106,7 +105,7 @@ func (q *Queue) noteReader(change queue.Change) {
 func (q *Queue) dropDeleted(defs []*queue.Task, now time.Time) {
 	deleted := make([]*Task, len(defs))
 	for i, def := range defs {
-		t := q.board.tasks.Get(def.ID)
+		t := q.board.Task(def.ID)
 		if t == nil {
 			t = q.newTask(def, now) // it came and went within one read
 		}
@@ -118,32 +117,25 @@ func (q *Queue) dropDeleted(defs []*queue.Task, now time.Time) {
 
 func (q *Queue) newTask(def *queue.Task, now time.Time) *Task {
 	q.newest = max(q.newest, def.ID)
-	return newTask(def, &q.store.memory, now)
+	return board.NewTask(def, &q.store.memory, now)
 }
 
 // restore puts a task of the ledger on the board, for the next layOut to link.
 func (q *Queue) restore(row *ledger.Task, def *queue.Task) *Task {
 	q.newest = max(q.newest, def.ID)
-	t := &Task{Candidate: plan.Candidate{ID: def.ID}, Def: def, row: row, told: true, rarities: noRarities}
-	q.store.memory.giveOptions(t, time.Now())
-	t.Alone = row.Alone
-	q.board.tasks.Set(t.ID, t)
-	if State(row.State) == Running {
-		t.live = new(liveAttempt)
-		q.board.underWay[row.Token] = t
-	}
-	return t
+	return q.board.Restore(row, def, &q.store.memory, time.Now())
 }
 
 // extend adds appended tasks to the end of the board.
 func (q *Queue) extend(defs []*queue.Task, now time.Time) {
-	q.board.restraints.KeepTime(now)
-	added := q.board.placeFile(nil, defs, &q.store.memory, now)
+	q.restraints.KeepTime(now)
+	added := q.board.Extend(defs, &q.store.memory, now)
 	for _, t := range added {
 		q.newest = max(q.newest, t.ID)
+		board.MarkTold(t)
 		q.tellOfJudgement(t, nil)
 	}
-	q.board.list(added)
+	q.board.List(added)
 }
 
 // Stale reports whether Refresh has work to do, in which case no task may start.
@@ -151,8 +143,8 @@ func (q *Queue) Stale() bool { return q.stale }
 
 // Refresh lays the board out afresh if something has made it stale, or if it never was. It also keeps time.
 func (q *Queue) Refresh(now time.Time) error {
-	if !q.stale && q.board.laidOut() {
-		q.board.restraints.KeepTime(now)
+	if !q.stale && q.board.LaidOut() {
+		q.restraints.KeepTime(now)
 		return nil
 	}
 	return q.layOut(now)
@@ -166,22 +158,17 @@ func (q *Queue) Refresh(now time.Time) error {
 func (q *Queue) layOut(now time.Time) error {
 	b := q.board
 	m := &q.store.memory
-	outside, oldProblems := q.judgeAgain(now)
+	outside, oldProblems := b.JudgeAgain(m, q.stale || !b.LaidOut(), now)
 	q.stale = false
 	q.Replan = true
 	q.newest = max(q.newest, q.file.NextID()-1)
 
-	b.clear()
-	b.restraints.look(now)
-	all := b.placeFile(slices.Clip(outside), q.file.Waiting(), m, now)
-	b.placeOutside(outside)
-	b.keepOnly(all)
-	b.markBumped(m.Bumped)
-	b.link(all, q.store.hasEnded)
-	b.breakCycles()
+	q.restraints.look(now)
+	all := b.LayOut(board.Layout{Outside: outside, File: q.file.Waiting(), Bumped: m.Bumped, Judge: m, Ledger: q.store.query}, now)
 
 	for _, t := range all {
-		if !t.told || reason.Text(t.problem) != reason.Text(oldProblems[t.ID]) {
+		told := board.MarkTold(t)
+		if !told || reason.Text(t.Problem()) != reason.Text(oldProblems[t.ID]) {
 			q.tellOfJudgement(t, oldProblems[t.ID])
 		}
 	}
@@ -190,38 +177,14 @@ func (q *Queue) layOut(now time.Time) error {
 	if err != nil {
 		q.stale = true
 	}
-	b.list(all)
+	b.List(all)
 	q.skipDoomed(doomed, now)
 	return err
 }
 
-// judgeAgain finds the problems of tasks, cycles aside, wherever they may have changed.
-// It returns the tasks that have left the file, by id, and the problems as they were.
-func (q *Queue) judgeAgain(now time.Time) (outside []*Task, oldProblems map[int64]reason.Reason) {
-	m := &q.store.memory
-	afresh := q.stale || !q.board.laidOut()
-	oldProblems = map[int64]reason.Reason{}
-	for t := range q.board.tasks.Values() {
-		if t.problem != nil {
-			oldProblems[t.ID] = t.problem
-		}
-		if t.row != nil {
-			outside = append(outside, t)
-		}
-		if afresh && (t.row != nil || t.Snapshot) {
-			m.giveOptions(t, now) // it may have been restored under other settings, or its snapshot refused
-		}
-		if t.live == nil && (afresh || t.row != nil || t.problem != nil) {
-			t.setProblem(m.problemOf(t))
-		}
-	}
-	return outside, oldProblems
-}
-
 // tellOfJudgement is for a task that is new, or whose problem has changed.
 func (q *Queue) tellOfJudgement(t *Task, oldProblem reason.Reason) {
-	t.told = true
-	if t.problem != nil {
+	if t.Problem() != nil {
 		q.config.Listener.Refused(t)
 	} else {
 		q.config.Listener.Queued(t, oldProblem != nil)
@@ -230,14 +193,14 @@ func (q *Queue) tellOfJudgement(t *Task, oldProblem reason.Reason) {
 
 // PassWaits lets the tasks below each `wait` go once those above it have ended.
 func (q *Queue) PassWaits() {
-	for wait := q.board.passWait(); wait != nil; wait = q.board.passWait() {
+	for wait := q.board.PassWait(); wait != nil; wait = q.board.PassWait() {
 		q.file.Take(wait.ID)
 		q.Replan = true
-		if q.board.cyclic {
+		if q.board.Cyclic() {
 			q.stale = true // the `wait` may have been part of the cycle
 		}
 	}
-	q.board.tidy()
+	q.board.Tidy()
 }
 
 // Replace puts a written draft in the file's place.

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 
+	"gpuqueue/internal/board"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/pack"
 	"gpuqueue/internal/reason"
@@ -23,23 +24,22 @@ func (m *memory) packKindOf(t *Task) pack.Kind {
 func Measure(q *Queue, r pack.Reading) {
 	var running []pack.Running
 	for _, t := range q.UnderWay() {
-		if t.PackKind == 0 || t.live.Elsewhere != nil {
+		if t.PackKind == 0 || t.Whereabouts().Elsewhere != nil {
 			continue
 		}
-		one := runningOf(t.row, &t.live.watch)
+		one := runningOf(board.Row(t), &board.Live(t).Watch)
 		q.store.learned.Learn(t.PackKind, one, r)
 		running = append(running, one)
 	}
 
 	for _, g := range pack.MustGiveWay(r, running) {
 		t := q.Task(g.Task)
-		q.GiveWay(t, crowdOut(t.row, g))
+		q.GiveWay(t, crowdOut(board.Row(t), g))
 	}
 }
 
 func runningOf(row *ledger.Task, watch *pack.Watch) pack.Running {
-	leaving := (&Task{row: row}).MustStop()
-	return pack.Running{Task: row.ID, Started: row.Started, Watch: watch, Shared: row.Shared, Leaving: leaving, Crowded: row.Crowded}
+	return pack.Running{Task: row.ID, Started: row.Started, Watch: watch, Shared: row.Shared, Leaving: board.MustStop(row), Crowded: row.Crowded}
 }
 
 // crowdOut notes that a task must leave a full card, and returns the reason.
@@ -47,17 +47,6 @@ func crowdOut(row *ledger.Task, g pack.GiveWay) reason.Reason {
 	row.Crowded = true
 	row.Alone = g.Alone
 	return reason.CardFull(g.GPU)
-}
-
-// blameSharing returns the outcome of an attempt with vram=auto, given the one that any other would have.
-// A lack of memory has many faces, and a neighbour can make a task slow, so a log cannot clear the sharing.
-func blameSharing(row *ledger.Task, o Outcome) Outcome {
-	code := reason.CodeOf(o.Reason)
-	ownFault := row.Condemned != "" && code != reason.CodeStalled || code == reason.CodeOutputsLeft
-	if o.State != Failed || !row.Shared || row.Cancelled || o.Alone || ownFault {
-		return o
-	}
-	return Outcome{State: Failed, Reason: reason.FailedSharing{How: o.Reason}, Again: true, Alone: true}
 }
 
 // lessons say in words what has been learned of some kinds.

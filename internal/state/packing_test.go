@@ -10,6 +10,7 @@ import (
 	"gpuqueue/gpustate"
 	"gpuqueue/internal/dev/property"
 	"gpuqueue/internal/ledger"
+	"gpuqueue/internal/outcome"
 	"gpuqueue/internal/pack"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
@@ -145,8 +146,8 @@ func (s *simulation) end(t *simTask, e Ending, hardware string) {
 	e.Ended = s.now
 	e.OutOfMemory = func() bool { return false } // no log tells the truth
 	e.HardwareError = func() string { return hardware }
-	o := outcomeOf(&t.row, chance{packed: t.PackKind != 0}, e)
-	if _, tells := evidenceOf(&t.row, e, o); tells && o.State == Failed && !t.broken {
+	o := outcome.Of(&t.row, outcome.Chance{Packed: t.PackKind != 0}, e)
+	if _, tells := outcome.Evidence(&t.row, e, o); tells && o.State == Failed && !t.broken {
 		s.t.Fatalf("task %d blames its card", t.ID)
 	}
 
@@ -273,7 +274,7 @@ func TestWhichEndsOfAPackedTaskEarnARerunAlone(t *testing.T) {
 		"a failure, alone,": {ledger.LastAttempt{}, exited, false},
 	} {
 		c.ending.OutOfMemory = func() bool { return false }
-		got := outcomeOf(&ledger.Task{Details: ledger.Details{LastAttempt: c.attempt}}, chance{packed: true}, c.ending)
+		got := outcome.Of(&ledger.Task{Details: ledger.Details{LastAttempt: c.attempt}}, outcome.Chance{Packed: true}, c.ending)
 		if got.Again != c.want || got.Alone != c.want {
 			t.Errorf("%s: got %+v", name, got)
 		}

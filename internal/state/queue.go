@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/board"
 	"gpuqueue/internal/durations"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/plan"
@@ -52,9 +53,11 @@ type Queue struct {
 	config  Config
 	file    *queue.File
 	store   *store
-	board   *board
-	hitches hitches
+	board   *board.Board
+	hitches board.Hitches
 	history durations.History
+
+	restraints *Restraints
 
 	newest int64    // the highest id in use
 	stale  bool     // the board must be laid out afresh before any task starts
@@ -76,8 +79,9 @@ func Open(config Config) (*Queue, error) {
 		config.File.Dir = cmp.Or(s.memory.lastDir(), config.File.Dir)
 	}
 
-	q := &Queue{config: config, store: s, board: newBoard()}
-	q.board.restraints = &Restraints{queue: q}
+	q := &Queue{config: config, store: s}
+	q.restraints = &Restraints{queue: q}
+	q.board = board.New(q.restraints.judge)
 	if err := q.load(); err != nil {
 		s.ledger.Close()
 		return nil, err
@@ -90,7 +94,7 @@ func (q *Queue) load() error {
 	if err := q.openFile(); err != nil {
 		return err
 	}
-	rows, err := q.store.query(ledger.Query{States: stored(Waiting, Running), WithSpec: true})
+	rows, err := q.store.query(ledger.Query{States: board.Words(Waiting, Running), WithSpec: true})
 	if err != nil {
 		return err
 	}
@@ -102,7 +106,7 @@ func (q *Queue) load() error {
 		q.restore(row, def)
 	}
 
-	rows, err = q.store.query(ledger.Query{States: stored(Done), Latest: 200})
+	rows, err = q.store.query(ledger.Query{States: board.Words(Done), Latest: 200})
 	for _, row := range slices.Backward(rows) {
 		q.history.Add(durations.KindOf(row.Name, row.Command), row.Count, row.Ended.Sub(row.Started))
 	}
@@ -180,7 +184,7 @@ func (q *Queue) TakeClosed() []string {
 // TakeAmended follows a commit. It returns the tasks whose site must be told what is now wanted of their attempts.
 func (q *Queue) TakeAmended() (tasks []*Task) {
 	for _, token := range q.amended {
-		if t := q.board.underWay[token]; t != nil && !t.live.OutOfReach {
+		if t := q.board.UnderWay()[token]; t != nil && !t.Whereabouts().OutOfReach {
 			tasks = append(tasks, t)
 		}
 	}
@@ -203,8 +207,8 @@ func (q *Queue) SetCards(gpus []gpustate.GPU) bool {
 	if slices.EqualFunc(cards, q.store.memory.Cards, sameCard) {
 		return false
 	}
-	known := needRecovery(q.store.memory.Cards)
-	q.config.Listener.SetAside(slices.DeleteFunc(needRecovery(cards), func(r reason.Reason) bool { return slices.Contains(known, r) }))
+	known := board.NeedRecovery(q.store.memory.Cards)
+	q.config.Listener.SetAside(slices.DeleteFunc(board.NeedRecovery(cards), func(r reason.Reason) bool { return slices.Contains(known, r) }))
 	q.store.memory.Cards = cards
 	q.store.remember()
 	q.stale = true
@@ -214,14 +218,14 @@ func (q *Queue) SetCards(gpus []gpustate.GPU) bool {
 // Cards returns what the queue knows of its GPUs now.
 func (q *Queue) Cards() Cards {
 	m := &q.store.memory
-	return Cards{Health: q.store.health, gpus: m.Cards, limits: m.Limits, borrowing: m.Borrowing, board: q.board}
+	return board.NewCards(q.board, m.Cards, q.store.health, m.Limits, m.Borrowing)
 }
 
 // Command returns what to type to run gpuqueue on this queue.
 func (q *Queue) Command(args ...string) string { return q.config.Command(args...) }
 
 // Restraints returns what the user has put in tasks' way.
-func (q *Queue) Restraints() *Restraints { return q.board.restraints }
+func (q *Queue) Restraints() *Restraints { return q.restraints }
 
 // TimeLeft estimates how long the queue will take; 0 if that is unknown, as it is while some task is kept back.
 func (q *Queue) TimeLeft(now time.Time) time.Duration {
@@ -238,8 +242,8 @@ func (q *Queue) Obstacle() reason.Reason {
 		return reason.StateUnwritable{Cause: q.Unwritable.Error()}
 	case q.store.memory.Paused:
 		return reason.Paused{Resume: q.config.Command("resume"), Until: inWords(q.store.memory.PausedUntil)}
-	case q.config.Failures.pause != nil:
-		return q.config.Failures.pause
+	case q.config.Failures.Pause() != nil:
+		return q.config.Failures.Pause()
 	case q.file.Hold() != nil:
 		return reason.FileRefused{Fault: q.file.Hold().Error()}
 	}
@@ -247,34 +251,34 @@ func (q *Queue) Obstacle() reason.Reason {
 }
 
 // Task returns the unfinished task with an id, or nil.
-func (q *Queue) Task(id int64) *Task { return q.board.tasks.Get(id) }
+func (q *Queue) Task(id int64) *Task { return q.board.Task(id) }
 
 // Attempt returns the task whose attempt under way has a token, or nil.
-func (q *Queue) Attempt(token string) *Task { return q.board.underWay[token] }
+func (q *Queue) Attempt(token string) *Task { return q.board.UnderWay()[token] }
 
 // UnderWay returns the tasks that have an attempt under way, by id.
 func (q *Queue) UnderWay() []*Task {
-	return slices.SortedFunc(maps.Values(q.board.underWay), compareIDs)
+	return slices.SortedFunc(maps.Values(q.board.UnderWay()), board.CompareIDs)
 }
 
 // Ready reports whether some task waits for nothing but GPUs.
-func (q *Queue) Ready() bool { return q.board.ready() }
+func (q *Queue) Ready() bool { return q.board.Ready() }
 
 // Listed counts the valid tasks that wait.
-func (q *Queue) Listed() int { return q.board.listed() }
+func (q *Queue) Listed() int { return q.board.Listed() }
 
 // Busy reports whether a task runs, or waits for nothing but GPUs or the machine.
 func (q *Queue) Busy() bool {
-	return len(q.board.underWay) > 0 || CodeOf(q).Awaited() || q.Cards().mayStartSome() || q.hitches.any()
+	return len(q.board.UnderWay()) > 0 || CodeOf(q).Awaited() || q.Cards().MayStartSome() || q.hitches.Any()
 }
 
 // HasUnfit reports whether some task is invalid only for the cards that the machine has now.
-func (q *Queue) HasUnfit() bool { return q.board.unfit > 0 }
+func (q *Queue) HasUnfit() bool { return q.board.HasUnfit() }
 
 // Drained reports whether nothing runs here, and nothing more can start unless the user acts.
 func (q *Queue) Drained() bool {
-	for _, t := range q.board.underWay {
-		if t.live.Elsewhere == nil {
+	for _, t := range q.board.UnderWay() {
+		if t.Whereabouts().Elsewhere == nil {
 			return false
 		}
 	}
@@ -282,37 +286,37 @@ func (q *Queue) Drained() bool {
 	if saving || incomplete || q.Unwritable != nil || q.Replan || q.stale || CodeOf(q).Awaited() {
 		return false
 	}
-	needsMending := q.config.Failures.pause != nil || q.file.Hold() != nil
-	return needsMending || !q.Cards().mayStartSome() && !q.hitches.any() && !q.Restraints().DelaySome()
+	needsMending := q.config.Failures.Pause() != nil || q.file.Hold() != nil
+	return needsMending || !q.Cards().MayStartSome() && !q.hitches.Any() && !q.Restraints().DelaySome()
 }
 
 // Counts counts the unfinished tasks, and those that ended in this run.
 func (q *Queue) Counts() map[State]int {
 	counts := maps.Clone(q.store.counts)
-	for _, t := range q.board.underWay {
-		if t.live.pending == nil {
+	for _, t := range q.board.UnderWay() {
+		if t.Pending() == nil {
 			counts[Running]++
 		}
 	}
-	counts[Invalid] = q.board.invalid
-	counts[Waiting] = q.board.tasks.Len() - counts[Running] - counts[Invalid]
+	counts[Invalid] = q.board.Invalid()
+	counts[Waiting] = q.board.Len() - counts[Running] - counts[Invalid]
 	return counts
 }
 
 // PlanInput returns the queue's part of what a plan is made from. Its GPUs are the cards that were last set.
 func (q *Queue) PlanInput(now time.Time) plan.Input {
-	q.board.tidy()
+	waiting, light := q.board.Lists()
 	m := &q.store.memory
 	in := plan.Input{
 		Now:     now,
-		Waiting: q.Cards().unstranded(q.board.waiting),
-		Light:   q.board.light,
+		Waiting: q.Cards().Unstranded(waiting),
+		Light:   light,
 		Survey:  gpustate.Survey{GPUs: m.Limit.Narrow(m.Cards)},
 		Limits:  m.Limit.Tighten(m.Limits),
 		History: &q.history,
 		Learned: &q.store.learned,
 		Bumped:  m.Bumped,
-		Compare: q.board.compare,
+		Compare: q.board.Compare,
 
 		Borrowing: m.borrowing(),
 		// A list of ten thousand gpus=0 lines must not become as many processes.

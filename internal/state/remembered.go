@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gpuqueue/gpustate"
+	"gpuqueue/internal/board"
 	"gpuqueue/internal/durations"
 	"gpuqueue/internal/inforce"
 	"gpuqueue/internal/limiting"
@@ -42,20 +43,18 @@ type memory struct {
 	defaults  map[string]inforce.Defaults // by their text, once read
 }
 
-// giveOptions works out a task's options in force, and all that follows from them.
+// GiveOptions works out a task's options in force, and all that follows from them.
 // An attempt keeps the defaults under which it began: a new default `time` must not end it.
-func (m *memory) giveOptions(t *Task, now time.Time) {
+func (m *memory) GiveOptions(t *Task, now time.Time) {
 	defaults := m.Defaults
-	if t.row != nil && State(t.row.State) == Running {
-		defaults = t.row.Defaults
+	if board.Row(t) != nil && State(board.Row(t).State) == Running {
+		defaults = board.Row(t).Defaults
 	}
 	t.Options = (*plan.Options)(t.Def.Options)
 	if t.Def.Problem == "" { // a line that is being mended may not show all its options
 		resolved := m.set.Resolve(t.ID, t.Options, m.readDefaults(defaults), now)
 		t.Options = resolved.Options
-		if !resolved.Begins.Equal(t.begins) {
-			t.own().begins = resolved.Begins
-		}
+		board.SetBegins(t, resolved.Begins)
 	}
 
 	if t.Group != "" {
@@ -67,11 +66,11 @@ func (m *memory) giveOptions(t *Task, now time.Time) {
 	t.Need = needOf(t.Options, m.DefaultGPUs)
 	t.Kind = durations.KindOf(t.Name, t.Def.Command)
 	t.PackKind = m.packKindOf(t)
-	if t.row != nil {
-		t.row.Name = t.Name
+	if board.Row(t) != nil {
+		board.Row(t).Name = t.Name
 	}
-	if t.row != nil && State(t.row.State) == Waiting {
-		t.row.WantGPUs = t.Need
+	if board.Row(t) != nil && State(board.Row(t).State) == Waiting {
+		board.Row(t).WantGPUs = t.Need
 	}
 }
 
@@ -85,8 +84,8 @@ func (m *memory) readDefaults(typed string) inforce.Defaults {
 	return m.defaults[typed]
 }
 
-// problemOf says why a task can never run, or is nil.
-func (m *memory) problemOf(t *Task) reason.Reason {
+// ProblemOf says why a task can never run, or is nil.
+func (m *memory) ProblemOf(t *Task) reason.Reason {
 	if t.Def.Problem != "" {
 		return reason.BadLine{Problem: t.Def.Problem}
 	}
@@ -160,4 +159,12 @@ func cardsOf(gpus []gpustate.GPU) []gpustate.GPU {
 
 func sameCard(a, b gpustate.GPU) bool {
 	return a.UUID == b.UUID && a.Index == b.Index && a.State == b.State && a.Total == b.Total && a.Recovery == b.Recovery
+}
+
+// needOf is the least number of GPUs that a task needs. defaultGPUs is for one that does not say.
+func needOf(options *plan.Options, defaultGPUs int) int {
+	if options.GPUs < 0 {
+		return defaultGPUs
+	}
+	return options.GPUs
 }

@@ -42,12 +42,7 @@ func (r *Restraints) KeepTime(now time.Time) {
 // apply looks at the clock, and judges each waiting task anew.
 func (r *Restraints) apply(now time.Time) {
 	r.look(now)
-	b := r.queue.board
-	for t := range b.tasks.Values() {
-		if t.listed {
-			b.updateHeld(t)
-		}
-	}
+	r.queue.board.UpdateAllHeld()
 	r.queue.Replan = true
 }
 
@@ -97,7 +92,7 @@ func (r *Restraints) wakeAt(at time.Time) {
 
 // judge reports whether a task is kept back, and has KeepTime come back at its `begin`.
 func (r *Restraints) judge(t *Task) bool {
-	r.wakeAt(t.begins)
+	r.wakeAt(t.Begins())
 	kept := t.Hold || r.delays(t)
 	if kept {
 		t.Front = time.Time{} // its patience starts when it is let go
@@ -107,7 +102,7 @@ func (r *Restraints) judge(t *Task) bool {
 
 // delays reports whether a task must wait for a time, or for the limit.
 func (r *Restraints) delays(t *Task) bool {
-	return r.Closed() || t.begins.After(r.now) || r.blocks != nil && r.blocks(&t.Candidate)
+	return r.Closed() || t.Begins().After(r.now) || r.blocks != nil && r.blocks(&t.Candidate)
 }
 
 // Closed reports whether it is outside --hours.
@@ -121,14 +116,13 @@ func (r *Restraints) KeepSomeBack() bool {
 // DelaySome reports whether some task that is not on hold waits for nothing but them, and GPUs.
 func (r *Restraints) DelaySome() bool {
 	b := r.queue.board
-	return r.anyListed(func(t *Task) bool { return !t.Hold && r.delays(t) && !b.waitsForOthers(t) })
+	return r.anyListed(func(t *Task) bool { return !t.Hold && r.delays(t) && !b.WaitsForOthers(t) })
 }
 
 func (r *Restraints) anyListed(fits func(*Task) bool) bool {
 	b := r.queue.board
-	b.tidy()
-	held := func(c *plan.Candidate) bool { return c.Held && fits(b.tasks.Get(c.ID)) }
-	return slices.ContainsFunc(b.waiting, held) || slices.ContainsFunc(b.light, held)
+	held := func(c *plan.Candidate) bool { return c.Held && fits(b.Task(c.ID)) }
+	return b.AnyListed(held)
 }
 
 // Limit returns what `gpuqueue limit` has set.
@@ -178,8 +172,8 @@ func (r *Restraints) ofTask(t *Task) reason.Reason {
 	switch {
 	case t.Hold:
 		return reason.OnHold{Release: r.queue.config.Command("set", strconv.FormatInt(t.ID, 10), "hold=no")}
-	case t.begins.After(r.now):
-		return reason.BeforeBegin{Until: inWords(t.begins)}
+	case t.Begins().After(r.now):
+		return reason.BeforeBegin{Until: inWords(t.Begins())}
 	}
 	return nil
 }

@@ -3,12 +3,12 @@ package state
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"gpuqueue/internal/board"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/text"
 )
@@ -28,30 +28,30 @@ func (s Selection) allows(state State) bool {
 }
 
 // unfinished returns the chosen tasks on the board, in the order in which they would start.
-func (s Selection) unfinished(b *board) []*Task {
-	refs := newRefSet(s.Tasks)
+func (s Selection) unfinished(b *board.Board) []*Task {
+	refs := board.NewRefs(s.Tasks)
 	var tasks []*Task
 	if len(s.Tasks) == 0 && s.Match == "" && s.allows(Waiting) {
-		tasks = make([]*Task, 0, b.tasks.Len())
+		tasks = make([]*Task, 0, b.Len())
 	}
-	for t := range refs.candidates(b) {
-		named := len(s.Tasks) == 0 || refs.has(t.ID, t.Name)
+	for t := range refs.Candidates(b) {
+		named := len(s.Tasks) == 0 || refs.Has(t.ID, t.Name)
 		if named && s.allows(t.State()) && (s.Match == "" || strings.Contains(t.Def.Command, s.Match)) {
 			tasks = append(tasks, t)
 		}
 	}
-	sortByRank(tasks, (*Task).rankInStages)
+	board.SortAsTheyStart(tasks)
 	return tasks
 }
 
 // endedStates returns the chosen states in which a task has ended.
 func (s Selection) endedStates() []State {
-	return slices.DeleteFunc(States(), func(state State) bool { return !state.ended() || !s.allows(state) })
+	return slices.DeleteFunc(States(), func(state State) bool { return !state.Ended() || !s.allows(state) })
 }
 
 // ended returns the chosen tasks that have ended, by id. query carries any further terms.
 func (s Selection) ended(st *store, query ledger.Query) ([]*ledger.Task, error) {
-	query.States = stored(s.endedStates()...)
+	query.States = board.Words(s.endedStates()...)
 	if len(query.States) == 0 {
 		return nil, nil
 	}
@@ -86,9 +86,9 @@ func (s Selection) ended(st *store, query ledger.Query) ([]*ledger.Task, error) 
 
 // narrowed limits a query to the tasks that ref names.
 func narrowed(query ledger.Query, ref string, lastBatch bool) ledger.Query {
-	if ids, isID := parseIDs(ref); isID {
-		query.FromID = ids.from
-		query.ToID = ids.to
+	if from, to, isID := text.ParseRange(ref); isID {
+		query.FromID = from
+		query.ToID = to
 	} else {
 		query.Name = ref
 		query.LastBatch = lastBatch
@@ -110,9 +110,9 @@ func (s Selection) Check(q *Queue) error {
 	slices.Sort(ids)
 
 	for _, ref := range s.Tasks {
-		span, isID := parseIDs(ref)
-		i, _ := slices.BinarySearch(ids, span.from)
-		unfinished := names[ref] || isID && i < len(ids) && ids[i] <= span.to
+		from, to, isID := text.ParseRange(ref)
+		i, _ := slices.BinarySearch(ids, from)
+		unfinished := names[ref] || isID && i < len(ids) && ids[i] <= to
 		if ref != "" && unfinished {
 			continue
 		}
@@ -139,68 +139,7 @@ func noSuchTask(q *Queue, ref string, isID bool) error {
 // Names returns names that the queue's tasks have.
 func Names(q *Queue) ([]string, error) {
 	known, err := q.store.ledger.Names()
-	known = append(known, q.board.names()...)
+	known = append(known, q.board.Names()...)
 	slices.Sort(known)
 	return slices.Compact(known), err
-}
-
-// An idSpan is the ids from one to another, both included.
-type idSpan struct{ from, to int64 }
-
-// parseIDs reads "12" or "12-40".
-func parseIDs(ref string) (idSpan, bool) {
-	from, to, ok := text.ParseRange(ref)
-	return idSpan{from, to}, ok
-}
-
-// A refSet is many ids, ranges and names, made quick to ask.
-type refSet struct {
-	names map[string]bool
-	spans []idSpan // ascending and apart
-}
-
-func newRefSet(refs []string) refSet {
-	set := refSet{names: map[string]bool{}}
-	for _, ref := range refs {
-		if span, isID := parseIDs(ref); isID {
-			set.spans = append(set.spans, span)
-		} else if ref != "" {
-			set.names[ref] = true
-		}
-	}
-	set.spans = mergeSpans(set.spans)
-	return set
-}
-
-func mergeSpans(spans []idSpan) (merged []idSpan) {
-	slices.SortFunc(spans, func(a, b idSpan) int { return cmp.Compare(a.from, b.from) })
-	for _, s := range spans {
-		if n := len(merged); n > 0 && s.from-1 <= merged[n-1].to {
-			merged[n-1].to = max(merged[n-1].to, s.to)
-		} else {
-			merged = append(merged, s)
-		}
-	}
-	return merged
-}
-
-// candidates yields tasks of the board, among them all that the set has. An empty set stands for all.
-func (set refSet) candidates(b *board) iter.Seq[*Task] {
-	if len(set.names) > 0 || len(set.spans) == 0 {
-		return b.tasks.Values()
-	}
-	return func(yield func(*Task) bool) {
-		for _, span := range set.spans {
-			for t := range b.tasks.Between(span.from, span.to) {
-				if !yield(t) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func (set refSet) has(id int64, name string) bool {
-	i, _ := slices.BinarySearchFunc(set.spans, id, func(s idSpan, id int64) int { return cmp.Compare(s.to, id) })
-	return set.names[name] || i < len(set.spans) && set.spans[i].from <= id
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"gpuqueue/internal/board"
 	"gpuqueue/internal/inforce"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
@@ -32,7 +33,7 @@ type Edit struct {
 // NewEdit checks a change to the chosen tasks that have not ended. It refuses all if one of them cannot take it.
 func NewEdit(q *Queue, s Selection, words []inforce.Word, now time.Time) (*Edit, error) {
 	e := &Edit{Tasks: s.unfinished(q.board), queue: q, words: words}
-	slices.SortFunc(e.Tasks, compareIDs)
+	slices.SortFunc(e.Tasks, board.CompareIDs)
 
 	made := map[*plan.Options]*plan.Options{} // a sweep's tasks share theirs
 	for _, t := range e.Tasks {
@@ -72,7 +73,7 @@ func (e *Edit) check(t *Task, options *plan.Options, now time.Time) error {
 	trial := *t
 	trial.Options = options
 	trial.Need = needOf(options, m.DefaultGPUs)
-	if problem := m.problemOf(&trial); problem != nil && t.problem == nil {
+	if problem := m.ProblemOf(&trial); problem != nil && t.Problem() == nil {
 		return fmt.Errorf("%s would be invalid: %s", t.Label(), problem)
 	}
 	return nil
@@ -92,7 +93,7 @@ func (e *Edit) checkSbatch(t *Task, options *plan.Options) error {
 
 func (e *Edit) checkRunning(t *Task, options *plan.Options, now time.Time) error {
 	others := "; --state waiting chooses only tasks that have not started"
-	if t.row.Cluster {
+	if board.Row(t).Cluster {
 		return errors.New(t.Label() + " is running, and Slurm lets no option of a running job be changed" + others)
 	}
 	for _, w := range e.words {
@@ -100,14 +101,14 @@ func (e *Edit) checkRunning(t *Task, options *plan.Options, now time.Time) error
 			return fmt.Errorf("%s is running, so its %s cannot be changed, only its time, stall and preemptible%s", t.Label(), w.Key, others)
 		}
 	}
-	if t.row.Borrowed && !options.Preemptible {
+	if board.Row(t).Borrowed && !options.Preemptible {
 		return fmt.Errorf("%s runs on borrowed GPUs, which it must be ready to give back; requeue it first, or leave it preemptible", t.Label())
 	}
 	if outOfTime(t, now) {
 		return fmt.Errorf("%s has reached its time limit and is being stopped; once it has ended, `%s` it and set its time", t.Label(), e.queue.config.Command("retry"))
 	}
 	// Whoever types time=1h for "one more hour" must not lose the task.
-	if ran := now.Sub(t.row.Started); e.Sets("time") && options.Time > 0 && options.Time <= ran {
+	if ran := now.Sub(board.Row(t).Started); e.Sets("time") && options.Time > 0 && options.Time <= ran {
 		return fmt.Errorf("%s has run for %s, and its time counts from its start; give a longer one, or cancel it", t.Label(), text.Duration(ran))
 	}
 	return nil
@@ -129,31 +130,15 @@ func (e *Edit) checkDependencies(made map[*plan.Options]*plan.Options, now time.
 		return nil
 	}
 
-	for _, c := range e.cyclesIfMade(made) {
-		if c.task.problem == nil {
-			err := fmt.Errorf("%s would be invalid: %s", c.task.Label(), c.problem())
-			return errors.Join(err, e.queue.layOut(now))
+	q := e.queue
+	q.stale = true
+	for _, c := range q.board.CyclesIf(e.Tasks, made, q.store.query) {
+		if c.Task.Problem() == nil {
+			err := fmt.Errorf("%s would be invalid: %s", c.Task.Label(), c.Problem())
+			return errors.Join(err, q.layOut(now))
 		}
 	}
 	return nil
-}
-
-// cyclesIfMade links the board as the edit would. It must be laid out before it is used again.
-func (e *Edit) cyclesIfMade(made map[*plan.Options]*plan.Options) []cycle {
-	for _, t := range e.Tasks {
-		options, row := t.Options, t.row
-		defer func() {
-			t.Options = options
-			t.row = row
-		}()
-		t.Options = made[options]
-		t.row = nil // so that it is linked though it has run before
-	}
-
-	b := e.queue.board
-	e.queue.stale = true
-	b.link(slices.Collect(b.tasks.Values()), e.queue.store.hasEnded)
-	return b.findCycles()
 }
 
 func isDependency(w inforce.Word) bool { return strings.HasPrefix(w.Key, "after") }
@@ -185,10 +170,10 @@ func (e *Edit) Make(now time.Time) ([]*Task, error) {
 		if e.Sets("snapshot") {
 			q.store.forgetSnapshot(t.ID)
 		}
-		if t.row != nil {
+		if board.Row(t) != nil {
 			e.makeStored(t, now)
 		} else {
-			t.edited = true
+			board.MarkEdited(t)
 		}
 	}
 	if err := q.layOut(now); err != nil {
@@ -197,7 +182,7 @@ func (e *Edit) Make(now time.Time) ([]*Task, error) {
 
 	tasks := make([]*Task, len(e.Tasks))
 	for i, t := range e.Tasks {
-		tasks[i] = cmp.Or(q.board.tasks.Get(t.ID), t)
+		tasks[i] = cmp.Or(q.board.Task(t.ID), t)
 	}
 	return tasks, nil
 }
@@ -205,15 +190,15 @@ func (e *Edit) Make(now time.Time) ([]*Task, error) {
 // makeStored brings up to date a task that has left the file.
 func (e *Edit) makeStored(t *Task, now time.Time) {
 	q := e.queue
-	q.store.memory.giveOptions(t, now)
+	q.store.memory.GiveOptions(t, now)
 	if slices.ContainsFunc(e.words, isDependency) {
-		t.row.Cleared = false
+		board.Row(t).Cleared = false
 	}
-	q.store.batch.Save(t.row)
+	q.store.batch.Save(board.Row(t))
 
 	switch {
-	case t.live == nil:
-	case t.row.Cluster:
+	case !t.UnderWay():
+	case board.Row(t).Cluster:
 		q.GiveWay(t, reason.Resubmitted) // the job that waits in Slurm has the old options
 	default:
 		q.Amend(t)
@@ -223,7 +208,7 @@ func (e *Edit) makeStored(t *Task, now time.Time) {
 // RefusedOnCluster says why a cluster could run no task that has some defaults, or is nil.
 func RefusedOnCluster(defaults string) reason.Reason {
 	m := &memory{Settings: Settings{Cluster: true, DefaultGPUs: 1, Defaults: defaults}}
-	return m.problemOf(newTask(&queue.Task{Options: queue.NewOptions()}, m, time.Now()))
+	return m.ProblemOf(board.NewTask(&queue.Task{Options: queue.NewOptions()}, m, time.Now()))
 }
 
 // passOnHolds keeps back the tasks that a save has made by editing some which `set` had kept back.
@@ -252,5 +237,5 @@ func linesOf(defs []*queue.Task) []inforce.Line {
 
 // outOfTime reports whether a task that runs on a machine has reached its time limit, and so is being stopped for good.
 func outOfTime(t *Task, now time.Time) bool {
-	return !t.row.Cluster && t.Time > 0 && now.Sub(t.row.Started) >= t.Time
+	return !board.Row(t).Cluster && t.Time > 0 && now.Sub(board.Row(t).Started) >= t.Time
 }

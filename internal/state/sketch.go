@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"gpuqueue/internal/board"
 	"gpuqueue/internal/pack"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
@@ -54,14 +55,14 @@ func (l Look) Sketch(q *Queue, now time.Time) (*Sketch, error) {
 	why := newExplainer(q, l)
 	shown := l.shown(q.board)
 	foreseeable := s.add(q, shown, why)
-	if foreseeable && (len(shown) == q.board.tasks.Len() || allCanStart(q.board, why)) {
+	if foreseeable && (len(shown) == q.board.Len() || allCanStart(q.board, why)) {
 		s.Left = q.TimeLeft(now).Round(time.Second)
 	}
 	return s, err
 }
 
 // shown returns the tasks of the board that are to be shown, in the order in which they would start.
-func (l Look) shown(b *board) []*Task {
+func (l Look) shown(b *board.Board) []*Task {
 	tasks := l.Selection.unfinished(b)
 	if l.Waiting == 0 {
 		return tasks
@@ -69,9 +70,9 @@ func (l Look) shown(b *board) []*Task {
 	var valid, invalid int
 	return slices.DeleteFunc(tasks, func(t *Task) bool {
 		switch {
-		case t.live != nil:
+		case t.UnderWay():
 			return false
-		case t.problem != nil:
+		case t.Problem() != nil:
 			invalid++
 			return invalid > l.Waiting
 		}
@@ -90,7 +91,7 @@ func (s *Sketch) add(q *Queue, tasks []*Task, e *explainer) (foreseeable bool) {
 		sketched := sketchedTask{id: t.ID, line: int32(t.Def.Line), need: int32(t.Need), def: t.Def, options: t.Options, why: why, base: q.DirOf(t)}
 		sketched.kind = t.PackKind
 		s.learned.note(q, t.PackKind)
-		if t.row != nil || t.problem != nil || t.Frozen() != nil {
+		if board.Row(t) != nil || t.Problem() != nil || t.Frozen() != nil {
 			sketched.view = new(viewOfUnfinished(q, t, why))
 		}
 		if t.State() == Waiting {
@@ -133,6 +134,6 @@ func (s sketchedTask) finish() TaskView {
 	}
 	def := queue.Task{ID: s.id, Line: int(s.line), Command: s.def.Command, Options: s.def.Options, Warnings: s.def.Warnings}
 	*task.DetailsOf(&def) = *task.DetailsOf(s.def)
-	t := Task{Candidate: plan.Candidate{ID: s.id, Options: s.options, Need: int(s.need)}, Def: &def, rarities: noRarities}
-	return t.viewIn(s.base, s.why)
+	t := board.Unplaced(plan.Candidate{ID: s.id, Options: s.options, Need: int(s.need)}, &def)
+	return t.ViewIn(s.base, s.why)
 }

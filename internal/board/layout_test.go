@@ -1,4 +1,4 @@
-package state
+package board_test
 
 import (
 	"fmt"
@@ -11,30 +11,32 @@ import (
 
 	"pgregory.net/rapid"
 
+	"gpuqueue/internal/board"
 	"gpuqueue/internal/dev/property"
 	"gpuqueue/internal/inforce"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
+	"gpuqueue/internal/state"
 	"gpuqueue/queue"
 )
 
 // A deafListener hears the news of a queue that only starts, ends and changes tasks.
-type deafListener struct{ Listener }
+type deafListener struct{ state.Listener }
 
-func (deafListener) Noted(queue.Note)   {}
-func (deafListener) Queued(*Task, bool) {}
-func (deafListener) Refused(*Task)      {}
-func (deafListener) Finished(*Task)     {}
-func (deafListener) Dropped([]*Task)    {}
+func (deafListener) Noted(queue.Note)         {}
+func (deafListener) Queued(*state.Task, bool) {}
+func (deafListener) Refused(*state.Task)      {}
+func (deafListener) Finished(*state.Task)     {}
+func (deafListener) Dropped([]*state.Task)    {}
 
 // openOn returns a runner's queue on a file that it never writes.
-func openOn(t rapid.TB, path string) *Queue {
+func openOn(t rapid.TB, path string) *state.Queue {
 	at, err := queue.Locate(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	q, err := Open(Config{
+	q, err := state.Open(state.Config{
 		At:       at,
 		Ledger:   ledger.Options{InMemory: true},
 		File:     queue.Config{Keep: true, Trust: true, Dir: "/"},
@@ -42,7 +44,7 @@ func openOn(t rapid.TB, path string) *Queue {
 		Command:  func(args ...string) string { return strings.Join(args, " ") },
 	})
 	if err == nil {
-		_, err = q.Run(Settings{DefaultGPUs: 1, Limits: plan.Limits{MaxPerUser: 4}}, true)
+		_, err = q.Run(state.Settings{DefaultGPUs: 1, Limits: plan.Limits{MaxPerUser: 4}}, true)
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -50,21 +52,8 @@ func openOn(t rapid.TB, path string) *Queue {
 	return q
 }
 
-// forgetAll has the next layOut keep nothing of the last.
-func forgetAll(b *board) {
-	for _, g := range b.linked {
-		g.ended = nil
-	}
-	for t := range b.tasks.Values() {
-		t.edited = true
-		if t.links != nil {
-			t.links.from = nil
-		}
-	}
-}
-
-func describeQueue(q *Queue) string {
-	snapshot, err := Look{Unattended: reason.AboutToStart{}}.At(q, time.Now())
+func describeQueue(q *state.Queue) string {
+	snapshot, err := state.Look{Unattended: reason.AboutToStart{}}.At(q, time.Now())
 	var b strings.Builder
 	fmt.Fprintln(&b, err, snapshot.Counts)
 	for _, view := range snapshot.Tasks {
@@ -74,31 +63,6 @@ func describeQueue(q *Queue) string {
 		fmt.Fprintln(&b, c.ID, c.Held)
 	}
 	return b.String()
-}
-
-// waitsForItself is the plain search, which findCycles cuts short.
-func waitsForItself(b *board, start *Task) bool {
-	var next []*Task
-	for _, g := range start.gates() {
-		next = append(next, g.members...)
-	}
-	seen := map[*Task]bool{}
-	for i := 0; i < len(next); i++ {
-		t := next[i]
-		if seen[t] {
-			continue
-		}
-		seen[t] = true
-		for _, g := range t.gates() {
-			next = append(next, g.members...)
-		}
-		for above := range b.tasks.Values() {
-			if above.stage.number < t.stage.number && t.live == nil && !t.isInvalidAlone() && t.bump == 0 {
-				next = append(next, above)
-			}
-		}
-	}
-	return seen[start]
 }
 
 func TestKeepingTasksAndGatesChangesNoLayout(t *testing.T) {
@@ -116,7 +80,7 @@ func TestKeepingTasksAndGatesChangesNoLayout(t *testing.T) {
 
 		var lines []string
 		made := 0
-		queues := []*Queue{openOn(rt, path), openOn(rt, path)}
+		queues := []*state.Queue{openOn(rt, path), openOn(rt, path)}
 		defer queues[0].Close()
 		defer queues[1].Close()
 		write := func() {
@@ -126,12 +90,12 @@ func TestKeepingTasksAndGatesChangesNoLayout(t *testing.T) {
 			}
 		}
 		now := time.Now()
-		read := func(q *Queue) error { return q.Read(now) }
+		read := func(q *state.Queue) error { return q.Read(now) }
 
 		for step := range 30 {
 			now = now.Add(time.Minute)
-			chosen := Selection{Tasks: []string{id()}}
-			var do func(q *Queue) error
+			chosen := state.Selection{Tasks: []string{id()}}
+			var do func(q *state.Queue) error
 			switch kind := property.Between(rt, 0, 9); {
 			case kind < 3 || step < 4:
 				made++
@@ -145,43 +109,43 @@ func TestKeepingTasksAndGatesChangesNoLayout(t *testing.T) {
 				write()
 				do = read
 			case kind == 4:
-				do = func(q *Queue) error {
+				do = func(q *state.Queue) error {
 					q.Cancel(chosen, false, now)
 					return nil
 				}
 			case kind == 5:
-				do = func(q *Queue) error {
+				do = func(q *state.Queue) error {
 					_, _, err := q.Bump(chosen, now)
 					return err
 				}
 			case kind == 6:
-				do = func(q *Queue) error {
+				do = func(q *state.Queue) error {
 					_, err := q.Retry(chosen, nil, now)
 					return err
 				}
 			case kind == 7:
 				words, _ := inforce.ParseWords([]string{option()}, "/", now)
-				do = func(q *Queue) error {
-					edit, err := NewEdit(q, chosen, words, now)
+				do = func(q *state.Queue) error {
+					edit, err := state.NewEdit(q, chosen, words, now)
 					if err == nil {
 						_, err = edit.Make(now)
 					}
 					return err
 				}
 			default:
-				ending := Ending{State: State(pick("done", "done", "failed"))}
-				do = func(q *Queue) error {
+				ending := state.Ending{State: state.State(pick("done", "done", "failed"))}
+				do = func(q *state.Queue) error {
 					waiting := q.PlanInput(now).Waiting
 					if i := slices.IndexFunc(waiting, func(c *plan.Candidate) bool { return !c.Held }); i >= 0 {
 						t := q.Task(waiting[i].ID)
-						q.Begin(t, Start{Attempt: ledger.LastAttempt{Token: "token"}}, now)
+						q.Begin(t, state.Start{Attempt: ledger.LastAttempt{Token: "token"}}, now)
 						q.EndAttempt(t, ending, now)
 					}
 					return nil
 				}
 			}
 
-			forgetAll(queues[1].board)
+			board.ForgetAll(board.Of(queues[1].Cards()))
 			var found []string
 			for _, q := range queues {
 				err := do(q)
@@ -191,28 +155,17 @@ func TestKeepingTasksAndGatesChangesNoLayout(t *testing.T) {
 			if found[0] != found[1] {
 				rt.Fatalf("after step %d, with all kept:\n%s\nwith nothing kept:\n%s", step, found[0], found[1])
 			}
-			if b := queues[0].board; !slices.IsSortedFunc(b.waiting, b.compare) {
+			if in := queues[0].PlanInput(now); !slices.IsSortedFunc(in.Waiting, in.Compare) {
 				rt.Fatalf("the planner's list is out of order:\n%s", found[0])
 			}
 		}
-		cycles += checkCycles(rt, queues[0])
+		found, wrong := board.CheckCycles(board.Of(queues[0].Cards()))
+		if wrong != nil {
+			rt.Fatalf("the two searches for cycles differ about task %d:\n%s", wrong.ID, describeQueue(queues[0]))
+		}
+		cycles += found
 	})
 	if cycles == 0 {
 		t.Error("no case had a cycle")
 	}
-}
-
-// checkCycles counts the tasks that wait for themselves.
-func checkCycles(rt *rapid.T, q *Queue) int {
-	b := q.board
-	all := slices.Collect(b.tasks.Values())
-	b.link(all, q.store.hasEnded)
-	found := b.findCycles()
-	for _, t := range all {
-		isFound := slices.ContainsFunc(found, func(c cycle) bool { return c.task == t })
-		if isFound != waitsForItself(b, t) {
-			rt.Fatalf("task %d is found in a cycle: %t\n%s", t.ID, isFound, describeQueue(q))
-		}
-	}
-	return len(found)
 }

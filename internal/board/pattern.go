@@ -1,9 +1,8 @@
-package state
+package board
 
 import (
 	"slices"
 
-	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/task"
 )
 
@@ -13,9 +12,9 @@ import (
 // a letter like any other, so where a task has that very name, only that name is meant.
 
 // fillPatterns finds the members of the gates that have a *. hasEnded reports whether a task of some name has ended.
-func (b *board) fillPatterns(all []*Task, hasEnded func(name string) bool) {
-	for i, tasks := range fitting(b.starred, all) {
-		g := b.starred[i]
+func (s *Gates) fillPatterns(all []*Task, hasEnded func(name string) bool) {
+	for i, tasks := range fitting(s.starred, all) {
+		g := s.starred[i]
 		hasTheName := func(t *Task) bool { return t.Name == g.ref }
 		if g.ended == nil {
 			g.nameEnded = hasEnded(g.ref)
@@ -69,25 +68,19 @@ func fitting(gates []*gate, all []*Task) [][]*Task {
 //
 // Only the first such task gets a gate of its own. Two of them wait for each other,
 // which is a cycle whatever their gates leave out, so the others share the usual gate.
-func (b *board) needsOwnGate(t *Task, key gateKey) bool {
+func (s *Gates) needsOwnGate(t *Task, key gateKey) bool {
 	if !task.IsPattern(key.ref) || !task.Pattern(key.ref).Fits(t.Name) {
 		return false
 	}
 	key.own = true
-	g := b.gates[key]
+	g := s.byKey[key]
 	return g == nil || g.owner == nil || g.owner == t
 }
 
 // awaitsName reports whether some gate may stand for the tasks of a name.
-func (b *board) awaitsName(name string) bool {
+func (s *Gates) awaitsName(name string) bool {
 	fits := func(g *gate) bool { return task.Pattern(g.ref).Fits(name) }
-	return b.gateNamed(name, false) != nil || b.gateNamed(name, true) != nil || slices.ContainsFunc(b.starred, fits)
-}
-
-// hasEnded reports whether a task of some name has ended. If the ledger fails, so does the next question to it.
-func (s *store) hasEnded(name string) bool {
-	rows, _ := s.query(ledger.Query{Name: name, States: countedEnds(), Latest: 1})
-	return len(rows) > 0
+	return s.gateNamed(name, false) != nil || s.gateNamed(name, true) != nil || slices.ContainsFunc(s.starred, fits)
 }
 
 // fitsAny returns a test of whether a name fits one of the patterns among refs.

@@ -1,4 +1,4 @@
-package dispatch
+package site
 
 import (
 	"errors"
@@ -9,7 +9,7 @@ import (
 	"gpuqueue/proc"
 )
 
-// supervisors is the Backend that runs jobs on this machine.
+// supervisors run jobs on this machine.
 type supervisors struct {
 	pool   *proc.Pool
 	unsent error // requests to stop that could not be made, for Close to report
@@ -17,18 +17,6 @@ type supervisors struct {
 	// By token:
 	holds  map[string]*gpustate.Hold // of jobs that are reserved and not yet started
 	limits map[string]*timeLimit
-}
-
-var _ Backend = (*supervisors)(nil)
-
-var jobPhases = map[proc.Phase]Phase{
-	proc.Pending:   JobPending,
-	proc.Running:   JobRunning,
-	proc.Exited:    JobExited,
-	proc.Failed:    JobFailed,
-	proc.Cancelled: JobCancelled,
-	proc.Lost:      JobLost,
-	proc.Unbegun:   JobUnbegun,
 }
 
 // newSupervisors keeps results in dir. A runner wants it warm, with supervisors
@@ -96,14 +84,7 @@ func (s *supervisors) Poll() []Update {
 		if status.Phase == proc.Running {
 			s.keepLimit(status.Token, status.Began)
 		}
-		updates = append(updates, Update{
-			Token:    status.Token,
-			Phase:    jobPhases[status.Phase],
-			Reason:   status.Reason,
-			ExitCode: status.ExitCode,
-			Began:    status.Began,
-			Ended:    status.Ended,
-		})
+		updates = append(updates, Update{Status: status})
 	}
 	return updates
 }

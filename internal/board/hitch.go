@@ -1,4 +1,4 @@
-package state
+package board
 
 import (
 	"time"
@@ -6,12 +6,8 @@ import (
 	"gpuqueue/internal/reason"
 )
 
-const (
-	// retryEvery spaces the tries at a start that the machine cannot carry.
-	retryEvery = time.Second
-	// retryUnbegun is the pause after a fault that only the supervisor met. Each such try costs a commit.
-	retryUnbegun = 10 * time.Second
-)
+// retryEvery spaces the tries at a start that the machine cannot carry.
+const retryEvery = time.Second
 
 // A hitch is a fault of the machine that keeps one task from starting, such as
 // a full disk under its log. The task is held, so that others pass it and no GPU waits for it.
@@ -23,40 +19,35 @@ type hitch struct {
 
 func (h *hitch) holds() bool { return h != nil && !h.mayTry }
 
-// reason is what a status shows, or nil.
-func (h *hitch) reason() reason.Reason {
-	if !h.holds() {
-		return nil
-	}
-	return h.why
-}
-
-// hitches lists the tasks that wait for each fault. One full disk may hold
+// Hitches lists the tasks that wait for each fault. One full disk may hold
 // thousands, so one at a time tries again, and its success frees them all.
-type hitches struct {
+type Hitches struct {
 	tasks   map[reason.Reason]map[int64]bool
 	retryAt time.Time
 }
 
-func (h *hitches) any() bool { return len(h.tasks) > 0 }
+// Any reports whether some task waits for a fault.
+func (h *Hitches) Any() bool { return len(h.tasks) > 0 }
 
-func (h *hitches) has(why reason.Reason) bool { return h.tasks[why] != nil }
+// Has reports whether some task waits for a given one.
+func (h *Hitches) Has(why reason.Reason) bool { return h.tasks[why] != nil }
 
-func (h *hitches) add(b *board, t *Task, why reason.Reason, until time.Time) {
+// Add holds a task back, to try again no sooner than until.
+func (h *Hitches) Add(b *Board, t *Task, why reason.Reason, until time.Time) {
 	if h.tasks == nil {
 		h.tasks = map[reason.Reason]map[int64]bool{}
 	}
-	if !h.has(why) {
+	if !h.Has(why) {
 		h.tasks[why] = map[int64]bool{}
 	}
 	h.tasks[why][t.ID] = true
 
 	t.own().hitch = &hitch{why: why, retryAt: until}
-	b.updateHeld(t)
+	b.UpdateHeld(t)
 }
 
 // waitingFor returns the tasks that still wait for a fault, and forgets the others.
-func (h *hitches) waitingFor(b *board, why reason.Reason) (tasks []*Task) {
+func (h *Hitches) waitingFor(b *Board, why reason.Reason) (tasks []*Task) {
 	for id := range h.tasks[why] {
 		if t := b.tasks.Get(id); t != nil && t.hitch != nil && t.hitch.why == why {
 			tasks = append(tasks, t)
@@ -70,7 +61,8 @@ func (h *hitches) waitingFor(b *board, why reason.Reason) (tasks []*Task) {
 	return tasks
 }
 
-func (h *hitches) retry(b *board, now time.Time) (next time.Time) {
+// Retry lets one task of each fault try again, if that is due. It returns when to call it next; zero for never.
+func (h *Hitches) Retry(b *Board, now time.Time) (next time.Time) {
 	if !now.Before(h.retryAt) {
 		h.retryAt = now.Add(retryEvery)
 		for why := range h.tasks {
@@ -79,7 +71,7 @@ func (h *hitches) retry(b *board, now time.Time) (next time.Time) {
 			}
 		}
 	}
-	if !h.any() {
+	if !h.Any() {
 		return time.Time{}
 	}
 	return h.retryAt
@@ -95,8 +87,8 @@ func firstDue(tasks []*Task, now time.Time) (first *Task) {
 	return first
 }
 
-// clear ends a task's hitch, and reports whether that lets others try.
-func (h *hitches) clear(b *board, t *Task) bool {
+// Clear ends a task's hitch, and reports whether that lets others try.
+func (h *Hitches) Clear(b *Board, t *Task) bool {
 	if t.hitch == nil {
 		return false
 	}
@@ -110,7 +102,7 @@ func (h *hitches) clear(b *board, t *Task) bool {
 	return len(others) > 0
 }
 
-func letTry(b *board, t *Task) {
+func letTry(b *Board, t *Task) {
 	t.hitch.mayTry = true
-	b.updateHeld(t)
+	b.UpdateHeld(t)
 }

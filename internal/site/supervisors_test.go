@@ -1,8 +1,10 @@
-package dispatch
+package site
 
 import (
 	"os"
 	"testing"
+
+	"gpuqueue/proc"
 )
 
 // Nothing here starts a supervisor; package proc and the command's own tests do.
@@ -15,13 +17,13 @@ func TestLocalTellsAReservedJobsPhaseAtOnce(t *testing.T) {
 		}
 		return l
 	}
-	expect := func(token string, want Phase) {
+	expect := func(token string, want proc.Phase) {
 		t.Helper()
 		command := open()
 		defer command.Close()
 		command.Adopt(Job{Token: token})
 		if got := command.Poll(); len(got) != 1 || got[0].Token != token || got[0].Phase != want {
-			t.Errorf("%s: got %+v, want phase %d", token, got, want)
+			t.Errorf("%s: got %+v, want phase %v", token, got, want)
 		}
 	}
 
@@ -31,15 +33,15 @@ func TestLocalTellsAReservedJobsPhaseAtOnce(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	expect("left", JobPending)
+	expect("left", proc.Pending)
 	runner.Stop("stopped")
 	runner.Forget("forgotten")
 	if err := runner.Close(); err != nil {
 		t.Fatal(err)
 	}
-	expect("left", JobUnbegun)
-	expect("stopped", JobCancelled)
-	expect("forgotten", JobLost)
+	expect("left", proc.Unbegun)
+	expect("stopped", proc.Cancelled)
+	expect("forgotten", proc.Lost)
 
 	open().sweep(map[string]bool{"left": true})
 	if kept, _ := os.ReadDir(dir); len(kept) != 1 || kept[0].Name() != "left" {

@@ -1,9 +1,10 @@
-package state
+package board
 
 import (
 	"cmp"
 	"slices"
 
+	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
 )
 
@@ -13,22 +14,23 @@ import (
 // of that points upwards on the board, and a cycle must point downwards somewhere. So the search
 // starts only at gates that do, and leaves out all that stands above their waiters.
 
-// A cycle is a task that waits for itself at a gate.
-type cycle struct {
-	task *Task
+// A Cycle is a task that waits for itself at a gate.
+type Cycle struct {
+	Task *Task
 	gate *gate
 }
 
-func (c cycle) problem() reason.Reason {
+// Problem says why that makes the task invalid.
+func (c Cycle) Problem() reason.Reason {
 	return reason.AfterCycle{Ref: c.gate.ref, AnyEnd: c.gate.anyEnd}
 }
 
 // breakCycles makes them invalid.
-func (b *board) breakCycles() {
+func (b *Board) breakCycles() {
 	for _, c := range b.findCycles() {
-		b.count(c.task, -1)
-		c.task.setProblem(c.problem())
-		b.count(c.task, +1)
+		b.count(c.Task, -1)
+		c.Task.setProblem(c.Problem())
+		b.count(c.Task, +1)
 		b.cyclic = true
 	}
 }
@@ -42,10 +44,10 @@ func compareHeights(x, y *Task) int {
 }
 
 // findCycles follows a link, once. It returns the tasks by id.
-func (b *board) findCycles() (cycles []cycle) {
+func (b *Board) findCycles() (cycles []Cycle) {
 	s := search{}
 	var roots []*gate
-	for _, g := range b.linked {
+	for _, g := range b.gates.linked {
 		if len(g.members) == 0 {
 			continue
 		}
@@ -78,7 +80,7 @@ func (b *board) findCycles() (cycles []cycle) {
 	for t := range b.tasks.Values() {
 		together := func(g *gate) bool { return g.component != 0 && g.component == t.links.component }
 		if i := slices.IndexFunc(t.gates(), together); i >= 0 {
-			cycles = append(cycles, cycle{t, t.gates()[i]})
+			cycles = append(cycles, Cycle{t, t.gates()[i]})
 		}
 	}
 	return cycles
@@ -156,7 +158,19 @@ func (s *search) stage(st *stage) int32 {
 	return s.enter(&st.visit, func() int32 { return min(s.tasks(s.gated[st]), s.stage(st.previous)) })
 }
 
-// isInvalidAlone reports whether a task has a problem other than a cycle.
-func (t *Task) isInvalidAlone() bool {
-	return t.problem != nil && reason.CodeOf(t.problem) != reason.CodeAfterCycle
+// CyclesIf links the board as if some tasks had other options, which made gives by their present ones.
+// It must be laid out before it is used again.
+func (b *Board) CyclesIf(tasks []*Task, made map[*plan.Options]*plan.Options, ask Ledger) []Cycle {
+	for _, t := range tasks {
+		options, row := t.Options, t.row
+		defer func() {
+			t.Options = options
+			t.row = row
+		}()
+		t.Options = made[options]
+		t.row = nil // so that it is linked though it has run before
+	}
+
+	b.gates.link(slices.Collect(b.tasks.Values()), &b.tasks, ask.hasEnded)
+	return b.findCycles()
 }

@@ -1,10 +1,9 @@
-package dispatch
+package site
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"time"
 
 	"gpuqueue/gpustate"
@@ -14,50 +13,56 @@ import (
 	"gpuqueue/internal/reason"
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/text"
+	"gpuqueue/proc"
 )
 
-var errNoCluster = errors.New("this queue runs on a cluster, and the client has no NewCluster")
+// A Cluster is a scheduler. It is dispatch.Cluster, which has the rules of each method, in this package's types.
+type Cluster interface {
+	Start(job Job)
+	Adopt(job Job)
+	Poll() []Update
+	Stop(token string)
+	Forget(token string)
+	Changed() <-chan struct{}
+	Close() error
+	Room() plan.Room
+	Sync(ctx context.Context) error
+}
 
 // A clusterSite hands tasks to a scheduler that picks their GPUs and their time by itself.
 type clusterSite struct {
-	Backend
-	cluster Cluster
-	queue   *state.Queue
+	Cluster
+	queue *state.Queue
 }
 
-func openClusterSite(c siteChoice, q *state.Queue) (site, error) {
-	cluster, err := c.newCluster(filepath.Join(c.at.State, "cluster"))
-	if err != nil {
-		return nil, err
-	}
-	return &clusterSite{Backend: cluster, cluster: cluster, queue: q}, nil
-}
+// OnCluster returns the site of a queue whose tasks go to a cluster.
+func OnCluster(cluster Cluster, q *state.Queue) Site { return &clusterSite{Cluster: cluster, queue: q} }
 
 func (s *clusterSite) Adopt(t *state.Task) state.Whereabouts {
 	if row := t.Stored(); !row.Cluster {
 		return state.Whereabouts{Elsewhere: reason.AtAnotherSite{Host: row.Host}, OutOfReach: true}
 	}
-	s.cluster.Adopt(jobOf(t))
+	s.Cluster.Adopt(JobOf(t))
 	return state.Whereabouts{}
 }
 
 func (s *clusterSite) Sync() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	if err := s.cluster.Sync(ctx); err != nil {
+	if err := s.Cluster.Sync(ctx); err != nil {
 		return fmt.Errorf("Slurm: %w", err) //nolint:staticcheck // a name
 	}
 	return nil
 }
 
 func (s *clusterSite) Collect(now time.Time) {
-	for _, u := range s.cluster.Poll() {
+	for _, u := range s.Poll() {
 		t := s.queue.Attempt(u.Token)
 		switch {
 		case t == nil:
-		case u.Phase == JobPending:
+		case u.Phase == proc.Pending:
 			s.queue.SetPending(t, reason.Submitted{Why: u.Reason})
-		case u.Phase == JobRunning:
+		case u.Phase == proc.Running:
 			s.queue.SetPending(t, nil)
 			s.queue.SetPlacement(t, u.GPUs, u.Began)
 		default:
@@ -79,7 +84,7 @@ func (s *clusterSite) Amend(*state.Task) error {
 }
 
 func (s *clusterSite) HeldElsewhere() int {
-	held := s.cluster.Room().Held
+	held := s.Room().Held
 	for _, t := range s.queue.UnderWay() {
 		held -= t.Stored().Count
 	}
@@ -88,18 +93,18 @@ func (s *clusterSite) HeldElsewhere() int {
 
 func (s *clusterSite) Describe() string { return "through Slurm" }
 
-func (s *clusterSite) Changed() (attempts, claims <-chan struct{}) { return s.cluster.Changed(), nil }
+func (s *clusterSite) Changed() (attempts, claims <-chan struct{}) { return s.Cluster.Changed(), nil }
 
 func (s *clusterSite) Decide(in plan.Input, _ bool) plan.Decision {
-	return plan.OnCluster(in, plan.Room(s.cluster.Room()))
+	return plan.OnCluster(in, s.Room())
 }
 
-func (s *clusterSite) Assign(start plan.Start) assignment {
-	return assignment{
-		attempt:      ledger.LastAttempt{Cluster: true, Host: thisHost(), Count: len(start.GPUs)},
-		env:          []string{machine.Unbuffered}, // the cluster sets the GPUs and the port
-		pending:      reason.Submitted{},
-		announcement: "submitted for " + text.Count(len(start.GPUs), "GPU") + ":",
+func (s *clusterSite) Assign(start plan.Start) Assignment {
+	return Assignment{
+		Attempt:      ledger.LastAttempt{Cluster: true, Host: thisHost(), Count: len(start.GPUs)},
+		Env:          []string{machine.Unbuffered}, // the cluster sets the GPUs and the port
+		Pending:      reason.Submitted{},
+		Announcement: "submitted for " + text.Count(len(start.GPUs), "GPU") + ":",
 	}
 }
 
@@ -114,4 +119,4 @@ func (s *clusterSite) LastReading() ([]gpustate.GPU, time.Time)        { return 
 func (s *clusterSite) Observe(time.Time)                               {}
 func (s *clusterSite) StandInLine(*gpustate.Waiter)                    {}
 func (s *clusterSite) RetryAt() time.Time                              { return time.Time{} }
-func (s *clusterSite) Reserve(plan.Start, assignment, time.Time) error { return nil }
+func (s *clusterSite) Reserve(plan.Start, Assignment, time.Time) error { return nil }

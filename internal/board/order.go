@@ -1,4 +1,4 @@
-package state
+package board
 
 import (
 	"slices"
@@ -58,20 +58,21 @@ func sortByRank(tasks []*Task, rankOf func(*Task) rank) {
 	}
 }
 
-func (b *board) listFor(t *Task) *[]*plan.Candidate {
+func (b *Board) listFor(t *Task) *[]*plan.Candidate {
 	if t.Need == 0 {
 		return &b.light
 	}
 	return &b.waiting
 }
 
-func (b *board) compare(x, y *plan.Candidate) int {
+// Compare orders two tasks of the board as the planner takes them.
+func (b *Board) Compare(x, y *plan.Candidate) int {
 	return compareTasks(b.tasks.Get(x.ID), b.tasks.Get(y.ID))
 }
 
-// list offers to the planner those of tasks that are valid and waiting. It uses up the slice.
-func (b *board) list(tasks []*Task) {
-	b.tidy()
+// List offers to the planner those of tasks that are valid and waiting. It uses up the slice.
+func (b *Board) List(tasks []*Task) {
+	b.Tidy()
 	tasks = slices.DeleteFunc(tasks, func(t *Task) bool { return t.problem != nil || t.live != nil })
 	sortByRank(tasks, (*Task).rank)
 
@@ -79,7 +80,7 @@ func (b *board) list(tasks []*Task) {
 	b.waiting = slices.Grow(b.waiting, len(tasks))
 	for _, t := range tasks {
 		t.listed = true
-		b.updateHeld(t)
+		b.UpdateHeld(t)
 		list := b.listFor(t)
 		*list = append(*list, &t.Candidate)
 	}
@@ -88,12 +89,12 @@ func (b *board) list(tasks []*Task) {
 }
 
 // merge sorts a list whose parts before and from an index are each in order.
-func (b *board) merge(list []*plan.Candidate, end int) {
+func (b *Board) merge(list []*plan.Candidate, end int) {
 	if end == 0 {
 		return
 	}
 	for i, c := range slices.Backward(slices.Clone(list[end:])) {
-		at, _ := slices.BinarySearchFunc(list[:end], c, b.compare)
+		at, _ := slices.BinarySearchFunc(list[:end], c, b.Compare)
 		copy(list[at+i+1:], list[at:end])
 		list[at+i] = c
 		end = at
@@ -101,15 +102,15 @@ func (b *board) merge(list []*plan.Candidate, end int) {
 }
 
 // unlist takes a task out of the planner's sight, at the next tidy.
-func (b *board) unlist(t *Task) {
+func (b *Board) unlist(t *Task) {
 	if t.listed {
 		t.listed = false
 		b.unlisted = append(b.unlisted, t)
 	}
 }
 
-// tidy takes the unlisted tasks out of the lists.
-func (b *board) tidy() {
+// Tidy takes the unlisted tasks out of the lists.
+func (b *Board) Tidy() {
 	const many = 64 // beyond so many, one pass over each list is cheaper
 
 	if len(b.unlisted) > many {
@@ -136,15 +137,37 @@ func withoutEarly(list []*plan.Candidate, c *plan.Candidate) []*plan.Candidate {
 	return list[1:]
 }
 
-// listed counts the valid tasks that wait.
-func (b *board) listed() int {
-	b.tidy()
+// Listed counts the valid tasks that wait.
+func (b *Board) Listed() int {
+	b.Tidy()
 	return len(b.waiting) + len(b.light)
 }
 
-// ready reports whether some task waits for nothing but GPUs.
-func (b *board) ready() bool {
-	b.tidy()
-	free := func(c *plan.Candidate) bool { return !c.Held }
-	return slices.ContainsFunc(b.waiting, free) || slices.ContainsFunc(b.light, free)
+// Lists returns what the planner is offered, in order: the valid tasks that wait, with GPUs and without.
+func (b *Board) Lists() (waiting, light []*plan.Candidate) {
+	b.Tidy()
+	return b.waiting, b.light
 }
+
+// AnyListed reports whether one of those fits a test.
+func (b *Board) AnyListed(fits func(*plan.Candidate) bool) bool {
+	b.Tidy()
+	return slices.ContainsFunc(b.waiting, fits) || slices.ContainsFunc(b.light, fits)
+}
+
+// Ready reports whether some task waits for nothing but GPUs.
+func (b *Board) Ready() bool {
+	return b.AnyListed(func(c *plan.Candidate) bool { return !c.Held })
+}
+
+// UpdateAllHeld is UpdateHeld for each task that is listed.
+func (b *Board) UpdateAllHeld() {
+	for t := range b.tasks.Values() {
+		if t.listed {
+			b.UpdateHeld(t)
+		}
+	}
+}
+
+// SortAsTheyStart puts tasks of the board in the order in which they would start.
+func SortAsTheyStart(tasks []*Task) { sortByRank(tasks, (*Task).rankInStages) }

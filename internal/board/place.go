@@ -1,4 +1,4 @@
-package state
+package board
 
 import (
 	"cmp"
@@ -18,8 +18,8 @@ func comparePlaces(x, y *Task) int {
 	return cmp.Or(cmp.Compare(x.order, y.order), cmp.Compare(x.behind, y.behind))
 }
 
-// passedBy returns the waiting tasks that stand just before one that is about to start.
-func passedBy(b *board, t *Task) (ids []int64) {
+// PassedBy returns the waiting tasks that stand just before one that is about to start.
+func PassedBy(b *Board, t *Task) (ids []int64) {
 	list := *b.listFor(t)
 	for i := slices.Index(list, &t.Candidate) - 1; i >= 0 && len(ids) < mostPassed; i-- {
 		other := b.tasks.Get(list[i].ID)
@@ -31,7 +31,7 @@ func passedBy(b *board, t *Task) (ids []int64) {
 }
 
 // returnToPlaces moves tasks that have left the file behind those that they passed. They must be sorted by id.
-func returnToPlaces(b *board, tasks []*Task) {
+func returnToPlaces(b *Board, tasks []*Task) {
 	for i, t := range tasks {
 		for _, id := range t.row.Passed {
 			if passed := b.tasks.Get(id); passed != nil && comparePlaces(t, passed) < 0 {

@@ -1,4 +1,4 @@
-package dispatch
+package site
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"gpuqueue/gpustate"
 	"gpuqueue/internal/claimfile"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/leftovers"
@@ -17,6 +18,7 @@ import (
 	"gpuqueue/internal/state"
 	"gpuqueue/internal/terms"
 	"gpuqueue/internal/tracker"
+	"gpuqueue/proc"
 )
 
 // A localSite runs tasks on this machine, each under a supervisor.
@@ -34,21 +36,31 @@ type localSite struct {
 	renewed  time.Time // when the leases last were
 }
 
-func openLocalSite(c siteChoice, q *state.Queue, n *narrator.Narrator, code *tracker.Tracker) (site, error) {
+// A Runner is what a site needs to start tasks on this machine.
+type Runner struct {
+	GPUs    *gpustate.Machine
+	Machine gpustate.Config
+	WarmUp  time.Duration
+	Environ []string
+}
+
+// OnMachine opens the site of a queue whose tasks run here. dir is its state directory,
+// and tag names it in claims. For a guest, r is nil.
+func OnMachine(dir, tag string, r *Runner, q *state.Queue, n *narrator.Narrator, code *tracker.Tracker) (Site, error) {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no reboot is seen
-	s := &localSite{queue: q, narrator: n, tracker: code, tag: c.at.Tag(), host: thisHost(), boot: strings.TrimSpace(string(boot))}
-	results := filepath.Join(c.at.State, "results")
+	s := &localSite{queue: q, narrator: n, tracker: code, tag: tag, host: thisHost(), boot: strings.TrimSpace(string(boot))}
+	results := filepath.Join(dir, "results")
 
 	var err error
-	if c.runner == nil {
+	if r == nil {
 		s.supervisors, err = newSupervisors(results, false, nil)
 		return s, err
 	}
 
-	s.GPUs = machine.New(c.gpus, q, n, c.at.Tag(), c.runner.Machine)
-	s.WarmUp = c.runner.Rules.WarmUp
+	s.GPUs = machine.New(r.GPUs, q, n, tag, r.Machine)
+	s.WarmUp = r.WarmUp
 	s.strays = s.Strays
-	s.supervisors, err = newSupervisors(results, true, machine.WithoutDevices(c.runner.Environ))
+	s.supervisors, err = newSupervisors(results, true, machine.WithoutDevices(r.Environ))
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +88,7 @@ func (s *localSite) Adopt(t *state.Task) state.Whereabouts {
 		s.adoptRemote(row.Token)
 		return state.Whereabouts{Elsewhere: reason.OnAnotherHost{Host: row.Host}}
 	}
-	s.supervisors.Adopt(jobOf(t))
+	s.supervisors.Adopt(JobOf(t))
 	return state.Whereabouts{}
 }
 
@@ -125,13 +137,13 @@ func (s *localSite) Collect(now time.Time) {
 		t := s.queue.Attempt(u.Token)
 		switch {
 		case t == nil:
-		case u.Phase == JobPending && u.Reason != "":
+		case u.Phase == proc.Pending && u.Reason != "":
 			why := reason.CannotBegin{Why: u.Reason}
 			if t.Pending() == nil {
 				s.narrator.HeldBack(t, why)
 			}
 			s.queue.SetPending(t, why)
-		case u.Phase == JobPending || u.Phase == JobRunning:
+		case u.Phase == proc.Pending || u.Phase == proc.Running:
 			s.queue.SetPending(t, nil)
 		default:
 			row := t.Stored()
@@ -158,13 +170,13 @@ func localEnding(u Update, row ledger.Task, limit time.Duration, now time.Time) 
 	ending := endingOf(u, row, failure)
 
 	switch {
-	case u.Phase == JobCancelled && u.Reason != "":
+	case u.Phase == proc.Cancelled && u.Reason != "":
 		ending.Reason = reason.Cancelled{}
 		ending.GaveWay = reason.RunnerGone // a supervisor gives a reason only for a stop of its own
-	case u.Phase == JobCancelled && !row.Cancelled && row.GivingWay == "" && limit > 0 && ranFor(u, now) >= limit:
+	case u.Phase == proc.Cancelled && !row.Cancelled && row.GivingWay == "" && limit > 0 && ranFor(u, now) >= limit:
 		ending.State = state.Failed // see overtime.go
 		ending.Reason = reason.TimedOut{Limit: limit}
-	case u.Phase == JobUnbegun && u.Reason != "":
+	case u.Phase == proc.Unbegun && u.Reason != "":
 		ending.Reason = reason.CannotBegin{Why: u.Reason + "; trying again"}
 	}
 	return ending
@@ -183,7 +195,7 @@ func (s *localSite) HeldElsewhere() int {
 
 func (s *localSite) RunsHere() bool { return true }
 
-func (s *localSite) Assign(start plan.Start) assignment {
+func (s *localSite) Assign(start plan.Start) Assignment {
 	at := s.Place(start)
 	started := "started"
 	if start.Debt.Borrowed {
@@ -193,8 +205,8 @@ func (s *localSite) Assign(start plan.Start) assignment {
 	if start.Loan.Given() {
 		env = append(env, leftovers.Stop) // what outlasted the task could not be made to give its GPUs back
 	}
-	return assignment{
-		attempt: state.WithDebt(ledger.LastAttempt{
+	return Assignment{
+		Attempt: state.WithDebt(ledger.LastAttempt{
 			Host:   s.host,
 			Boot:   s.boot,
 			Count:  len(start.GPUs),
@@ -204,23 +216,32 @@ func (s *localSite) Assign(start plan.Start) assignment {
 			Port:   at.Port,
 			Shared: start.Joins,
 		}, start.Debt),
-		env:          env,
-		announcement: started + ": CUDA_VISIBLE_DEVICES=" + at.Visible,
+		Env:          env,
+		Announcement: started + ": CUDA_VISIBLE_DEVICES=" + at.Visible,
 	}
 }
 
 // Reserve claims the GPUs, and makes room for the result.
-func (s *localSite) Reserve(start plan.Start, a assignment, now time.Time) error {
-	if len(a.attempt.UUIDs) == 0 {
-		return s.reserve(a.attempt.Token, nil)
+func (s *localSite) Reserve(start plan.Start, a Assignment, now time.Time) error {
+	if len(a.Attempt.UUIDs) == 0 {
+		return s.reserve(a.Attempt.Token, nil)
 	}
-	hold, err := s.Claim(start, a.attempt.UUIDs, now)
+	hold, err := s.Claim(start, a.Attempt.UUIDs, now)
 	if err != nil {
 		return err
 	}
-	if err := s.reserve(a.attempt.Token, hold); err != nil {
+	if err := s.reserve(a.Attempt.Token, hold); err != nil {
 		hold.Release()
 		return err
 	}
 	return nil
+}
+
+// termsOf says what a supervisor must know of a task's attempt under way.
+func termsOf(t *state.Task) terms.Terms {
+	wanted := terms.Terms{Limit: t.Time, Signal: t.Signal, GivesWay: t.GivesWay()}
+	if t.Stored().Borrowed {
+		wanted.Lease = terms.Lease
+	}
+	return wanted
 }

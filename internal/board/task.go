@@ -1,8 +1,10 @@
-package state
+package board
 
 import (
 	"cmp"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"gpuqueue/internal/ledger"
@@ -37,11 +39,11 @@ func States() []State {
 	return []State{Running, Waiting, Invalid, Done, Failed, Lost, Skipped, Cancelled, Removed}
 }
 
-// ended reports whether a task in this state has left the queue for good, unless it is retried.
-func (s State) ended() bool { return s != Running && s != Waiting && s != Invalid }
+// Ended reports whether a task in this state has left the queue for good, unless it is retried.
+func (s State) Ended() bool { return s != Running && s != Waiting && s != Invalid }
 
-// stored returns states as the ledger has them.
-func stored(states ...State) []string {
+// Words returns states as the ledger has them.
+func Words(states ...State) []string {
 	words := make([]string, len(states))
 	for i, s := range states {
 		words[i] = string(s)
@@ -55,7 +57,7 @@ type Task struct {
 	Def            *queue.Task // as it was read, with only the options that its line gives
 
 	row  *ledger.Task // nil while it is only in the file
-	live *liveAttempt // nil unless an attempt is under way
+	live *LiveAttempt // nil unless an attempt is under way
 	*rarities
 
 	// Its place on the board.
@@ -64,8 +66,8 @@ type Task struct {
 	bump   int32 // higher for a later `gpuqueue bump`
 	listed bool  // it is offered to the planner
 	unfit  bool  // its problem is the cards or the limits
-	told   bool  // the Listener knows of it
-	edited bool  // `gpuqueue set` has changed its options, so the next layOut makes it anew
+	told   bool  // the user knows of it
+	edited bool  // `gpuqueue set` has changed its options, so the next LayOut makes it anew
 	stage  *stage
 	links  *links // nil until it waits at a gate, or a gate for it
 }
@@ -95,13 +97,13 @@ func (t *Task) setProblem(why reason.Reason) {
 	}
 }
 
-// A liveAttempt is what only memory holds about an attempt that is under way.
-type liveAttempt struct {
-	pending reason.Reason // why its site has not begun it; nil once it has
+// A LiveAttempt is what only memory holds about an attempt that is under way.
+type LiveAttempt struct {
+	Pending reason.Reason // why its site has not begun it; nil once it has
 	Whereabouts
-	watch     pack.Watch
-	seenOnGPU bool
-	saved     bool // what was learned after its start is in the ledger
+	Watch     pack.Watch
+	SeenOnGPU bool
+	Saved     bool // what was learned after its start is in the ledger
 }
 
 // Whereabouts say where an attempt runs, as its queue's owner sees it. The zero value means here.
@@ -113,11 +115,11 @@ type Whereabouts struct {
 // State says where the task stands. One that its site has not begun still waits.
 func (t *Task) State() State {
 	switch {
-	case t.row != nil && State(t.row.State).ended():
+	case t.row != nil && State(t.row.State).Ended():
 		return State(t.row.State)
 	case t.problem != nil:
 		return Invalid
-	case t.live != nil && t.live.pending == nil:
+	case t.live != nil && t.live.Pending == nil:
 		return Running
 	}
 	return Waiting
@@ -149,18 +151,21 @@ func (t *Task) Stored() ledger.Task {
 func (t *Task) Whereabouts() Whereabouts { return t.live.Whereabouts }
 
 // Pending says why the attempt under way has not begun, or is nil.
-func (t *Task) Pending() reason.Reason { return t.live.pending }
+func (t *Task) Pending() reason.Reason { return t.live.Pending }
 
 // MustStop reports whether the attempt under way has been cancelled or condemned, or must give way.
-func (t *Task) MustStop() bool {
-	return t.row.Cancelled || t.row.Condemned != "" || t.row.GivingWay != ""
+func (t *Task) MustStop() bool { return MustStop(t.row) }
+
+// MustStop is Task.MustStop for a row.
+func MustStop(row *ledger.Task) bool {
+	return row.Cancelled || row.Condemned != "" || row.GivingWay != ""
 }
 
 // GivesWay reports whether the attempt under way is being stopped so that its task can wait again.
-func (t *Task) GivesWay() bool { return givesWay(t.row) }
+func (t *Task) GivesWay() bool { return GivesWay(t.row) }
 
-// givesWay lets a cancel and a condemnation come first, whenever they were decided.
-func givesWay(row *ledger.Task) bool {
+// GivesWay is Task.GivesWay for a row. A cancel and a condemnation come first, whenever they were decided.
+func GivesWay(row *ledger.Task) bool {
 	return row.GivingWay != "" && !row.Cancelled && row.Condemned == ""
 }
 
@@ -169,37 +174,66 @@ func (t *Task) AttemptReason() reason.Reason {
 	there, _ := t.live.Elsewhere.(reason.OnAnotherHost)
 	switch {
 	case t.row.Condemned != "":
-		return condemnationOf(t.row)
+		return Condemnation(t.row)
 	case t.row.Cancelled:
 		return reason.BeingStopped{Task: t.ID, Host: there.Host}
 	case t.row.GivingWay != "" && !t.live.OutOfReach:
 		return reason.GivingWay{Task: t.ID, Why: t.row.GivingWay, Host: there.Host}
 	case t.row.Borrowed:
-		return cmp.Or(t.live.Elsewhere, t.live.pending, reason.Reason(reason.Borrowed{}))
+		return cmp.Or(t.live.Elsewhere, t.live.Pending, reason.Reason(reason.Borrowed{}))
 	}
-	return cmp.Or(t.live.Elsewhere, t.live.pending)
+	return cmp.Or(t.live.Elsewhere, t.live.Pending)
 }
 
-func compareIDs(x, y *Task) int { return cmp.Compare(x.ID, y.ID) }
-
-// needOf is the least number of GPUs that a task needs. defaultGPUs is for one that does not say.
-func needOf(options *plan.Options, defaultGPUs int) int {
-	if options.GPUs < 0 {
-		return defaultGPUs
-	}
-	return options.GPUs
-}
-
-// newTask makes a waiting task.
-func newTask(def *queue.Task, m *memory, now time.Time) *Task {
-	t := &Task{Candidate: plan.Candidate{ID: def.ID}, Def: def, rarities: noRarities}
-	m.giveOptions(t, now)
-	return t
-}
+// CompareIDs orders tasks by id.
+func CompareIDs(x, y *Task) int { return cmp.Compare(x.ID, y.ID) }
 
 // InForce returns the task as it is to run: its definition, with the options in force.
 func (t *Task) InForce() *queue.Task {
 	def := *t.Def
 	def.Options = (*queue.Options)(t.Options)
 	return &def
+}
+
+// Condemnation says why the attempt of a row was condemned.
+func Condemnation(row *ledger.Task) reason.Reason {
+	return reason.Stored{Kind: reason.Code(row.CondemnedCode), Words: row.Condemned}
+}
+
+// WorkDir returns the directory in which the task's command will run, given the runner's.
+func (t *Task) WorkDir(base string) string {
+	return strings.ReplaceAll(t.InForce().WorkDir(base), "{id}", strconv.FormatInt(t.ID, 10))
+}
+
+// Frozen returns the task's snapshot, or nil.
+func (t *Task) Frozen() *ledger.Snapshot { return t.frozen }
+
+// AwaitsSnapshot reports whether the task has snapshot=yes, and none yet.
+func (t *Task) AwaitsSnapshot() bool { return t.Snapshot && t.frozen == nil }
+
+// isInvalidAlone reports whether a task has a problem other than a cycle.
+func (t *Task) isInvalidAlone() bool {
+	return t.problem != nil && reason.CodeOf(t.problem) != reason.CodeAfterCycle
+}
+
+// Unfrozen says why the task can have no snapshot, or is nil.
+func (t *Task) Unfrozen() reason.Reason { return t.unfrozen }
+
+// Begins returns the time that the task's `begin` means; zero without one.
+func (t *Task) Begins() time.Time { return t.begins }
+
+// Hitch says which fault of the machine keeps the task from starting, or is nil.
+func (t *Task) Hitch() reason.Reason {
+	if !t.hitch.holds() {
+		return nil
+	}
+	return t.hitch.why
+}
+
+// Below returns the id of the `wait` line above the task, or 0.
+func (t *Task) Below() int64 {
+	if t.stage == nil {
+		return 0
+	}
+	return t.stage.above
 }

@@ -10,11 +10,11 @@ apidiff=golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 released=packaging/api/released.api
 
 if [[ ${1-} == record ]]; then
-	GOFLAGS=-trimpath go run "$apidiff" -m -w "$released" gpuqueue
+	GOFLAGS=-trimpath go run "$apidiff" -m -w "$released" .
 	exit
 fi
 
-report=$(go run "$apidiff" -m "$released" gpuqueue 2> >(grep -v '^Ignoring internal package' >&2))
+report=$(go run "$apidiff" -m "$released" . 2> >(grep -v '^Ignoring internal package' >&2))
 echo "${report:-The exported names are those of the last release.}"
 if [[ $report == *'Incompatible changes:'* ]]; then
 	echo "Exported names may be added to, never changed. A type that moves needs a wrapper: apidiff takes an alias for a change." >&2

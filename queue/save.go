@@ -19,7 +19,7 @@ func (r *reader) applySave(v *reading, now time.Time) error {
 	stamped := r.doc.Head.RevisionIn(v.data) != 0
 	if !r.isAtRest(v, stamped, now) {
 		r.saving = true
-		r.readAgain(now.Add(pollSoon))
+		r.readAgain(now.Add(v.pauseForSave()))
 		return r.addEndEarly(v, now)
 	}
 	v.unmerged = nil
@@ -76,6 +76,15 @@ func (r *reader) applySave(v *reading, now time.Time) error {
 	v.savedAt = time.Time{}
 	r.awaitRest(v, v.data[len(data):], now)
 	return nil
+}
+
+// pauseForSave says when to look again at a save that has not come to rest. Where only
+// stillness shows that, the looks thin out as it lasts: each is several calls to a file server.
+func (v *reading) pauseForSave() time.Duration {
+	if v.writers != unknownWriters || v.still >= stillFor {
+		return pollSoon
+	}
+	return min(max(pollSoon, v.still/2), stillFor-v.still)
 }
 
 // noticeSave records when a save was first seen, and what it held then.

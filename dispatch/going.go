@@ -6,22 +6,10 @@ import (
 	"gpuqueue/internal/control"
 	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/logreader"
-	"gpuqueue/internal/state"
 )
 
 // This file adds to a status what the logs of running tasks say. The command
 // reads them itself, so the loop does not, and no runner need be up.
-
-// filesOfRunning is what the queue's owner tells the command for that.
-func filesOfRunning(views []state.TaskView) map[int64]ledger.Files {
-	files := map[int64]ledger.Files{}
-	for _, view := range views {
-		if view.State == state.Running {
-			files[view.ID] = view.Stored.Files
-		}
-	}
-	return files
-}
 
 // readRunning fills in how each running task is going.
 func (c Client) readRunning(status *Status, files map[int64]ledger.Files) {

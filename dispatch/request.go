@@ -6,7 +6,6 @@ import (
 
 	"gpuqueue/internal/command"
 	"gpuqueue/internal/control"
-	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/state"
 )
 
@@ -82,28 +81,4 @@ func (q request) repeatable() bool { return q.Verb != "retry" && q.Verb != strin
 func (q request) call(into *reply, patience time.Duration) control.Call {
 	q.Protocol = protocol
 	return control.Call{Request: q, Reply: into, Patience: patience, Repeatable: q.repeatable()}
-}
-
-type reply struct {
-	control.Outcome
-	Status    Status
-	Files     map[int64]ledger.Files `json:",omitempty"` // of the running tasks in Status
-	Result    Result
-	Attempts  []Attempt
-	Names     []string
-	Rewritten bool
-	Answer    command.Answer `json:",omitzero"`
-
-	sketch *state.Sketch // has the tasks of Status, until finish is called; nil for another reply
-}
-
-// finish completes a reply. With a long queue that takes a while, so a runner does it off its loop.
-func (a *reply) finish() {
-	if a.sketch == nil {
-		return
-	}
-	views := a.sketch.Finish().Tasks
-	a.Status.Tasks = statusesOf(views)
-	a.Files = filesOfRunning(views)
-	a.sketch = nil
 }

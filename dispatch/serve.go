@@ -86,7 +86,6 @@ func (h handler) ask(q request) (_ control.Reply, unsettled <-chan struct{}) {
 		return nil, nil // the command asks again, whoever owns the queue by then
 	}
 
-	a.finish()
 	a.Status.Runner = h.r.server.Card.String()
 	if err != nil {
 		a.Error = err.Error()

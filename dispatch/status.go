@@ -133,15 +133,21 @@ func statusOfQueue(file string, s state.Snapshot) Status {
 	return status
 }
 
-// statusesOf words each reason once, since thousands of tasks may share one.
+// A wording words each reason once, since thousands of tasks may share one.
+type wording map[reason.Reason]string
+
+func (w wording) statusOf(view state.TaskView) TaskStatus {
+	if _, known := w[view.Reason]; !known {
+		w[view.Reason] = reason.Text(view.Reason)
+	}
+	return statusWith(view, w[view.Reason])
+}
+
 func statusesOf(views []state.TaskView) []TaskStatus {
-	words := map[reason.Reason]string{}
+	words := wording{}
 	statuses := make([]TaskStatus, len(views))
 	for i, view := range views {
-		if _, known := words[view.Reason]; !known {
-			words[view.Reason] = reason.Text(view.Reason)
-		}
-		statuses[i] = statusWith(view, words[view.Reason])
+		statuses[i] = words.statusOf(view)
 	}
 	return statuses
 }

@@ -216,5 +216,5 @@ func (l letter) writeReply(reply Reply) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(json.NewEncoder(file).Encode(reply), file.Close())
+	return errors.Join(encode(file, reply), file.Close())
 }

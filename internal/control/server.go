@@ -3,6 +3,7 @@ package control
 import (
 	"crypto/rand"
 	"encoding/json"
+	"io"
 	"net"
 	"os"
 	"sync"
@@ -55,6 +56,14 @@ func (s *Server) reply(request json.RawMessage, deliver func(Reply)) {
 		reply = &Outcome{Error: runnerEnding}
 	}
 	deliver(reply)
+}
+
+// encode writes a reply as JSON. One that may be long has its own way to do so.
+func encode(w io.Writer, reply Reply) error {
+	if long, ok := reply.(interface{ Encode(io.Writer) error }); ok {
+		return long.Encode(w)
+	}
+	return json.NewEncoder(w).Encode(reply)
 }
 
 // Close stops taking requests, and waits for the replies that are on their way.

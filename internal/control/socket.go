@@ -71,7 +71,7 @@ func (s *Server) converse(conn net.Conn) {
 	}
 	s.reply(request, func(reply Reply) {
 		_ = conn.SetWriteDeadline(time.Now().Add(30 * time.Second)) // on failure the command reports it
-		_ = json.NewEncoder(conn).Encode(reply)
+		_ = encode(conn, reply)
 	})
 }
 

@@ -47,7 +47,10 @@ func (e *explainer) reasonOf(t *Task) reason.Reason {
 	case t.UnderWay():
 		return t.AttemptReason()
 	}
-	planned := e.planned[t.ID]
+	var planned reason.Reason
+	if !t.Held { // the planner says nothing of those, and in a long queue each lookup is slow
+		planned = e.planned[t.ID]
+	}
 	why := cmp.Or(e.snapshots.taking(t), e.restraints.ofTask(t), e.dependencies.Of(t), e.general, e.limit(t, planned), e.badCard(t), t.Hitch(), planned, reason.Reason(reason.AboutToStart{}))
 	if board.Row(t) != nil && board.Row(t).GaveWay != "" {
 		return reason.WaitsAgain{Now: why, GaveWay: board.Row(t).GaveWay}

@@ -2,10 +2,12 @@ package state
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
 	"gpuqueue/internal/board"
+	"gpuqueue/internal/ledger"
 	"gpuqueue/internal/pack"
 	"gpuqueue/internal/plan"
 	"gpuqueue/internal/reason"
@@ -115,16 +117,36 @@ func (s *Sketch) WithoutCode() []int64 {
 	return ids
 }
 
-// Finish makes the views.
-func (s *Sketch) Finish() Snapshot {
-	slices.SortFunc(s.tasks, func(a, b sketchedTask) int { return cmp.Compare(a.id, b.id) })
-	snapshot := s.Snapshot
-	snapshot.Tasks = make([]TaskView, len(s.tasks))
-	for i, t := range s.tasks {
-		snapshot.Tasks[i] = t.finish()
-		snapshot.Tasks[i].Place = int(t.place)
-		snapshot.Tasks[i].Learned = s.learned[t.kind]
+// RunningFiles returns the files of the tasks that run, by id.
+func (s *Sketch) RunningFiles() map[int64]ledger.Files {
+	files := map[int64]ledger.Files{}
+	for i := range s.tasks {
+		if view := s.tasks[i].view; view != nil && view.State == Running {
+			files[view.ID] = view.Stored.Files
+		}
 	}
+	return files
+}
+
+// Views makes the views one at a time, by id.
+func (s *Sketch) Views() iter.Seq[TaskView] {
+	slices.SortFunc(s.tasks, func(a, b sketchedTask) int { return cmp.Compare(a.id, b.id) })
+	return func(yield func(TaskView) bool) {
+		for _, t := range s.tasks {
+			view := t.finish()
+			view.Place = int(t.place)
+			view.Learned = s.learned[t.kind]
+			if !yield(view) {
+				return
+			}
+		}
+	}
+}
+
+// Finish makes all the views.
+func (s *Sketch) Finish() Snapshot {
+	snapshot := s.Snapshot
+	snapshot.Tasks = slices.AppendSeq(make([]TaskView, 0, len(s.tasks)), s.Views())
 	return snapshot
 }
 

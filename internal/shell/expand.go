@@ -167,6 +167,9 @@ func (e *expansion) appendExpanded(values []string, w *syntax.Word) []string {
 	if e.stopped {
 		return values
 	}
+	if numbers, ok := e.bareSeq(w); ok {
+		return append(values, numbers...)
+	}
 	for value, err := range expand.FieldsSeq(e.config(), w) {
 		if err != nil {
 			e.stop(err)
@@ -178,6 +181,27 @@ func (e *expansion) appendExpanded(values []string, w *syntax.Word) []string {
 	}
 	return values
 }
+
+// bareSeq is the quick path for a word that is only $(seq ...): to split a million numbers takes most of a second.
+func (e *expansion) bareSeq(w *syntax.Word) (numbers []string, ok bool) {
+	if len(w.Parts) != 1 {
+		return nil, false
+	}
+	c, isCommand := w.Parts[0].(*syntax.CmdSubst)
+	if !isCommand || e.Get("IFS").Str != usualIFS {
+		return nil, false
+	}
+	numbers, err := e.seqOutput(c)
+	if err != nil {
+		return nil, false
+	}
+	for _, number := range numbers {
+		e.spend(len(number) + 1)
+	}
+	return numbers, true
+}
+
+const usualIFS = " \t\n"
 
 var errNotPlain = errors.New("only plain variables are known in advance")
 
@@ -217,7 +241,7 @@ func (e *expansion) Get(name string) expand.Variable {
 	process := e.scope.process
 	switch {
 	case name == "IFS" && (!assigned || !IsKnown(v.Str)):
-		return stringVariable(" \t\n")
+		return stringVariable(usualIFS)
 	case name == "PWD" && process == nil:
 		return stringVariable(Unknown)
 	case name == "PWD":
@@ -253,7 +277,8 @@ func (e *expansion) Each(func(string, expand.Variable) bool) {
 
 // substitute writes the output of $(...), which is known only for seq, as the values of a loop need it.
 func (e *expansion) substitute(out io.Writer, c *syntax.CmdSubst) error {
-	output, err := e.seqOutput(c)
+	numbers, err := e.seqOutput(c)
+	output := strings.Join(numbers, "\n")
 	if err != nil {
 		e.unknown(err)
 		output = Unknown
@@ -265,14 +290,13 @@ func (e *expansion) substitute(out io.Writer, c *syntax.CmdSubst) error {
 	return err
 }
 
-func (e *expansion) seqOutput(c *syntax.CmdSubst) (string, error) {
+func (e *expansion) seqOutput(c *syntax.CmdSubst) ([]string, error) {
 	if e.scope.process != nil || len(c.Stmts) != 1 || ArgAt(Args(c.Stmts[0]), 0) != "seq" || len(c.Stmts[0].Redirs) > 0 {
-		return "", errors.New("of commands, only the output of seq is known in advance")
+		return nil, errors.New("of commands, only the output of seq is known in advance")
 	}
 	args, err := e.scope.Fields(Args(c.Stmts[0])[1:], 4)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	numbers, err := seqNumbers(args, e.limit)
-	return strings.Join(numbers, "\n"), err
+	return seqNumbers(args, e.limit)
 }

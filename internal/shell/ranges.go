@@ -104,13 +104,27 @@ func seqNumbers(args []string, limit int) ([]string, error) {
 		}
 	}
 	count := int(new(big.Int).Quo(steps.Num(), steps.Denom()).Int64()) + 1
-	if decimals == 0 && width == 0 {
-		return evenValues(int(first.Num().Int64()), int(step.Num().Int64()), count, limit)
-	}
+	next, stride := scaled(&first, decimals), scaled(&step, decimals) // whole numbers add much faster than fractions
 	values := make([]string, count)
 	for i := range values {
-		values[i] = padNumber(first.FloatString(decimals), width)
-		first.Add(&first, &step)
+		values[i] = padNumber(withPoint(next.String(), decimals), width)
+		next.Add(next, stride)
 	}
 	return values, nil
+}
+
+// scaled returns the digits of a number that has at most so many decimals.
+func scaled(number *big.Rat, decimals int) *big.Int {
+	digits, _ := new(big.Int).SetString(strings.Replace(number.FloatString(decimals), ".", "", 1), 10)
+	return digits
+}
+
+// withPoint undoes scaled.
+func withPoint(digits string, decimals int) string {
+	if decimals == 0 {
+		return digits
+	}
+	sign := strings.Count(digits, "-")
+	digits = padNumber(digits, sign+decimals+1)
+	return digits[:len(digits)-decimals] + "." + digits[len(digits)-decimals:]
 }

@@ -159,6 +159,7 @@ func BenchmarkRefusals(b *testing.B) {
 		{"blanks.txt", strings.Repeat("\n", 8_000_000)},
 		{"loops.txt", strings.Repeat("for i in {1..900000}; do train $i; done #gq each\n", 3)},
 		{"seq.txt", strings.Repeat("for i in $(seq 900000); do train $i; done #gq each\n", 3)},
+		{"decimals.txt", strings.Repeat("for i in $(seq -w 0.1 0.1 90000); do train $i; done #gq each\n", 3)},
 		{"arrays.txt", strings.Repeat("sbatch --array=1-900000 --wrap train\n", 300)},
 		{"lines.yaml", strings.Repeat("- a\n", 2_000_000)},
 		{"aliases.yaml", "- &a {run: 'train " + strings.Repeat("a ", 100_000) + "'}\n" + strings.Repeat("- *a\n", 80_000)},

@@ -106,7 +106,7 @@ linters:
         plan:
           files: ["**/internal/plan/*.go", "**/internal/durations/*.go", "**/internal/health/*.go", "**/internal/pack/*.go", "**/internal/reason/*.go", "!$test"]
           list-mode: lax
-          allow: [gpuqueue/gpustate, gpuqueue/internal/gpurule, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/durations]
+          allow: [gpuqueue/gpustate, gpuqueue/internal/gpurule, gpuqueue/internal/idmap, gpuqueue/internal/pack, gpuqueue/internal/reason, gpuqueue/internal/task$, gpuqueue/internal/text, gpuqueue/internal/durations]
           deny:
             - pkg: gpuqueue/
               desc: the planner takes values, and knows nothing of who carries its decision out

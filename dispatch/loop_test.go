@@ -191,7 +191,8 @@ func TestAGPUIsTakenUntilItsTasksEndIsCollected(t *testing.T) {
 			t.Fatal("the claim stays")
 		}
 	}
-	if d.r.loop.scheduler.reasons(true)[2] == nil {
+	reasons := d.r.loop.scheduler.reasons(true)
+	if reasons.Get(2) == nil {
 		t.Error("the next task would start before the failure is known")
 	}
 }

@@ -131,7 +131,10 @@ func Plan(in Input) Decision {
 		}
 		return in.Waiting[slices.Index(waiting, c)]
 	}
-	decision := Decision{Reason: reason.Text(d.Reason), Wanted: d.Wanted, Reasons: reason.Texts(d.Reasons)}
+	decision := Decision{Reason: reason.Text(d.Reason), Wanted: d.Wanted}
+	if in.Explain {
+		decision.Reasons = textsOf(&d.Reasons, slices.Concat(waiting, light))
+	}
 	if d.Next != nil {
 		decision.Next = original(d.Next)
 	}
@@ -164,4 +167,16 @@ func (c *Candidate) forPlanner() plan.Candidate {
 		Held:    c.Held,
 		Front:   c.Front,
 	}
+}
+
+// textsOf puts the reasons of some tasks into words.
+func textsOf(reasons *reason.ByID, tasks []*plan.Candidate) map[int64]string {
+	words := wording{}
+	texts := make(map[int64]string, reasons.Len())
+	for _, c := range tasks {
+		if why := reasons.Get(c.ID); why != nil {
+			texts[c.ID] = words.of(why)
+		}
+	}
+	return texts
 }

@@ -59,7 +59,7 @@ func (a *reply) Encode(to io.Writer) error {
 	for view := range a.sketch.Views() {
 		fmt.Fprint(w, separator)
 		separator = ","
-		if err := encoder.Encode(words.statusOf(view)); err != nil {
+		if err := encoder.Encode(statusWith(view, words.of(view.Reason))); err != nil {
 			return err
 		}
 	}

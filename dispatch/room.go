@@ -49,7 +49,7 @@ func (e *engine) bumpNow(chosen state.Selection, now time.Time) (result Result, 
 	decision := e.site.Decide(in, true)
 	makeWay(q, decision.GiveWay)
 
-	look := state.Look{Selection: ids, Ended: -1, Plan: func() map[int64]reason.Reason { return decision.Reasons }}
+	look := state.Look{Selection: ids, Ended: -1, Plan: func() reason.ByID { return decision.Reasons }}
 	snapshot, err := look.At(q, now)
 	result.Tasks = statusesOf(snapshot.Tasks)
 	for _, g := range decision.GiveWay {

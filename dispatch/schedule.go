@@ -118,7 +118,7 @@ func (s *scheduler) input(now time.Time) plan.Input {
 }
 
 // reasons says why each task waits, by the last reading of the GPUs or a fresh one.
-func (s *scheduler) reasons(fresh bool) map[int64]reason.Reason {
+func (s *scheduler) reasons(fresh bool) reason.ByID {
 	if fresh {
 		s.site.Outdate() // this step's reading came before its starts
 	}

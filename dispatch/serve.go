@@ -107,7 +107,7 @@ func (l *loop) catchUp(q request) error {
 }
 
 func (l *loop) serve(q request) (reply, error) {
-	reasons := func() map[int64]reason.Reason { return l.scheduler.reasons(!q.View.AsIs) }
+	reasons := func() reason.ByID { return l.scheduler.reasons(!q.View.AsIs) }
 	a, err := l.beginAnswer(q, state.Look{Plan: reasons})
 	a.Answer.Adding.Variables = q.Arguments.Adding.Among(l.config.Environ)
 	return a, err

@@ -136,18 +136,18 @@ func statusOfQueue(file string, s state.Snapshot) Status {
 // A wording words each reason once, since thousands of tasks may share one.
 type wording map[reason.Reason]string
 
-func (w wording) statusOf(view state.TaskView) TaskStatus {
-	if _, known := w[view.Reason]; !known {
-		w[view.Reason] = reason.Text(view.Reason)
+func (w wording) of(why reason.Reason) string {
+	if _, known := w[why]; !known {
+		w[why] = reason.Text(why)
 	}
-	return statusWith(view, w[view.Reason])
+	return w[why]
 }
 
 func statusesOf(views []state.TaskView) []TaskStatus {
 	words := wording{}
 	statuses := make([]TaskStatus, len(views))
 	for i, view := range views {
-		statuses[i] = words.statusOf(view)
+		statuses[i] = statusWith(view, words.of(view.Reason))
 	}
 	return statuses
 }

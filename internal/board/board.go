@@ -22,7 +22,8 @@ type Board struct {
 	// What the planner is offered: the valid tasks that wait, with GPUs and without.
 	waiting  []*plan.Candidate
 	light    []*plan.Candidate
-	unlisted []*Task // they are still in those two until the next tidy
+	unlisted []*Task // they are still in those two until the next Tidy
+	allHeld  bool    // Ready has found none that is not, and no task has been let go since
 
 	stages []*stage // nil until the board is first laid out
 	gates  Gates
@@ -125,6 +126,7 @@ func (b *Board) PassWait() *queue.Task {
 // UpdateHeld works out whether anything but GPUs keeps a task back.
 func (b *Board) UpdateHeld(t *Task) {
 	t.Held = b.restrained(t) || t.hitch.holds() || t.AwaitsSnapshot() || b.WaitsForOthers(t)
+	b.allHeld = b.allHeld && t.Held
 }
 
 // WaitsForOthers reports whether a task stands below a `wait`, or at a closed gate.

@@ -157,7 +157,8 @@ func (b *Board) AnyListed(fits func(*plan.Candidate) bool) bool {
 
 // Ready reports whether some task waits for nothing but GPUs.
 func (b *Board) Ready() bool {
-	return b.AnyListed(func(c *plan.Candidate) bool { return !c.Held })
+	b.allHeld = b.allHeld || !b.AnyListed(func(c *plan.Candidate) bool { return !c.Held })
+	return !b.allHeld
 }
 
 // UpdateAllHeld is UpdateHeld for each task that is listed.

@@ -16,9 +16,6 @@ type draft struct {
 
 func newDraft(in *Input) *draft {
 	d := &draft{in: in, arrays: map[string]int{}, started: map[*Candidate]bool{}}
-	if in.Explain {
-		d.Reasons = make(map[int64]reason.Reason, len(in.Waiting)+len(in.Light))
-	}
 	for _, o := range in.Running {
 		if o.GroupLimit > 0 {
 			d.arrays[o.Group]++
@@ -110,9 +107,9 @@ func (d *draft) giveReasons(list []*Candidate, why func(*Candidate) reason.Reaso
 		switch {
 		case c.Held || d.started[c]:
 		case d.arrayFull(c):
-			d.Reasons[c.ID] = reason.ArrayLimit{Limit: c.GroupLimit}
+			d.Reasons.Set(c.ID, reason.ArrayLimit{Limit: c.GroupLimit})
 		default:
-			d.Reasons[c.ID] = why(c)
+			d.Reasons.Set(c.ID, why(c))
 		}
 	}
 }

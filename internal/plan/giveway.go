@@ -187,7 +187,10 @@ func (k *clearing) forInsisting() map[int64]reason.Reason {
 			emptied := without(k.in, slices.Concat(k.going, k.staying(mayAsk)))
 			emptied.Waiting = slices.DeleteFunc(slices.Clone(k.in.Waiting), func(other *Candidate) bool { return k.in.compare(other, c) > 0 })
 			emptied.Explain = true
-			whyNot[c.ID] = place(emptied, promises{}).finish().Reasons[c.ID]
+			outcome := place(emptied, promises{}).finish()
+			if why := outcome.Reasons.Get(c.ID); why != nil {
+				whyNot[c.ID] = why
+			}
 		}
 	}
 	return whyNot
@@ -296,8 +299,8 @@ func (k *clearing) decide(in Input) Decision {
 
 	d := place(in, coming).finish()
 	for _, s := range coming.starts {
-		if d.Reasons[s.Task.ID] != nil {
-			d.Reasons[s.Task.ID] = reason.RoomComing{} // also in a full array, or without a GPU
+		if d.Reasons.Get(s.Task.ID) != nil {
+			d.Reasons.Set(s.Task.ID, reason.RoomComing{}) // also in a full array, or without a GPU
 		}
 	}
 	d.GiveWay = k.giveWay

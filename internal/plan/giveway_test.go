@@ -62,9 +62,9 @@ func checkRoom(t *testing.T, cases []roomCase) {
 			c.build(s)
 			d := OnMachine(s.Input)
 			if givingWay(d) != c.gone || startsOf(d) != c.starts {
-				t.Errorf("%q give way and %q start, want %q and %q; reasons %v", givingWay(d), startsOf(d), c.gone, c.starts, d.Reasons)
+				t.Errorf("%q give way and %q start, want %q and %q; reasons %v", givingWay(d), startsOf(d), c.gone, c.starts, slices.Collect(d.Reasons.Values()))
 			}
-			if got := reason.Text(d.Reasons[s.lastID]); !strings.Contains(got, c.reason) {
+			if got := reason.Text(d.Reasons.Get(s.lastID)); !strings.Contains(got, c.reason) {
 				t.Errorf("reason %q, want %q", got, c.reason)
 			}
 		})

@@ -60,8 +60,8 @@ func TestWhoJoinsAPackedTask(t *testing.T) {
 		for _, s := range d.Starts {
 			started = append(started, s.Task.ID)
 		}
-		if !slices.Equal(started, c.starts) || !strings.Contains(d.Reasons[5].String(), c.why) {
-			t.Errorf("%s: starts %v, and task 5 %s", name, started, d.Reasons[5])
+		if !slices.Equal(started, c.starts) || !strings.Contains(d.Reasons.Get(5).String(), c.why) {
+			t.Errorf("%s: starts %v, and task 5 %s", name, started, d.Reasons.Get(5))
 		}
 	}
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -111,7 +110,7 @@ type Decision struct {
 	// must wait there. The caller sets their Front to Now.
 	Fronts []*Candidate
 	// Reasons has, under Explain, every task that is neither held nor started.
-	Reasons map[int64]reason.Reason
+	Reasons reason.ByID
 }
 
 // A Start puts a task on GPUs.
@@ -171,7 +170,9 @@ func OnMachine(in Input) Decision {
 	k.forEndedLoans()
 	k.forHandWork()
 	d := k.decide(in)
-	maps.Copy(d.Reasons, whyNot)
+	for id, why := range whyNot {
+		d.Reasons.Set(id, why)
+	}
 	return d
 }
 

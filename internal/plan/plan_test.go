@@ -124,9 +124,9 @@ func checkPlans(t *testing.T, cases []planCase) {
 			c.build(s)
 			d := OnMachine(s.Input)
 			if got := startsOf(d); got != c.starts {
-				t.Errorf("starts %q, want %q; reasons %v", got, c.starts, d.Reasons)
+				t.Errorf("starts %q, want %q; reasons %v", got, c.starts, slices.Collect(d.Reasons.Values()))
 			}
-			if got := reason.Text(d.Reasons[s.lastID]); !strings.Contains(got, c.reason) {
+			if got := reason.Text(d.Reasons.Get(s.lastID)); !strings.Contains(got, c.reason) {
 				t.Errorf("reason %q, want %q", got, c.reason)
 			}
 		})
@@ -387,7 +387,8 @@ func TestReasonCodes(t *testing.T) {
 		s.Explain = true
 		build(s)
 		c := s.wait(1, opts{Group: "a", GroupLimit: 1})
-		if got := OnMachine(s.Input).Reasons[c.ID]; got == nil || got.Code() != code {
+		d := OnMachine(s.Input)
+		if got := d.Reasons.Get(c.ID); got == nil || got.Code() != code {
 			t.Errorf("want %s, got %#v", code, got)
 		}
 	}
@@ -472,12 +473,12 @@ func TestPlanCluster(t *testing.T) {
 		{Room{Held: 3, Jobs: 9}, "3@0", ""}, // a job from elsewhere blocks the big task
 		{Room{Held: 0, Jobs: 9}, "2@0,0,0,0", "you hold 4"},
 	} {
-		if d := OnCluster(s.Input, c.room); startsOf(d) != c.starts || !strings.Contains(reason.Text(d.Reasons[3]), c.reason) {
-			t.Errorf("%+v: got %q and %v", c.room, startsOf(d), d.Reasons)
+		if d := OnCluster(s.Input, c.room); startsOf(d) != c.starts || !strings.Contains(reason.Text(d.Reasons.Get(3)), c.reason) {
+			t.Errorf("%+v: got %q and %v", c.room, startsOf(d), slices.Collect(d.Reasons.Values()))
 		}
 	}
 	s.Waiting = s.Waiting[:2]
-	if d := OnCluster(s.Input, Room{Held: 2, Jobs: 9}); !strings.Contains(reason.Text(d.Reasons[3]), "held for task 2") || !slices.Equal(d.Fronts, s.Waiting[:1]) {
+	if d := OnCluster(s.Input, Room{Held: 2, Jobs: 9}); !strings.Contains(reason.Text(d.Reasons.Get(3)), "held for task 2") || !slices.Equal(d.Fronts, s.Waiting[:1]) {
 		t.Errorf("got %+v", d)
 	}
 }

@@ -161,7 +161,7 @@ func TestPlanKeepsItsRules(t *testing.T) {
 			if after, _ := json.Marshal(s.Input); string(after) != string(before) || len(before) == 0 {
 				t.Fatalf("Plan changed its input")
 			}
-			if b := OnMachine(brief); startsOf(b) != startsOf(d) || len(d.Starts)+len(d.Reasons) != len(s.Waiting) || (d.Next == nil) != (len(d.Reasons) == 0) {
+			if b := OnMachine(brief); startsOf(b) != startsOf(d) || len(d.Starts)+d.Reasons.Len() != len(s.Waiting) || (d.Next == nil) != (d.Reasons.Len() == 0) {
 				t.Fatalf("%+v, but without Explain %+v", d, b)
 			}
 			for _, start := range d.Starts {

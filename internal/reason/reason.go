@@ -7,6 +7,8 @@
 // A code is printed for scripts to read, so it is never changed or given another meaning.
 package reason
 
+import "gpuqueue/internal/idmap"
+
 // A Code names a kind of reason, in a few snake_case words.
 type Code string
 
@@ -27,24 +29,6 @@ func Text(r Reason) string {
 	return r.String()
 }
 
-// Texts puts the reasons of many tasks into words, each distinct reason once.
-func Texts(reasons map[int64]Reason) map[int64]string {
-	if reasons == nil {
-		return nil
-	}
-	known := map[Reason]string{}
-	texts := make(map[int64]string, len(reasons))
-	for id, r := range reasons {
-		words, ok := known[r]
-		if !ok {
-			words = Text(r)
-			known[r] = words
-		}
-		texts[id] = words
-	}
-	return texts
-}
-
 // CodeOf returns a reason's code, and "" for nil.
 func CodeOf(r Reason) Code {
 	if r == nil {
@@ -52,3 +36,6 @@ func CodeOf(r Reason) Code {
 	}
 	return r.Code()
 }
+
+// ByID holds the reasons of tasks, by id.
+type ByID = idmap.Map[Reason]

@@ -15,9 +15,9 @@ type explainer struct {
 	snapshots    *snapshots
 	cards        Cards
 	stranded     func(*plan.Candidate) bool
-	general      reason.Reason           // why no task starts, or nil
-	limited      reason.Reason           // nil without a limit
-	planned      map[int64]reason.Reason // the planner's, if it was asked
+	general      reason.Reason // why no task starts, or nil
+	limited      reason.Reason // nil without a limit
+	planned      reason.ByID // the planner's, if it was asked
 }
 
 func newExplainer(q *Queue, look Look) *explainer {
@@ -47,10 +47,7 @@ func (e *explainer) reasonOf(t *Task) reason.Reason {
 	case t.UnderWay():
 		return t.AttemptReason()
 	}
-	var planned reason.Reason
-	if !t.Held { // the planner says nothing of those, and in a long queue each lookup is slow
-		planned = e.planned[t.ID]
-	}
+	planned := e.planned.Get(t.ID)
 	why := cmp.Or(e.snapshots.taking(t), e.restraints.ofTask(t), e.dependencies.Of(t), e.general, e.limit(t, planned), e.badCard(t), t.Hitch(), planned, reason.Reason(reason.AboutToStart{}))
 	if board.Row(t) != nil && board.Row(t).GaveWay != "" {
 		return reason.WaitsAgain{Now: why, GaveWay: board.Row(t).GaveWay}

@@ -31,7 +31,7 @@ type Look struct {
 	Ended   int // the last to end, and as many of those that failed or were lost
 
 	// Plan returns the planner's reasons. Where no runner can ask it, Unattended is each task's reason.
-	Plan       func() map[int64]reason.Reason
+	Plan       func() reason.ByID
 	Unattended reason.Reason
 }
 

@@ -238,7 +238,7 @@ func BenchmarkStatus(b *testing.B) {
 		d.exit(0, 1)
 		d.stop()
 		d.sql(fmt.Sprintf(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM n WHERE i < %d)
-			INSERT INTO tasks SELECT 10+i, run, iif(i%%10, state, 'failed'), 'sweep', batch, command, started-i, ended-i, cause, details, spec, setup FROM n, tasks WHERE id = 1`, n))
+			INSERT INTO tasks SELECT 10+i, run, iif(i%%10, state, 'failed'), 'sweep', batch, command, started-i, ended-i, cause, details, spec, setup, key FROM n, tasks WHERE id = 1`, n))
 		status := func(b *testing.B) {
 			for b.Loop() {
 				_, err := d.client().Status(Selection{}, View{Waiting: 15, Ended: 10})

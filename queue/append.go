@@ -61,7 +61,7 @@ func (r *reader) applyAppended(v *reading, now time.Time) error {
 	if len(data) > 0 {
 		v.Read += int64(len(data))
 		v.Sum = document.Checksum(v.Sum, data)
-		r.doc.MarkEdited()
+		r.noteEdit()
 		r.doc.HeadChanged()
 	}
 	r.awaitRest(v, v.data[len(data):], now)

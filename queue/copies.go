@@ -258,12 +258,20 @@ func (c *copies) drop(s *source) {
 	c.doc.HeadChanged()
 }
 
+// serverPause is how long a rewrite may be put off to spare a file server.
+func (c *copies) serverPause() time.Duration {
+	if !c.at.Network {
+		return 0
+	}
+	return min(swapsApart*c.swapTook, slowServerPause)
+}
+
 // rewritePause is the least time between two rewrites. It grows with the file,
 // and steeply as kept copies near their bounds, which they therefore never pass.
 func (c *copies) rewritePause(size int64) time.Duration {
 	pause := 250*time.Millisecond + time.Duration(size)*100 // a second for each 10 MB
 	if c.at.Network {
-		pause += 500*time.Millisecond + min(swapsApart*c.swapTook, slowServerPause)
+		pause += 500 * time.Millisecond
 	}
 	var kept int64
 	for _, s := range c.sources {

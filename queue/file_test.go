@@ -553,3 +553,21 @@ func BenchmarkFile(b *testing.B) {
 		}
 	}
 }
+
+func TestASlowServerPutsOffOnlyTheRewritesForStartedLines(t *testing.T) {
+	onBoth(t, "a\nb\n", func(q *liveQueue) {
+		q.settle()
+		q.copies.swapTook = time.Second
+		putOff := func() bool { return q.NextRewrite().Sub(q.now) > slowServerPause/2 }
+
+		q.start(q.Waiting()[0])
+		if putOff() != q.network {
+			q.t.Fatalf("after a start, the next rewrite is in %v", q.NextRewrite().Sub(q.now))
+		}
+		q.append("c\n")
+		q.read()
+		if q.NextRewrite().IsZero() || putOff() {
+			q.t.Fatalf("after an append, the next rewrite is in %v", q.NextRewrite().Sub(q.now))
+		}
+	})
+}

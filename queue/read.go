@@ -56,8 +56,15 @@ type reader struct {
 	// These tell a rewrite when it is due, and when it must wait.
 
 	written    int64     // the document's count of edits that the file at the path shows
+	edited     int64     // that count after the user's last append or save
 	merges     int64     // how many saves have been merged
 	leaveUntil time.Time // the file ends in a line that may be about to grow
+}
+
+// noteEdit follows each change that the user has made to the document.
+func (r *reader) noteEdit() {
+	r.doc.MarkEdited()
+	r.edited = r.doc.Edits
 }
 
 // read does the work of File.Read.

@@ -39,6 +39,11 @@ func (f *File) NextRewrite() time.Time {
 		return time.Time{}
 	}
 	due := f.rewritten.Add(f.copies.rewritePause(f.size))
+
+	// Started lines can wait. What the user has written cannot: until a revision has it, a save cannot delete it.
+	if f.reader.edited <= f.reader.written {
+		due = due.Add(f.copies.serverPause())
+	}
 	if due.Before(f.reader.leaveUntil) {
 		return f.reader.leaveUntil
 	}

@@ -71,7 +71,7 @@ func (r *reader) applySave(v *reading, now time.Time) error {
 	}
 	r.brokenFile.keepMissing(r.doc, s.Text)
 	r.merges++
-	r.doc.MarkEdited()
+	r.noteEdit()
 	v.saved = false
 	v.savedAt = time.Time{}
 	r.awaitRest(v, v.data[len(data):], now)

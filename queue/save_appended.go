@@ -85,7 +85,7 @@ func (r *reader) addEnd(from *source, data []byte, final bool) error {
 	if err == nil {
 		r.doc.Append(a, s.Revision, nil)
 		from.EndAdded = true
-		r.doc.MarkEdited()
+		r.noteEdit()
 	} else if final {
 		r.doc.AddUnreadable(text.String(), err)
 	}

@@ -17,7 +17,7 @@ type explainer struct {
 	stranded     func(*plan.Candidate) bool
 	general      reason.Reason // why no task starts, or nil
 	limited      reason.Reason // nil without a limit
-	planned      reason.ByID // the planner's, if it was asked
+	planned      reason.ByID   // the planner's, if it was asked
 }
 
 func newExplainer(q *Queue, look Look) *explainer {

@@ -67,7 +67,9 @@ func MarkTold(t *Task) (before bool) {
 
 // Restore puts a task of the ledger on the board, for the next LayOut to link.
 func (b *Board) Restore(row *ledger.Task, def *queue.Task, j Judge, now time.Time) *Task {
-	t := &Task{Candidate: plan.Candidate{ID: def.ID}, Def: def, row: row, told: true, rarities: noRarities}
+	t := new(Unplaced(plan.Candidate{ID: def.ID}, def))
+	t.row = row
+	t.told = true
 	j.GiveOptions(t, now)
 	t.Alone = row.Alone
 	b.tasks.Set(t.ID, t)

@@ -49,8 +49,8 @@ func (e *explainer) reasonOf(t *Task) reason.Reason {
 	}
 	planned := e.planned.Get(t.ID)
 	why := cmp.Or(e.snapshots.taking(t), e.restraints.ofTask(t), e.dependencies.Of(t), e.general, e.limit(t, planned), e.badCard(t), t.Hitch(), planned, reason.Reason(reason.AboutToStart{}))
-	if board.Row(t) != nil && board.Row(t).GaveWay != "" {
-		return reason.WaitsAgain{Now: why, GaveWay: board.Row(t).GaveWay}
+	if row := board.Row(t); row != nil && row.GaveWay != "" {
+		return reason.WaitsAgain{Now: why, GaveWay: row.GaveWay}
 	}
 	return why
 }

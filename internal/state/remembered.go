@@ -46,9 +46,10 @@ type memory struct {
 // GiveOptions works out a task's options in force, and all that follows from them.
 // An attempt keeps the defaults under which it began: a new default `time` must not end it.
 func (m *memory) GiveOptions(t *Task, now time.Time) {
+	row := board.Row(t)
 	defaults := m.Defaults
-	if board.Row(t) != nil && State(board.Row(t).State) == Running {
-		defaults = board.Row(t).Defaults
+	if row != nil && State(row.State) == Running {
+		defaults = row.Defaults
 	}
 	t.Options = (*plan.Options)(t.Def.Options)
 	if t.Def.Problem == "" { // a line that is being mended may not show all its options
@@ -66,11 +67,11 @@ func (m *memory) GiveOptions(t *Task, now time.Time) {
 	t.Need = needOf(t.Options, m.DefaultGPUs)
 	t.Kind = durations.KindOf(t.Name, t.Def.Command)
 	t.PackKind = m.packKindOf(t)
-	if board.Row(t) != nil {
-		board.Row(t).Name = t.Name
+	if row != nil {
+		row.Name = t.Name
 	}
-	if board.Row(t) != nil && State(board.Row(t).State) == Waiting {
-		board.Row(t).WantGPUs = t.Need
+	if row != nil && State(row.State) == Waiting {
+		row.WantGPUs = t.Need
 	}
 }
 

@@ -27,17 +27,7 @@ func (u user) browser(width int) browser {
 	if _, err := exec.LookPath("chromedriver"); err != nil {
 		u.t.Skip("needs Debian's chromium and chromium-driver")
 	}
-	var said transcript
-	driver := exec.Command("chromedriver", "--port=0")
-	driver.Stdout = &said
-	driver.Env = append(os.Environ(), "HOME="+u.Home)
-	driver.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	u.must(driver.Start())
-	u.t.Cleanup(func() {
-		_ = syscall.Kill(-driver.Process.Pid, syscall.SIGKILL) // it may have ended
-		_ = driver.Wait()                                      // it was killed
-	})
-	port := u.awaitMatch("chromedriver's port", `successfully on port (\d+)`, &said)[1]
+	port := u.startDriver()
 
 	flags := []string{
 		"--headless", "--disable-gpu", "--disable-quic", "--disable-dev-shm-usage", "--no-first-run", "--no-proxy-server",
@@ -55,6 +45,30 @@ func (u user) browser(width int) browser {
 	b.session += "/" + created.SessionID
 	u.t.Cleanup(func() { u.request("DELETE", b.session, nil) })
 	return b
+}
+
+// startDriver starts chromedriver, and returns its port. The driver takes a port that is free
+// for one kind of address and exits if that is taken for the other, so it is then started again.
+func (u user) startDriver() (port string) {
+	u.t.Helper()
+	for range 3 {
+		var said transcript
+		driver := exec.Command("chromedriver", "--port=0")
+		driver.Stdout = &said
+		driver.Env = append(os.Environ(), "HOME="+u.Home)
+		driver.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		u.must(driver.Start())
+		u.t.Cleanup(func() {
+			_ = syscall.Kill(-driver.Process.Pid, syscall.SIGKILL) // it may have ended
+			_ = driver.Wait()                                      // it was killed
+		})
+		port = u.awaitMatch("chromedriver's port", `successfully on port (\d+)|port not available`, &said)[1]
+		if port != "" {
+			return port
+		}
+	}
+	u.t.Fatal("chromedriver found no free port in three tries")
+	return ""
 }
 
 type object = map[string]any
